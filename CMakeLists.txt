@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.22)
+project(heddle VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HEDDLE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# The evaluator and the simulators round after each operation, so the host compiler must not fuse any.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+if(HEDDLE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(fmt REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+# A layer sees the public headers, its own folder and the layers that it names, so an include that
+# goes the wrong way does not compile.
+function(heddle_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/lib/cli/")
+  add_library(heddle_${name} OBJECT ${sources})
+  target_include_directories(heddle_${name} PUBLIC include ${name})
+  target_link_libraries(heddle_${name} PUBLIC fmt::fmt ${layer_USES} PRIVATE ${layer_LINKS})
+endfunction()
+
+heddle_layer(graph LINKS Boost::headers yaml-cpp::yaml-cpp)
+heddle_layer(transforms USES heddle_graph LINKS PkgConfig::Z3)
+heddle_layer(codegen USES heddle_transforms)
+heddle_layer(lib USES heddle_codegen LINKS Threads::Threads)
+
+add_library(heddle STATIC $<TARGET_OBJECTS:heddle_graph> $<TARGET_OBJECTS:heddle_transforms>
+                          $<TARGET_OBJECTS:heddle_codegen> $<TARGET_OBJECTS:heddle_lib>)
+add_library(heddle::heddle ALIAS heddle)
+target_compile_features(heddle PUBLIC cxx_std_20)
+target_include_directories(heddle PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_libraries(heddle PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::Z3 Threads::Threads ${CMAKE_DL_LIBS})
+
+# What the command and the tests link: the library, with its private headers in reach.
+add_library(heddle_internals INTERFACE)
+target_include_directories(heddle_internals INTERFACE graph transforms codegen lib)
+target_link_libraries(heddle_internals INTERFACE heddle fmt::fmt)
+
+if(HEDDLE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
