@@ -1,0 +1,37 @@
+// Instructions to machine words and assembly text, and back from words.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "amdgpu/isa/instruction.hpp"
+
+namespace heddle::amdgpu::isa {
+
+/// Why the hardware has no such instruction (a misaligned tuple, two scalar sources, a literal in VOP3, an
+/// offset out of range), or an empty string if it has.
+std::string_view why_illegal(const Instruction& instruction);
+
+/// Whether a Vop1, Vop2 or Vopc instruction takes the VOP3 form.
+bool is_promoted(const Instruction& instruction);
+
+/// 1 or 2.
+unsigned size_in_words(const Instruction& instruction);
+
+/// Appends the instruction's words. Throws InternalError if it is illegal.
+void encode(const Instruction& instruction, std::vector<uint32_t>& words);
+
+/// The instruction that `words` begins with, or nothing if it is cut short, illegal or not in the table.
+std::optional<Instruction> decode(std::span<const uint32_t> words);
+
+/// Text that llvm-mc assembles to the same words. A branch shows `label` if there is one.
+std::string to_text(const Instruction& instruction, std::string_view label = {});
+
+/// "v[4:7]", "vcc".
+std::string to_text(RegisterRange range);
+
+}  // namespace heddle::amdgpu::isa
