@@ -1,0 +1,115 @@
+// What both back ends start from: a lowered kernel as one list of typed instructions on virtual registers,
+// with control flow still structured. Every expression has its place, and every address is spelled out.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "heddle/graph.hpp"
+
+namespace heddle::linear {
+
+struct Register {
+  Type type = i32;
+  /// All the active lanes of a wave hold one value wherever it is read, so it may live in a scalar register.
+  /// What is computed or copied into it comes from uniform operands; a Load or a Shuffle may also define it.
+  bool uniform = false;
+  /// Written more than once, and then only for the active lanes. Any other register has one definition, which
+  /// comes before its uses, in their branch or loop or in one around it.
+  bool variable = false;
+};
+
+/// A register, or a constant.
+struct Operand {
+  static constexpr uint32_t kConstant = UINT32_MAX;
+  uint32_t reg = kConstant;
+  Type type = i32;
+  uint64_t bits = 0;
+
+  bool is_constant() const { return reg == kConstant; }
+};
+
+enum class Kind : uint8_t {
+  /// result = op(operands). A result may be one of its own operands. All operands may be constants only for
+  /// Copy.
+  ///   bool              Not And Or Xor Select
+  ///   32, 64-bit ints   Neg Not Abs Popcount Clz Add Sub Mul MulHi Min Max And Or Xor Shl Shr Eq Ne Lt Le
+  ///   Select,
+  ///                     and for u32 alone Div and Rem. Shift counts are taken modulo the width.
+  ///   f32, f64          Neg Abs Floor Ceil Round Sqrt Add Sub Mul Div Min Max Fma Eq Ne Lt Le Select,
+  ///                     and for f32 alone NativeExp2, NativeLog2 and NativeRsqrt
+  ///   f16               Fma Select
+  ///   8, 16-bit ints, bf16   Select
+  ///   Bitcast           between types of one size
+  ///   Convert           between any two integer types; f32 and f64 to and from each other and i32 and u32
+  ///                     (saturating, and NaN gives 0); f16 to and from f32
+  Compute,
+  Copy,      // result = operand
+  Argument,  // result = arguments[index]
+  ThreadId,  // result = the thread's index on axis `index`
+  GroupId,
+  Load,         // results = memory at (guard, address); 0 where the guard is false. Never of type bool.
+  Store,        // (guard, address, values...). Several values are always of 32 or 64 bits each.
+  Atomic,       // (guard, address, operand), with a result only where it is used. Floats have Add alone.
+  CompareSwap,  // result = old value, of (guard, address, expected, desired); u32 or u64
+  Shuffle,      // result = (value), from lane `own ^ index` or lane `index`
+  Mma,          // results = (a..., b..., c...); the results may be the very registers of c
+  Barrier,
+  TrapUnless,  // (condition)
+  If,          // (condition) ... [Else ...] EndIf
+  Else,
+  EndIf,
+  Loop,  // ... LeaveUnless (condition) ... EndLoop, with exactly one LeaveUnless, at the loop's own level
+  LeaveUnless,
+  EndLoop,
+};
+
+struct Instruction {
+  Kind kind = Kind::Compute;
+  Op op = Op::Constant;
+  Space space = Space::Global;  // an address is a u64 in global memory, and a u32 from 0 in shared memory
+  AtomicOp atomic = AtomicOp::Add;
+  ops::Shuffle::Mode shuffle = ops::Shuffle::Mode::Xor;
+  MatrixOp matrix = MatrixOp::MfmaF16;
+  ops::Barrier barrier;
+  uint8_t result_count = 0;
+  uint8_t operand_count = 0;
+  uint32_t first = 0;  // in Program::operands: the results, then the operands
+  uint32_t index = 0;
+  int32_t offset = 0;  // bytes added to the address; in shared memory the sum wraps at 32 bits
+  Place place;
+};
+
+/// A parameter that the device reads, naturally aligned in the launch's argument bytes.
+struct Argument {
+  ParameterId parameter;
+  std::string name;
+  Type type = i32;  // a bool travels as u8
+  bool is_pointer = false;
+  uint32_t offset = 0;
+};
+
+struct Program {
+  std::string name;
+  std::string file;
+  Dim3 threads = {1, 1, 1};
+  uint32_t shared_bytes = 0;
+  std::vector<Argument> arguments;
+  uint32_t argument_bytes = 0;
+  std::vector<Register> registers;
+  std::vector<Instruction> instructions;
+  std::vector<Operand> operands;
+
+  std::span<const Operand> results_of(const Instruction& i) const {
+    return {operands.data() + i.first, i.result_count};
+  }
+  std::span<const Operand> operands_of(const Instruction& i) const {
+    return {operands.data() + i.first + i.result_count, i.operand_count};
+  }
+};
+
+/// Takes a graph that has been through the whole pipeline. Adds expressions to its pool.
+Program linearize(Graph& graph);
+
+}  // namespace heddle::linear

@@ -1,0 +1,111 @@
+// The coordinate graph: dimensions are its nodes, and index maps lead from some dimensions to others.
+// Every address comes from walking it, from a view's axes or a thread's registers down to memory.
+// Like expressions, views are pure: they have no place in the control graph and never change.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "heddle/expression.hpp"
+
+namespace heddle {
+
+/// Where something was written. Nodes that came from one source statement share its number, from 1.
+struct Place {
+  uint32_t line = 0;
+  uint32_t column = 0;
+  uint32_t statement = 0;
+};
+
+struct Dimension {
+  enum class Kind : uint8_t { Memory, Axis, Thread, Register };
+  Kind kind = Kind::Axis;
+  Expr size;  // i32 or i64; none for Memory
+};
+
+/// One digit of a thread's or a register's number. A step of it moves `stride` elements along `axis` of a
+/// tile.
+struct Digit {
+  static constexpr int kBroadcast = -1;  // as an axis: every value of the digit holds the same element
+  uint32_t size = 1;
+  int axis = kBroadcast;
+  uint32_t stride = 0;
+  bool operator==(const Digit&) const = default;
+};
+
+/// How a tile is spread over threads and their registers. The lowest digits come first.
+struct Layout {
+  std::vector<Digit> threads;
+  std::vector<Digit> registers;
+  bool operator==(const Layout&) const = default;
+};
+
+namespace maps {
+/// From a buffer's axes to its memory. The strides are i64 and count elements.
+struct Strided {
+  std::vector<Expr> strides;
+};
+/// A start, i32 or i64, on each axis of the parent. The axes that are not kept are fixed at theirs.
+struct Slice {
+  std::vector<Expr> starts;
+  std::vector<bool> kept;
+};
+/// Swaps the last two axes.
+struct Transpose {};
+/// Flattens in row-major order, and splits again.
+struct Reshape {};
+/// Scales the last axis by the sizes of the two element types.
+struct Reinterpret {};
+/// From a thread and a register to a tile's axes.
+struct Distribute {
+  Layout layout;
+};
+}  // namespace maps
+
+struct IndexMap {
+  std::vector<DimensionId> from;
+  std::vector<DimensionId> to;
+  std::variant<maps::Strided, maps::Slice, maps::Transpose, maps::Reshape, maps::Reinterpret,
+               maps::Distribute>
+      how;
+};
+
+/// A name for memory. Its map leads from its axes to its parent's, or to memory where it has no parent.
+struct View {
+  BufferId buffer;
+  Type element = f32;
+  ViewId parent;
+  MapId map;
+  std::string name;  // for messages; may be empty
+};
+
+enum class Space : uint8_t { Global, Shared };
+
+struct Buffer {
+  std::string name;
+  Space space = Space::Global;
+  ViewId view;  // the whole of it
+  Place place;
+  uint32_t alignment = 1;  // bytes that divide its address
+
+  // Tensors only.
+  ParameterId parameter;
+  bool noalias = false;
+  /// Other tensors that this one may lie over, and with which it keeps lockstep order all the same.
+  std::vector<BufferId> ordered_with;
+
+  // Shared buffers only.
+  std::optional<uint32_t> offset;  // bytes into the workgroup's memory, once placed
+  bool staging = false;            // made by the compiler, and in lockstep even under sync(manual)
+};
+
+struct CoordinateGraph {
+  Table<DimensionId, Dimension> dimensions;
+  Table<MapId, IndexMap> maps;
+  Table<ViewId, View> views;
+  Table<BufferId, Buffer> buffers;
+};
+
+}  // namespace heddle

@@ -1,0 +1,90 @@
+// A kernel: its signature, its expressions, its control graph and its coordinate graph. It is a plain value.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "heddle/code.hpp"
+#include "heddle/control.hpp"
+#include "heddle/error.hpp"
+
+namespace heddle {
+
+inline constexpr uint32_t kMaxThreads = 1024;
+
+struct Parameter {
+  std::string name;
+  Type type = i32;  // u64 for a tensor, whose value is its address
+  Place place;
+  BufferId tensor;
+  /// Of a derived argument, which the launcher works out. It may use the parameters before it, and `groups`.
+  /// Derived arguments come after all that the caller gives.
+  Expr definition;
+};
+
+/// A condition on the parameters that the code may rely on. A launch that breaks it is refused.
+struct Assumption {
+  Expr condition;
+  Place place;
+};
+
+enum class Sync : uint8_t { Lockstep, Manual };
+
+struct Graph {
+  std::string name;
+  std::string file;  // that the places refer to
+  Place place;
+  Table<ParameterId, Parameter> parameters;
+  std::vector<Assumption> assumptions;
+  std::array<Expr, 3> grid;  // of any integer types
+  Dim3 threads = {1, 1, 1};
+  Sync sync = Sync::Lockstep;
+  uint32_t wave_size = 0;  // that the wave operations were written for; 0 where there are none
+
+  ExprPool exprs;
+  ControlGraph control;
+  CoordinateGraph coordinates;
+
+  Node& operator[](NodeId id) { return control.nodes[id]; }
+  const Node& operator[](NodeId id) const { return control.nodes[id]; }
+  Variable& operator[](VariableId id) { return control.variables[id]; }
+  const Variable& operator[](VariableId id) const { return control.variables[id]; }
+  Parameter& operator[](ParameterId id) { return parameters[id]; }
+  const Parameter& operator[](ParameterId id) const { return parameters[id]; }
+  Buffer& operator[](BufferId id) { return coordinates.buffers[id]; }
+  const Buffer& operator[](BufferId id) const { return coordinates.buffers[id]; }
+  const View& operator[](ViewId id) const { return coordinates.views[id]; }
+  const IndexMap& operator[](MapId id) const { return coordinates.maps[id]; }
+  const Dimension& operator[](DimensionId id) const { return coordinates.dimensions[id]; }
+
+  /// Makes a node that is in no block yet.
+  NodeId add(Operation operation, Place at) { return control.nodes.add({std::move(operation), at}); }
+  Expr value_of(ParameterId id) { return exprs.parameter(id, parameters[id].type); }
+  uint32_t thread_count() const { return threads[0] * threads[1] * threads[2]; }
+  /// The thread's number in its workgroup, with x varying fastest. Consecutive numbers make a wave.
+  Expr flat_thread();
+  Location location(Place at) const { return {file, at.line, at.column}; }
+};
+
+// The parts of a node, whatever its kind.
+
+/// The blocks that it holds, in order.
+std::vector<Block*> blocks_of(Node& node);
+std::vector<const Block*> blocks_of(const Node& node);
+/// The values that it defines.
+std::span<Expr> results_of(Node& node);
+std::span<const Expr> results_of(const Node& node);
+/// The element that it loads, stores or updates, if any.
+Element* element_of(Node& node);
+const Element* element_of(const Node& node);
+/// The view that it touches, as an element or as a tile, if any.
+ViewId view_of(const Node& node);
+/// Visits the expressions that it uses itself: not those of its blocks, nor those in its view.
+void for_each_operand(Node& node, const std::function<void(Expr&)>& visit);
+void for_each_operand(const Node& node, const std::function<void(Expr)>& visit);
+/// Visits every node in and below a block, each before those that it holds.
+void for_each_node(const Graph& graph, const Block& block, const std::function<void(NodeId)>& visit);
+
+}  // namespace heddle

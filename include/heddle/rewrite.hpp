@@ -1,0 +1,64 @@
+// Tools for transforms: replacing expressions, and writing new blocks.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "heddle/graph.hpp"
+
+namespace heddle {
+
+/// Rebuilds expressions from the leaves up, folding again, and remembers each answer.
+class Rewriter {
+ public:
+  /// Gets an expression whose operands are already rewritten, and gives it back or gives its replacement.
+  using Rule = std::function<Expr(Expr)>;
+
+  explicit Rewriter(Graph& graph, Rule rule = {}) : graph_(graph), rule_(std::move(rule)) {}
+
+  /// Call it before anything that holds `from` is rewritten. `to` is taken as it is.
+  void replace(Expr from, Expr to);
+  void replace(ViewId from, ViewId to);
+
+  Expr operator()(Expr e);
+  /// A view with its starts and extents rewritten. A buffer's own view stays; see `rewrite_kernel`.
+  ViewId operator()(ViewId view);
+  /// Rewrites a node's operands and its view in place, but not its blocks.
+  void rewrite(NodeId node);
+  /// Rewrites every node, and the extents and strides of every tensor.
+  void rewrite_kernel();
+
+ private:
+  Graph& graph_;
+  Rule rule_;
+  std::vector<Expr> exprs_;
+  std::vector<ViewId> views_;
+};
+
+/// Copies a block, with fresh values and shared buffers in place of those that it defines. `rewriter`
+/// holds what else is to change, and is good for one copy.
+Block clone(Graph& graph, const Block& block, Rewriter& rewriter);
+
+/// Appends nodes to a block.
+class BlockWriter {
+ public:
+  explicit BlockWriter(Graph& graph) : graph_(graph) {}
+
+  Place place;  // of the nodes that follow
+
+  void append(NodeId node) { block_.push_back(node); }
+  void emit(Operation operation) { append(graph_.add(std::move(operation), place)); }
+  /// The nodes that `write` appends, as a block of their own.
+  Block nested(const std::function<void()>& write);
+
+  /// A new scalar variable that holds `value`.
+  VariableId variable(std::string name, Expr value);
+  Expr read(VariableId variable);
+  void assign(VariableId variable, Expr value) { emit(ops::Assign{variable, value}); }
+
+ private:
+  Graph& graph_;
+  Block block_;
+};
+
+}  // namespace heddle
