@@ -113,8 +113,9 @@ inline constexpr uint32_t kDot = 1U << 15;
 inline constexpr uint32_t kReturns = 1U << 16;       // an LDS atomic that gives the old value
 inline constexpr uint32_t kTwoAddresses = 1U << 17;  // ds_read2 and ds_write2
 inline constexpr uint32_t kStride64 = 1U << 18;
-inline constexpr uint32_t kHighHalf = 1U << 19;  // stores from bit 16 up
-inline constexpr uint32_t kToLds = 1U << 20;     // loads into LDS at M0 + offset + 4 * lane
+inline constexpr uint32_t kHighHalf = 1U << 19;   // stores from bit 16 up
+inline constexpr uint32_t kToLds = 1U << 20;      // loads into LDS at M0 + offset + 4 * lane
+inline constexpr uint32_t kSaturates = 1U << 21;  // an integer instruction that takes clamp
 
 /// `blocks` independent products D (m x n) = A (m x k) * B (k x n) + C. A pass takes four cycles.
 struct MatrixShape {
