@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+
+#include <iterator>
+
+#include "amdgpu/code_object.hpp"
+#include "amdgpu/isa/encoding.hpp"
+#include "amdgpu/machine.hpp"
+
+namespace heddle::amdgpu {
+namespace {
+
+std::string label(uint32_t block) { return fmt::format(".LBB{}", block); }
+
+std::string explain(const Reason& reason, const Program& program) {
+  const auto earlier = [&] {
+    const uint32_t line = program.origins[reason.origin].line;
+    const std::string_view name = isa::info(reason.earlier).name;
+    return line == 0 ? std::string(name) : fmt::format("{} of line {}", name, line);
+  };
+  switch (reason.kind) {
+    case Reason::Kind::None: break;
+    case Reason::Kind::Reads:
+      return fmt::format("needs {} from {}", isa::to_text(reason.registers), earlier());
+    case Reason::Kind::Overwrites:
+      return fmt::format("reuses {}, which {} may still write", isa::to_text(reason.registers), earlier());
+    case Reason::Kind::Barrier: return "a barrier does not wait for LDS accesses";
+    case Reason::Kind::Fence: return "a fence needs every earlier access done";
+    case Reason::Kind::Hazard:
+      return fmt::format("hazard on {} after {}", isa::to_text(reason.registers), earlier());
+    case Reason::Kind::Clause: return "ends a clause that could not be replayed";
+  }
+  return {};
+}
+
+void print_body(std::string& out, const Program& program) {
+  const auto to = std::back_inserter(out);
+  std::vector<bool> is_target(program.blocks());
+  for (const Line& line : program.lines) {
+    if (isa::info(line.instruction.opcode).has(isa::kBranch)) is_target[line.target] = true;
+  }
+  uint32_t source_line = 0;
+  for (uint32_t block = 0; block < program.blocks(); ++block) {
+    if (is_target[block]) fmt::format_to(to, "{}:\n", label(block));
+    for (uint32_t index = program.starts[block]; index < program.starts[block + 1]; ++index) {
+      const Line& line = program.lines[index];
+      if (const uint32_t from = program.origins[line.origin].line; from != 0 && from != source_line) {
+        source_line = from;
+        fmt::format_to(to, "\t; line {}\n", source_line);
+      }
+      const bool branches = isa::info(line.instruction.opcode).has(isa::kBranch);
+      fmt::format_to(to, "\t{}", isa::to_text(line.instruction, branches ? label(line.target) : ""));
+      for (const Reason& reason : line.reasons) {
+        if (reason.kind != Reason::Kind::None) fmt::format_to(to, "  ; {}", explain(reason, program));
+      }
+      out += '\n';
+    }
+  }
+}
+
+}  // namespace
+
+std::string print_assembly(const Program& program, const KernelInfo& kernel, const Chip& chip) {
+  std::string out = fmt::format(
+      "\t.amdgcn_target \"{1}\"\n"
+      "\t.amdhsa_code_object_version 5\n"
+      "\t.text\n"
+      "\t.protected {0}\n"
+      "\t.globl {0}\n"
+      "\t.p2align 8\n"
+      "\t.type {0},@function\n"
+      "{0}:\n",
+      kernel.name, target_id(chip));
+  print_body(out, program);
+  fmt::format_to(std::back_inserter(out),
+                 ".Lend:\n"
+                 "\t.size {0}, .Lend-{0}\n"
+                 "\t.balignl {1}, {2:#x}\n"
+                 "\t.fill {3}, 4, {2:#x}\n"
+                 "\n"
+                 "\t.section .rodata,\"a\",@progbits\n"
+                 "\t.p2align 6\n"
+                 "\t.amdhsa_kernel {0}\n"
+                 "{4}"
+                 "\t.end_amdhsa_kernel\n"
+                 "\n"
+                 "\t.amdgpu_metadata\n"
+                 "---\n"
+                 "{5}\n"
+                 "...\n"
+                 "\t.end_amdgpu_metadata\n",
+                 kernel.name, kCacheLineBytes, kPaddingWord, kPaddingWords, descriptor_directives(kernel),
+                 metadata_yaml(kernel, chip));
+  return out;
+}
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,65 @@
+// What the back end needs to know of each AMD chip, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace heddle::amdgpu {
+
+/// The wait states that must lie between two instructions. hazards.cpp says when each applies.
+struct WaitStates {
+  uint8_t scalar_result_to_memory;
+  uint8_t scalar_result_to_valu;
+  uint8_t scalar_result_to_lane_select;
+  uint8_t vcc_to_div_fmas;
+  uint8_t vector_result_to_readlane;
+  uint8_t vector_result_to_dpp;
+  uint8_t vector_result_to_matrix;
+  uint8_t transcendental_to_valu;
+  uint8_t wide_store_to_overwrite;
+  // These are added to the passes of a matrix instruction. Those with f32 inputs run on other hardware.
+  int8_t matrix_to_use, f32_matrix_to_use;
+  int8_t matrix_to_accumulator, f32_matrix_to_accumulator;
+  int8_t matrix_to_accumulator_overwrite;
+};
+
+struct Chip {
+  std::string_view name;
+  uint32_t elf_flags;
+  uint32_t wave_size;
+  uint32_t scalar_registers;         // that a kernel may name
+  uint32_t hidden_scalar_registers;  // VCC, the XNACK mask and the scratch base
+  uint32_t vector_registers;         // that an ordinary instruction may name
+  uint32_t vector_registers_in_simd;
+  uint32_t simds;              // over which a workgroup's waves are spread
+  uint32_t max_scratch_bytes;  // for each thread
+  WaitStates wait_states;
+};
+
+inline constexpr Chip kGfx942 = {
+    .name = "gfx942",
+    .elf_flags = 0x54c,
+    .wave_size = 64,
+    .scalar_registers = 102,
+    .hidden_scalar_registers = 6,
+    .vector_registers = 256,
+    .vector_registers_in_simd = 512,
+    .simds = 4,
+    .max_scratch_bytes = 131056,
+    .wait_states = {.scalar_result_to_memory = 5,
+                    .scalar_result_to_valu = 2,
+                    .scalar_result_to_lane_select = 4,
+                    .vcc_to_div_fmas = 4,
+                    .vector_result_to_readlane = 1,
+                    .vector_result_to_dpp = 2,
+                    .vector_result_to_matrix = 2,
+                    .transcendental_to_valu = 1,
+                    .wide_store_to_overwrite = 2,
+                    .matrix_to_use = 3,
+                    .f32_matrix_to_use = 2,
+                    .matrix_to_accumulator = 1,
+                    .f32_matrix_to_accumulator = 0,
+                    .matrix_to_accumulator_overwrite = -1},
+};
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,197 @@
+// The file is a shared object laid out as ld.lld lays one out. A read-only segment holds the headers, the
+// metadata note, the symbols and the descriptor; an executable one holds the code; a writable one holds the
+// dynamic section. Each segment's addresses lie one page further from its file offsets than those of the
+// one before, so that none shares a page. Nothing needs relocating.
+#include "amdgpu/code_object.hpp"
+
+#include <elf.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace heddle::amdgpu {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ELF structures are copied as they lie in memory");
+
+constexpr uint64_t kPage = 0x1000;
+constexpr uint8_t kAbiHsa = 64, kAbiVersionForCodeObject5 = 3;
+constexpr uint16_t kMachineAmdgpu = 224;
+constexpr uint32_t kNoteMetadata = 32;
+constexpr size_t kSegments = 7, kSymbols = 3;
+
+enum Section : uint8_t {
+  Null,
+  Note,
+  Dynsym,
+  Hash,
+  Dynstr,
+  Rodata,
+  Text,
+  Dynamic,
+  Symtab,
+  Strtab,
+  Shstrtab,
+  Sections
+};
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+class Writer {
+ public:
+  Writer(const KernelInfo& kernel, const Chip& chip, std::span<const uint32_t> words)
+      : kernel_(kernel), chip_(chip), words_(words) {}
+
+  std::string write() && {
+    file_.reserve(words_.size_bytes() + 2 * kPage);
+    file_.resize(sizeof(Elf64_Ehdr) + kSegments * sizeof(Elf64_Phdr));
+    const std::string symbol_names = '\0' + kernel_.name + '\0' + kernel_.name + ".kd" + '\0';
+    // With one bucket, whose chain links both symbols, no name needs hashing.
+    constexpr std::array<uint32_t, 3 + kSymbols> kHashTable = {1, kSymbols, 2, 0, 0, 1};
+
+    add(Note, ".note", {.sh_type = SHT_NOTE, .sh_flags = SHF_ALLOC, .sh_addralign = 4}, note());
+    add(Dynsym, ".dynsym", symbol_table(SHT_DYNSYM, SHF_ALLOC, Dynstr), bytes_of(symbols()));
+    add(Hash, ".hash",
+        {.sh_type = SHT_HASH, .sh_flags = SHF_ALLOC, .sh_link = Dynsym, .sh_addralign = 4, .sh_entsize = 4},
+        bytes_of(kHashTable));
+    add(Dynstr, ".dynstr", {.sh_type = SHT_STRTAB, .sh_flags = SHF_ALLOC, .sh_addralign = 1}, symbol_names);
+    add(Rodata, ".rodata", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC, .sh_addralign = kDescriptorBytes},
+        std::string(kDescriptorBytes, '\0'));
+    add_text();
+    add_dynamic();
+    add(Symtab, ".symtab", symbol_table(SHT_SYMTAB, 0, Strtab), bytes_of(symbols()));
+    add(Strtab, ".strtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1}, symbol_names);
+    add(Shstrtab, ".shstrtab", {.sh_type = SHT_STRTAB, .sh_addralign = 1},
+        section_names_ + ".shstrtab" + '\0');
+
+    // These two name addresses that were not known when they were placed.
+    patch(sections_[Dynsym].sh_offset, bytes_of(symbols()));
+    patch(sections_[Rodata].sh_offset,
+          descriptor_bytes(kernel_, chip_, sections_[Text].sh_addr - sections_[Rodata].sh_addr));
+    align(8);
+    patch(0, bytes_of(file_header()));
+    patch(sizeof(Elf64_Ehdr), bytes_of(segments()));
+    file_ += bytes_of(sections_);
+    return std::move(file_);
+  }
+
+ private:
+  void align(size_t alignment) { file_.resize((file_.size() + alignment - 1) / alignment * alignment); }
+  void patch(size_t offset, std::string_view bytes) {
+    std::memcpy(&file_[offset], bytes.data(), bytes.size());
+  }
+
+  void add(Section section, std::string_view name, Elf64_Shdr header, std::string_view contents) {
+    align(header.sh_addralign);
+    header.sh_name = section_names_.size();
+    header.sh_offset = file_.size();
+    header.sh_size = contents.size();
+    if ((header.sh_flags & SHF_ALLOC) != 0) {
+      header.sh_addr = header.sh_offset + (section == Text ? kPage : section == Dynamic ? 2 * kPage : 0);
+    }
+    sections_[section] = header;
+    section_names_.append(name) += '\0';
+    file_ += contents;
+  }
+
+  std::string note() const {
+    const std::string metadata = metadata_msgpack(kernel_, chip_);
+    std::string note(bytes_of(Elf64_Nhdr{7, static_cast<uint32_t>(metadata.size()), kNoteMetadata}));
+    note.append("AMDGPU\0", 8).append(metadata).append(-metadata.size() % 4, '\0');
+    return note;
+  }
+
+  void add_text() {
+    add(Text, ".text", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = 256},
+        {reinterpret_cast<const char*>(words_.data()), words_.size_bytes()});
+    const size_t padding = -words_.size() % (kCacheLineBytes / 4) + kPaddingWords;
+    for (size_t i = 0; i < padding; ++i) file_ += bytes_of(kPaddingWord);
+    sections_[Text].sh_size += 4 * padding;
+  }
+
+  void add_dynamic() {
+    const std::array<Elf64_Dyn, 6> entries = {{{DT_SYMTAB, {sections_[Dynsym].sh_addr}},
+                                               {DT_SYMENT, {sizeof(Elf64_Sym)}},
+                                               {DT_STRTAB, {sections_[Dynstr].sh_addr}},
+                                               {DT_STRSZ, {sections_[Dynstr].sh_size}},
+                                               {DT_HASH, {sections_[Hash].sh_addr}},
+                                               {DT_NULL, {0}}}};
+    add(Dynamic, ".dynamic",
+        {.sh_type = SHT_DYNAMIC,
+         .sh_flags = SHF_ALLOC | SHF_WRITE,
+         .sh_link = Dynstr,
+         .sh_addralign = 8,
+         .sh_entsize = sizeof(Elf64_Dyn)},
+        bytes_of(entries));
+  }
+
+  static Elf64_Shdr symbol_table(uint32_t type, uint64_t flags, Section names) {
+    return {.sh_type = type,
+            .sh_flags = flags,
+            .sh_link = names,
+            .sh_info = 1,
+            .sh_addralign = 8,
+            .sh_entsize = sizeof(Elf64_Sym)};
+  }
+
+  std::array<Elf64_Sym, kSymbols> symbols() const {
+    return {{{},
+             {1, ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), STV_PROTECTED, Text, sections_[Text].sh_addr,
+              words_.size_bytes()},
+             {static_cast<uint32_t>(kernel_.name.size() + 2), ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT),
+              STV_PROTECTED, Rodata, sections_[Rodata].sh_addr, kDescriptorBytes}}};
+  }
+
+  std::array<Elf64_Phdr, kSegments> segments() const {
+    const auto range = [](uint32_t type, uint32_t flags, uint64_t offset, uint64_t size, uint64_t alignment) {
+      return Elf64_Phdr{type, flags, offset, offset, offset, size, size, alignment};
+    };
+    const auto over = [&](uint32_t type, uint32_t flags, Section section, uint64_t alignment) {
+      const Elf64_Shdr& s = sections_[section];
+      return Elf64_Phdr{type, flags, s.sh_offset, s.sh_addr, s.sh_addr, s.sh_size, s.sh_size, alignment};
+    };
+    return {range(PT_PHDR, PF_R, sizeof(Elf64_Ehdr), kSegments * sizeof(Elf64_Phdr), 8),
+            range(PT_LOAD, PF_R, 0, sections_[Rodata].sh_offset + kDescriptorBytes, kPage),
+            over(PT_LOAD, PF_R | PF_X, Text, kPage),
+            over(PT_LOAD, PF_R | PF_W, Dynamic, kPage),
+            over(PT_DYNAMIC, PF_R | PF_W, Dynamic, 8),
+            range(PT_GNU_STACK, PF_R | PF_W, 0, 0, 0),
+            over(PT_NOTE, PF_R, Note, 4)};
+  }
+
+  Elf64_Ehdr file_header() const {
+    return {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT, kAbiHsa,
+                        kAbiVersionForCodeObject5},
+            .e_type = ET_DYN,
+            .e_machine = kMachineAmdgpu,
+            .e_version = EV_CURRENT,
+            .e_phoff = sizeof(Elf64_Ehdr),
+            .e_shoff = file_.size(),
+            .e_flags = chip_.elf_flags,
+            .e_ehsize = sizeof(Elf64_Ehdr),
+            .e_phentsize = sizeof(Elf64_Phdr),
+            .e_phnum = kSegments,
+            .e_shentsize = sizeof(Elf64_Shdr),
+            .e_shnum = Sections,
+            .e_shstrndx = Shstrtab};
+  }
+
+  const KernelInfo& kernel_;
+  const Chip& chip_;
+  std::span<const uint32_t> words_;
+  std::string file_;
+  std::string section_names_ = std::string(1, '\0');
+  std::array<Elf64_Shdr, Sections> sections_{};
+};
+
+}  // namespace
+
+std::string write_code_object(const KernelInfo& kernel, const Chip& chip, std::span<const uint32_t> words) {
+  return Writer(kernel, chip, words).write();
+}
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,18 @@
+// The AMDGPU back end.
+#pragma once
+
+#include <string>
+
+#include "heddle/code.hpp"
+#include "heddle/target.hpp"
+#include "linear.hpp"
+
+namespace heddle::amdgpu {
+
+/// A code object that holds the kernel.
+Code generate(const linear::Program& program, const Target& target);
+
+/// The same kernel as assembly, with the reason for each wait.
+std::string assembly(const linear::Program& program, const Target& target);
+
+}  // namespace heddle::amdgpu

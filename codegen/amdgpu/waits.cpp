@@ -1,0 +1,165 @@
+// A load's result arrives late, and s_waitcnt stalls until at most so many accesses are in flight. Global
+// and LDS accesses each finish in order, so a load is done once no more are in flight than were issued after
+// it. The state lists the loads in flight with that number, their age. Where paths join, the younger age
+// holds, and loops repeat until no state changes. Scalar loads finish in any order and share their counter
+// with LDS, so while one is in flight only a count of zero proves anything there.
+#include <algorithm>
+
+#include "amdgpu/machine.hpp"
+
+namespace heddle::amdgpu {
+namespace {
+
+enum Counter : uint8_t { Vm, Lgkm };
+using Counts = std::array<uint8_t, 2>;
+constexpr Counts kNoWait = {isa::WaitCounts::kMaxVm, isa::WaitCounts::kMaxLgkm};
+
+struct Load {
+  isa::RegisterRange result;
+  Counter counter;
+  uint8_t age;
+  uint32_t line;
+};
+
+struct InFlight {
+  std::vector<Load> loads;
+  bool scalar_load = false;
+  bool any_lgkm = false;
+
+  bool merge(const InFlight& other) {
+    bool changed = (other.scalar_load && !scalar_load) || (other.any_lgkm && !any_lgkm);
+    scalar_load |= other.scalar_load;
+    any_lgkm |= other.any_lgkm;
+    if (loads.empty()) {
+      loads = other.loads;
+      return changed || !loads.empty();
+    }
+    for (const Load& load : other.loads) changed |= add(load);
+    return changed;
+  }
+
+  bool add(const Load& load) {
+    for (Load& known : loads) {
+      if (known.result.first != load.result.first || known.result.count != load.result.count ||
+          known.counter != load.counter) {
+        continue;
+      }
+      if (known.age <= load.age) return false;
+      known = load;
+      return true;
+    }
+    loads.push_back(load);
+    return true;
+  }
+};
+
+class WaitInserter {
+ public:
+  explicit WaitInserter(Program& program) : program_(program) {}
+
+  void run() {
+    insert_at_fixed_point<InFlight>(program_, [&](auto&... arguments) { visit(arguments...); });
+  }
+
+ private:
+  struct Wait {
+    Counts counts = kNoWait;
+    std::array<Reason, 2> reasons;
+  };
+
+  void visit(uint32_t block, InFlight& state, std::vector<Insertion>& found) {
+    for (const Load& load : state.loads) mark(load.result, 1);
+    for (uint32_t index = program_.starts[block]; index < program_.starts[block + 1]; ++index) {
+      const isa::Instruction& instruction = program_.lines[index].instruction;
+      if (instruction.opcode == isa::Opcode::s_waitcnt) {
+        const auto counts = isa::WaitCounts::from(instruction.immediate);
+        retire(state, {counts.vm, counts.lgkm});
+        continue;
+      }
+      if (!state.loads.empty() || instruction.opcode == isa::Opcode::s_barrier)
+        wait_before(index, state, found);
+      issue(index, state);
+    }
+    for (const Load& load : state.loads) mark(load.result, -1);
+  }
+
+  void wait_before(uint32_t index, InFlight& state, std::vector<Insertion>& found) {
+    const isa::Instruction& instruction = program_.lines[index].instruction;
+    Wait wait;
+    for (const isa::RegisterRange range : isa::reads(instruction)) {
+      require(wait, state, range, Reason::Kind::Reads, false);
+    }
+    // Global loads land in order, so a later one needs no wait to have the last word.
+    const bool lands_last = isa::info(instruction.opcode).is_vmem();
+    for (const isa::RegisterRange range : isa::writes(instruction)) {
+      require(wait, state, range, Reason::Kind::Overwrites, lands_last);
+    }
+    if (instruction.opcode == isa::Opcode::s_barrier && state.any_lgkm) {
+      wait.counts[Lgkm] = 0;
+      wait.reasons[Lgkm] = {.kind = Reason::Kind::Barrier};
+    }
+    if (wait.counts == kNoWait) return;
+    const isa::WaitCounts counts = {.vm = wait.counts[Vm], .lgkm = wait.counts[Lgkm]};
+    found.push_back({index,
+                     {.instruction = {.opcode = isa::Opcode::s_waitcnt, .immediate = counts.immediate()},
+                      .origin = program_.lines[index].origin,
+                      .reasons = wait.reasons}});
+    retire(state, wait.counts);
+  }
+
+  void require(Wait& wait, const InFlight& state, isa::RegisterRange range, Reason::Kind kind,
+               bool skip_vm) const {
+    const auto* first = &loads_into_[range.first.code];
+    if (std::all_of(first, first + range.count, [](int loads) { return loads == 0; })) return;
+    for (const Load& load : state.loads) {
+      if (!load.result.overlaps(range) || (skip_vm && load.counter == Vm)) continue;
+      const uint8_t count = load.counter == Lgkm && state.scalar_load ? 0 : load.age;
+      if (count >= wait.counts[load.counter]) continue;
+      const Line& earlier = program_.lines[load.line];
+      wait.counts[load.counter] = count;
+      wait.reasons[load.counter] = {kind, earlier.instruction.opcode, load.result, earlier.origin};
+    }
+  }
+
+  void retire(InFlight& state, Counts counts) {
+    if (state.scalar_load && counts[Lgkm] != 0) counts[Lgkm] = kNoWait[Lgkm];
+    if (counts[Lgkm] == 0) state.scalar_load = state.any_lgkm = false;
+    std::erase_if(state.loads, [&](const Load& load) {
+      const bool done = load.age >= counts[load.counter];
+      if (done) mark(load.result, -1);
+      return done;
+    });
+  }
+
+  void issue(uint32_t index, InFlight& state) {
+    const isa::Instruction& instruction = program_.lines[index].instruction;
+    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
+    // Leaving a cache operation uncounted only makes later waits stricter.
+    const bool on_vm = info.counts_on_vmcnt() && info.access != isa::Access::None;
+    if (!on_vm && !info.counts_on_lgkmcnt()) return;
+    const Counter counter = on_vm ? Vm : Lgkm;
+    state.any_lgkm |= counter == Lgkm;
+    state.scalar_load |= info.format == isa::Format::Smem;
+    for (Load& load : state.loads) {
+      if (load.counter == counter && load.age + 1 < kNoWait[counter]) ++load.age;
+    }
+    for (const isa::RegisterRange result : isa::writes(instruction)) {
+      const size_t before = state.loads.size();
+      state.add({result, counter, 0, index});
+      if (state.loads.size() > before) mark(result, 1);
+    }
+  }
+
+  void mark(isa::RegisterRange range, int change) {
+    for (unsigned i = 0; i < range.count; ++i) loads_into_[range.first.code + i] += change;
+  }
+
+  Program& program_;
+  std::array<int16_t, isa::Operand::kEnd> loads_into_{};  // by register: spares most searches of the list
+};
+
+}  // namespace
+
+void insert_waits(Program& program) { WaitInserter(program).run(); }
+
+}  // namespace heddle::amdgpu
