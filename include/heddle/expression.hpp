@@ -130,7 +130,6 @@ class ExprPool {
   Expr with(Op op, Expr a, int64_t b) { return apply(op, a, integer(type(a), b)); }
 
  private:
-  friend class Folder;
   Expr make(Op op, Type type, uint16_t shape, std::array<Expr, 3> operands);
   Expr intern(Expression expression);
   uint16_t intern(const Shape& shape);

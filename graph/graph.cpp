@@ -1,0 +1,130 @@
+#include "heddle/graph.hpp"
+
+namespace heddle {
+namespace {
+
+// The accessors change nothing, so each serves constant nodes too.
+Node& writable(const Node& node) { return const_cast<Node&>(node); }
+
+struct OperandVisitor {
+  const std::function<void(Expr&)>& visit;
+
+  void all(std::vector<Expr>& operands) const {
+    for (Expr& operand : operands) visit(operand);
+  }
+  void element(Element& element) const {
+    all(element.indices);
+    if (element.guard) visit(element.guard);
+  }
+
+  void operator()(ops::Read&) const {}
+  void operator()(ops::Assign& op) const { visit(op.value); }
+  void operator()(ops::Load& op) const { element(op.from); }
+  void operator()(ops::Store& op) const {
+    all(op.values);
+    element(op.to);
+  }
+  void operator()(ops::Atomic& op) const {
+    element(op.at);
+    visit(op.operand);
+  }
+  void operator()(ops::Declare&) const {}
+  void operator()(ops::LoadTile&) const {}
+  void operator()(ops::StoreTile& op) const { visit(op.value); }
+  void operator()(ops::Reduce& op) const { visit(op.tile); }
+  void operator()(ops::MatMul& op) const {
+    visit(op.a);
+    visit(op.b);
+  }
+  void operator()(ops::If& op) const { visit(op.condition); }
+  void operator()(ops::For& op) const {
+    visit(op.begin);
+    visit(op.end);
+    visit(op.step);
+  }
+  void operator()(ops::Loop& op) const { visit(op.condition); }
+  void operator()(ops::Independent&) const {}
+  void operator()(ops::Assert& op) const { visit(op.condition); }
+  void operator()(ops::Barrier&) const {}
+  void operator()(ops::Shuffle& op) const { visit(op.value); }
+  void operator()(ops::Mma& op) const {
+    all(op.a);
+    all(op.b);
+    all(op.c);
+  }
+};
+
+}  // namespace
+
+Expr Graph::flat_thread() {
+  Expr flat = exprs.thread(2, threads[2]);
+  for (const uint32_t axis : {1, 0}) {
+    const Expr rows = exprs.with(Op::Mul, flat, threads[axis]);
+    flat = exprs.add(rows, exprs.thread(axis, threads[axis]));
+  }
+  return flat;
+}
+
+std::vector<Block*> blocks_of(Node& node) {
+  if (auto* op = node.as<ops::If>()) return {&op->then, &op->otherwise};
+  if (auto* op = node.as<ops::For>()) return {&op->body};
+  if (auto* op = node.as<ops::Loop>()) return {&op->head, &op->tail};
+  if (auto* op = node.as<ops::Independent>()) return {&op->body};
+  return {};
+}
+
+std::vector<const Block*> blocks_of(const Node& node) {
+  const std::vector<Block*> blocks = blocks_of(writable(node));
+  return {blocks.begin(), blocks.end()};
+}
+
+std::span<Expr> results_of(Node& node) {
+  return std::visit(
+      [](auto& op) -> std::span<Expr> {
+        if constexpr (requires { op.results; }) {
+          return op.results;
+        } else if constexpr (requires { op.result; }) {
+          return {&op.result, 1};
+        } else if constexpr (requires { op.counter; }) {
+          return {&op.counter, 1};
+        } else {
+          return {};
+        }
+      },
+      node.operation);
+}
+
+std::span<const Expr> results_of(const Node& node) { return results_of(writable(node)); }
+
+Element* element_of(Node& node) {
+  if (auto* op = node.as<ops::Load>()) return &op->from;
+  if (auto* op = node.as<ops::Store>()) return &op->to;
+  if (auto* op = node.as<ops::Atomic>()) return &op->at;
+  return nullptr;
+}
+
+const Element* element_of(const Node& node) { return element_of(writable(node)); }
+
+ViewId view_of(const Node& node) {
+  if (const Element* element = element_of(node)) return element->view;
+  if (const auto* op = node.as<ops::LoadTile>()) return op->view;
+  if (const auto* op = node.as<ops::StoreTile>()) return op->view;
+  return {};
+}
+
+void for_each_operand(Node& node, const std::function<void(Expr&)>& visit) {
+  std::visit(OperandVisitor{visit}, node.operation);
+}
+
+void for_each_operand(const Node& node, const std::function<void(Expr)>& visit) {
+  for_each_operand(writable(node), [&](Expr& operand) { visit(operand); });
+}
+
+void for_each_node(const Graph& graph, const Block& block, const std::function<void(NodeId)>& visit) {
+  for (const NodeId id : block) {
+    visit(id);
+    for (const Block* inner : blocks_of(writable(graph[id]))) for_each_node(graph, *inner, visit);
+  }
+}
+
+}  // namespace heddle

@@ -1,0 +1,120 @@
+#include "heddle/rewrite.hpp"
+
+#include "coordinates/index.hpp"
+#include "heddle/views.hpp"
+
+namespace heddle {
+namespace {
+
+template <class Key>
+Key& slot(std::vector<Key>& table, Key key) {
+  if (key.index >= table.size()) table.resize(2 * size_t{key.index} + 16);
+  return table[key.index];
+}
+
+BufferId clone_buffer(Graph& graph, BufferId original, Rewriter& rewriter) {
+  const BufferId copy = graph.coordinates.buffers.add(graph[original]);
+  View view = graph[graph[original].view];
+  view.buffer = copy;
+  graph[copy].view = graph.coordinates.views.add(std::move(view));
+  rewriter.replace(graph[original].view, graph[copy].view);
+  return copy;
+}
+
+}  // namespace
+
+void Rewriter::replace(Expr from, Expr to) { slot(exprs_, from) = to; }
+void Rewriter::replace(ViewId from, ViewId to) { slot(views_, from) = to; }
+
+Expr Rewriter::operator()(Expr e) {
+  if (const Expr known = slot(exprs_, e)) return known;
+  std::array<Expr, 3> operands = graph_.exprs[e].operand;
+  for (Expr& operand : operands) {
+    if (operand) operand = (*this)(operand);
+  }
+  Expr result = graph_.exprs.rebuild(e, operands[0], operands[1], operands[2]);
+  if (rule_) result = rule_(result);
+  return slot(exprs_, e) = result;
+}
+
+ViewId Rewriter::operator()(ViewId id) {
+  if (const ViewId known = slot(views_, id)) return known;
+  if (!graph_[id].parent) return id;
+
+  View view = graph_[id];
+  view.parent = (*this)(view.parent);
+  view.buffer = graph_[view.parent].buffer;
+  bool changed = view.parent != graph_[id].parent;
+  const auto rewrite_all = [&](std::vector<Expr>& exprs) {
+    for (Expr& e : exprs) {
+      const Expr rewritten = (*this)(e);
+      changed |= std::exchange(e, rewritten) != rewritten;
+    }
+  };
+  std::vector<Expr> extents = extents_of(graph_, id);
+  rewrite_all(extents);
+  auto how = graph_[view.map].how;
+  if (auto* slice = std::get_if<maps::Slice>(&how)) rewrite_all(slice->starts);
+  const ViewId result = changed ? add_view(graph_, std::move(view), extents, std::move(how)) : id;
+  return slot(views_, id) = result;
+}
+
+void Rewriter::rewrite(NodeId id) {
+  Node& node = graph_[id];
+  for_each_operand(node, [this](Expr& operand) { operand = (*this)(operand); });
+  if (Element* element = element_of(node)) element->view = (*this)(element->view);
+  if (auto* load = node.as<ops::LoadTile>()) load->view = (*this)(load->view);
+  if (auto* store = node.as<ops::StoreTile>()) store->view = (*this)(store->view);
+}
+
+void Rewriter::rewrite_kernel() {
+  CoordinateGraph& coordinates = graph_.coordinates;
+  for (const Buffer& buffer : coordinates.buffers) {
+    if (buffer.space != Space::Global) continue;
+    IndexMap& map = coordinates.maps[graph_[buffer.view].map];
+    for (const DimensionId axis : map.from) coordinates.dimensions[axis].size = (*this)(graph_[axis].size);
+    for (Expr& stride : std::get<maps::Strided>(map.how).strides) stride = (*this)(stride);
+  }
+  for_each_node(graph_, graph_.control.body, [this](NodeId id) { rewrite(id); });
+}
+
+Block clone(Graph& graph, const Block& block, Rewriter& rewriter) {
+  Block copies;
+  copies.reserve(block.size());
+  for (const NodeId original : block) {
+    const NodeId id = graph.control.nodes.add(graph[original]);
+    Node& copy = graph[id];
+    for (Expr& result : results_of(copy)) {
+      const Expr fresh = graph.exprs.fresh(graph.exprs.type(result), graph.exprs.shape(result));
+      rewriter.replace(std::exchange(result, fresh), fresh);
+    }
+    if (auto* declare = copy.as<ops::Declare>())
+      declare->buffer = clone_buffer(graph, declare->buffer, rewriter);
+    // The blocks come first, because a loop's condition uses the values of its head.
+    for (Block* inner : blocks_of(copy)) *inner = clone(graph, *inner, rewriter);
+    rewriter.rewrite(id);
+    copies.push_back(id);
+  }
+  return copies;
+}
+
+Block BlockWriter::nested(const std::function<void()>& write) {
+  Block outer = std::exchange(block_, {});
+  write();
+  return std::exchange(block_, std::move(outer));
+}
+
+VariableId BlockWriter::variable(std::string name, Expr value) {
+  const VariableId id =
+      graph_.control.variables.add({std::move(name), graph_.exprs.type(value), graph_.exprs.shape(value)});
+  assign(id, value);
+  return id;
+}
+
+Expr BlockWriter::read(VariableId variable) {
+  const Expr result = graph_.exprs.fresh(graph_[variable].type, graph_[variable].shape);
+  emit(ops::Read{result, variable});
+  return result;
+}
+
+}  // namespace heddle

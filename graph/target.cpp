@@ -1,0 +1,77 @@
+#include "heddle/target.hpp"
+
+#include <fmt/format.h>
+
+#include "heddle/error.hpp"
+
+namespace heddle {
+namespace {
+
+constexpr int kRow = 0;
+constexpr int kColumn = 1;
+
+// v_mfma_*_16x16xK: sixteen lanes lie along m or n, and each of the four such rows holds a run of k.
+MatrixInstruction mfma(MatrixOp op, std::string_view name, Type operand, Type accumulator, uint32_t k) {
+  const uint32_t run = k / 4;
+  return {op,
+          name,
+          operand,
+          accumulator,
+          16,
+          16,
+          k,
+          {{{16, kRow, 1}, {4, kColumn, run}}, {{run, kColumn, 1}}},
+          {{{16, kColumn, 1}, {4, kRow, run}}, {{run, kRow, 1}}},
+          {{{16, kColumn, 1}, {4, kRow, 4}}, {{4, kRow, 1}}}};
+}
+
+// mma.sync.m16n8kK: four lanes hold a word of k each, and eight such groups lie along m or n.
+MatrixInstruction mma(MatrixOp op, std::string_view name, Type operand, Type accumulator) {
+  const uint32_t word = 4 / size_of(operand);
+  return {op,
+          name,
+          operand,
+          accumulator,
+          16,
+          8,
+          8 * word,
+          {{{4, kColumn, word}, {8, kRow, 1}}, {{word, kColumn, 1}, {2, kRow, 8}, {2, kColumn, 4 * word}}},
+          {{{4, kRow, word}, {8, kColumn, 1}}, {{word, kRow, 1}, {2, kRow, 4 * word}}},
+          {{{4, kColumn, 2}, {8, kRow, 1}}, {{2, kColumn, 1}, {2, kRow, 8}}}};
+}
+
+}  // namespace
+
+std::span<const MatrixInstruction> matrix_instructions() {
+  static const std::vector<MatrixInstruction> instructions = {
+      mfma(MatrixOp::MfmaF16, "mfma_16x16x16_f16", f16, f32, 16),
+      mfma(MatrixOp::MfmaBF16, "mfma_16x16x16_bf16", bf16, f32, 16),
+      mfma(MatrixOp::MfmaI8, "mfma_16x16x32_i8", i8, i32, 32),
+      mfma(MatrixOp::MfmaF32, "mfma_16x16x4_f32", f32, f32, 4),
+      mma(MatrixOp::MmaF16, "mma_16x8x16_f16", f16, f32),
+      mma(MatrixOp::MmaBF16, "mma_16x8x16_bf16", bf16, f32),
+      mma(MatrixOp::MmaI8, "mma_16x8x32_i8", i8, i32),
+  };
+  return instructions;
+}
+
+std::span<const Target> Target::all() {
+  using enum MatrixOp;
+  static const std::vector<Target> targets = {
+      {"gfx942", Family::Amdgpu, 64, 64 * 1024, {MfmaF16, MfmaBF16, MfmaI8, MfmaF32}},
+      {"sm_80", Family::Ptx, 32, 163 * 1024, {MmaF16, MmaBF16, MmaI8}},
+      {"sm_90", Family::Ptx, 32, 227 * 1024, {MmaF16, MmaBF16, MmaI8}},
+  };
+  return targets;
+}
+
+const Target& Target::named(std::string_view name) {
+  std::string choices;
+  for (const Target& target : all()) {
+    if (target.name == name) return target;
+    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", target.name);
+  }
+  throw Error(fmt::format("unknown target '{}'; the targets are {}", name, choices));
+}
+
+}  // namespace heddle

@@ -1,0 +1,154 @@
+// Uniformity is a fixed point that starts from "everything is uniform" and walks the kernel until no variable
+// gets any later. A load is as uniform as its address. A variable is no more uniform than the values assigned
+// to it, nor than the decisions that lie between an assignment and the innermost block that holds all the
+// variable's uses: threads that part there come together again with different values.
+#include "heddle/uniformity.hpp"
+
+#include <algorithm>
+
+#include "heddle/views.hpp"
+
+namespace heddle {
+namespace {
+
+constexpr auto kUnknown = static_cast<Stage>(0xFF);
+
+}  // namespace
+
+class Uniformity::Solver {
+ public:
+  explicit Solver(Uniformity& result)
+      : result_(result), graph_(result.graph_), homes_(graph_.control.variables.size()) {}
+
+  void solve() {
+    find_homes(graph_.control.body);
+    decisions_.assign(graph_.control.nodes.size(), Stage::Compile);
+    do {
+      changed_ = false;
+      result_.exprs_.assign(graph_.exprs.size(), kUnknown);
+      walk(graph_.control.body, Stage::Compile);
+    } while (changed_);
+  }
+
+ private:
+  // The innermost block with all of a variable's uses so far: how many nodes lie around it, and when it
+  // began.
+  struct Home {
+    size_t depth = SIZE_MAX;
+    uint32_t first_use = 0;
+  };
+
+  void find_homes(const Block& block) {
+    for (const NodeId id : block) {
+      const Node& node = graph_[id];
+      ++clock_;
+      if (const auto* read = node.as<ops::Read>()) note_use(read->variable);
+      if (const auto* assign = node.as<ops::Assign>()) note_use(assign->variable);
+      for (const Block* inner : blocks_of(node)) {
+        entered_.push_back(++clock_);
+        find_homes(*inner);
+        entered_.pop_back();
+      }
+    }
+  }
+
+  void note_use(VariableId variable) {
+    Home& home = homes_[variable.index];
+    if (home.depth == SIZE_MAX) home.first_use = clock_;
+    home.depth =
+        std::min<size_t>(home.depth, std::ranges::upper_bound(entered_, home.first_use) - entered_.begin());
+  }
+
+  void raise(Stage& stage, Stage to) {
+    if (to <= stage) return;
+    stage = to;
+    changed_ = true;
+  }
+
+  // Even what is the same in every launch is only known once the kernel runs.
+  Stage defined_by(NodeId id) const {
+    const Node& node = graph_[id];
+    if (const auto* read = node.as<ops::Read>()) return result_.of(read->variable);
+    if (node.as<ops::Atomic>() || node.as<ops::Mma>()) return Stage::Thread;
+    if (const auto* loop = node.as<ops::For>())
+      return std::max({Stage::Workgroup, result_.of(loop->begin), result_.of(loop->step)});
+
+    Stage stage = std::max(Stage::Workgroup, result_.of(view_of(node)));
+    for_each_operand(node, [&](Expr operand) { stage = std::max(stage, result_.of(operand)); });
+    const auto* shuffle = node.as<ops::Shuffle>();
+    if (shuffle == nullptr || shuffle->mode != ops::Shuffle::Mode::Index) return stage;
+    return std::min(stage, graph_.thread_count() <= graph_.wave_size ? Stage::Workgroup : Stage::Wave);
+  }
+
+  void assign(const ops::Assign& op) {
+    Stage stage = result_.of(op.value);
+    for (size_t i = homes_[op.variable.index].depth; i < path_.size(); ++i)
+      stage = std::max(stage, decisions_[path_[i].index]);
+    raise(result_.variables_[op.variable.index], stage);
+  }
+
+  void walk(const Block& block, Stage around) {
+    for (const NodeId id : block) {
+      const Node& node = graph_[id];
+      result_.around_[id.index] = around;
+      if (const auto results = results_of(node); !results.empty()) {
+        const Stage stage = defined_by(id);
+        for (const Expr value : results) result_.exprs_[value.index] = stage;
+      }
+      if (const auto* op = node.as<ops::Assign>()) assign(*op);
+      if (const auto blocks = blocks_of(node); !blocks.empty()) walk_inside(id, blocks, around);
+    }
+  }
+
+  void walk_inside(NodeId id, const std::vector<const Block*>& blocks, Stage around) {
+    // A Loop's condition is known only after its head, which it also governs: that takes another round.
+    const bool decided_later = graph_[id].as<ops::Loop>() != nullptr;
+    Stage& decision = decisions_[id.index];
+    if (!decided_later) decision = result_.of_decision(id);
+    path_.push_back(id);
+    for (const Block* inner : blocks) walk(*inner, std::max(around, decision));
+    path_.pop_back();
+    if (decided_later) raise(decision, result_.of_decision(id));
+  }
+
+  Uniformity& result_;
+  const Graph& graph_;
+  std::vector<Home> homes_;
+  std::vector<uint32_t> entered_;
+  uint32_t clock_ = 0;
+  std::vector<Stage> decisions_;
+  std::vector<NodeId> path_;
+  bool changed_ = false;
+};
+
+Uniformity::Uniformity(const Graph& graph)
+    : graph_(graph),
+      variables_(graph.control.variables.size(), Stage::Workgroup),
+      around_(graph.control.nodes.size(), Stage::Compile) {
+  Solver(*this).solve();
+}
+
+Stage Uniformity::of(Expr e) const {
+  const Expression& x = graph_.exprs[e];
+  if (!x.has_values) return x.stage;
+  if (e.index >= exprs_.size()) exprs_.resize(graph_.exprs.size(), kUnknown);
+  if (exprs_[e.index] != kUnknown) return exprs_[e.index];
+  if (x.op == Op::Value) return Stage::Thread;
+  Stage stage = Stage::Compile;
+  for (const Expr operand : x.operands()) stage = std::max(stage, of(operand));
+  return exprs_[e.index] = stage;
+}
+
+Stage Uniformity::of(ViewId view) const {
+  Stage stage = Stage::Compile;
+  for_each_expr(graph_, view, [&](Expr e) { stage = std::max(stage, of(e)); });
+  return stage;
+}
+
+Stage Uniformity::of_decision(NodeId id) const {
+  Stage stage = Stage::Compile;
+  for_each_operand(graph_[id], [&](Expr operand) { stage = std::max(stage, of(operand)); });
+  return stage;
+}
+
+}  // namespace heddle
