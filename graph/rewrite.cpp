@@ -23,8 +23,20 @@ BufferId clone_buffer(Graph& graph, BufferId original, Rewriter& rewriter) {
 
 }  // namespace
 
-void Rewriter::replace(Expr from, Expr to) { slot(exprs_, from) = to; }
-void Rewriter::replace(ViewId from, ViewId to) { slot(views_, from) = to; }
+void Rewriter::replace(Expr from, Expr to) {
+  slot(exprs_, from) = to;
+  known_exprs_.push_back(from);
+}
+
+void Rewriter::replace(ViewId from, ViewId to) {
+  slot(views_, from) = to;
+  known_views_.push_back(from);
+}
+
+void Rewriter::reset() {
+  for (const Expr e : std::exchange(known_exprs_, {})) exprs_[e.index] = {};
+  for (const ViewId view : std::exchange(known_views_, {})) views_[view.index] = {};
+}
 
 Expr Rewriter::operator()(Expr e) {
   if (const Expr known = slot(exprs_, e)) return known;
@@ -34,7 +46,8 @@ Expr Rewriter::operator()(Expr e) {
   }
   Expr result = graph_.exprs.rebuild(e, operands[0], operands[1], operands[2]);
   if (rule_) result = rule_(result);
-  return slot(exprs_, e) = result;
+  replace(e, result);
+  return result;
 }
 
 ViewId Rewriter::operator()(ViewId id) {
@@ -56,7 +69,8 @@ ViewId Rewriter::operator()(ViewId id) {
   auto how = graph_[view.map].how;
   if (auto* slice = std::get_if<maps::Slice>(&how)) rewrite_all(slice->starts);
   const ViewId result = changed ? add_view(graph_, std::move(view), extents, std::move(how)) : id;
-  return slot(views_, id) = result;
+  replace(id, result);
+  return result;
 }
 
 void Rewriter::rewrite(NodeId id) {

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 
+#include "heddle/rewrite.hpp"
+
 namespace heddle {
 namespace {
 
@@ -27,13 +29,24 @@ Product times(const Graph& graph, Product product, Expr e) {
     return times(graph, times(graph, std::move(product), x.operand[0]), x.operand[1]);
   } else if (x.op == Op::Convert && x.type == i64) {
     return times(graph, std::move(product), x.operand[0]);
-  } else if (const ParameterId id{static_cast<uint32_t>(x.payload)};
-             x.op == Op::Parameter && graph[id].definition) {
-    return times(graph, std::move(product), graph[id].definition);
   } else {
     product.factors.insert(std::ranges::upper_bound(product.factors, e), e);
   }
   return product;
+}
+
+// The same number with no derived argument in it, so that equal factors look equal.
+Expr spelled_out(Graph& graph, Expr e) {
+  return Rewriter(graph, [&](Expr part) {
+    const Expression& x = graph.exprs[part];
+    const Expr definition =
+        x.op == Op::Parameter ? graph[ParameterId{static_cast<uint32_t>(x.payload)}].definition : Expr{};
+    return definition ? spelled_out(graph, definition) : part;
+  })(e);
+}
+
+Product scaled(Graph& graph, Product product, Expr e) {
+  return times(graph, std::move(product), graph.exprs[e].stage == Stage::Compile ? e : spelled_out(graph, e));
 }
 
 struct Run {
@@ -42,14 +55,14 @@ struct Run {
   Product span;  // step * count
 };
 
-std::vector<Run> runs_of(const Graph& graph, std::span<const Expr> extents, std::span<const Expr> steps) {
+std::vector<Run> runs_of(Graph& graph, std::span<const Expr> extents, std::span<const Expr> steps) {
   std::vector<Run> runs;
   for (size_t axis = extents.size(); axis-- > 0;) {
     if (graph.exprs.is(extents[axis], 1)) continue;
-    Product step = times(graph, {}, steps[axis]);
+    Product step = scaled(graph, {}, steps[axis]);
     if (runs.empty() || step != runs.back().span) runs.push_back({steps[axis], {}, std::move(step)});
-    runs.back().count = times(graph, runs.back().count, extents[axis]);
-    runs.back().span = times(graph, runs.back().span, extents[axis]);
+    runs.back().count = scaled(graph, runs.back().count, extents[axis]);
+    runs.back().span = scaled(graph, runs.back().span, extents[axis]);
   }
   return runs;
 }
@@ -74,7 +87,7 @@ std::vector<Expr> reshaped_steps(Graph& graph, ViewId parent, const Strides& par
   for (size_t axis = extents.size(); axis-- > 0;) {
     steps[axis] = step;
     step = pool.mul(step, pool.convert(extents[axis], type));
-    covered = times(graph, std::move(covered), extents[axis]);
+    covered = scaled(graph, std::move(covered), extents[axis]);
     if (covered == run->count && run + 1 != runs.end()) {
       step = (++run)->step;
       covered = {};

@@ -202,6 +202,13 @@ Expr ExprPool::fresh(Type type, const Shape& shape) {
                  .payload = values_++});
 }
 
+Expr ExprPool::fresh(Type type, Interval range, uint32_t trailing_zeros) {
+  const Expr value = fresh(type);
+  expressions_[value.index].range = range;
+  expressions_[value.index].trailing_zeros = trailing_zeros;
+  return value;
+}
+
 Expr ExprPool::iota(uint32_t length) {
   return intern({.op = Op::Iota, .shape = intern(Shape{length}), .payload = length});
 }

@@ -109,6 +109,8 @@ class ExprPool {
   Expr groups(uint32_t axis);
   /// A Value unlike any other, for a control node to define.
   Expr fresh(Type type, const Shape& shape = {});
+  /// A fresh integer of which the caller can promise this much. The range must hold more than one number.
+  Expr fresh(Type type, Interval range, uint32_t trailing_zeros);
   Expr iota(uint32_t length);
 
   /// Any operation from Neg on whose type and shape follow from its operands. A shift count may be of any

@@ -20,6 +20,9 @@ class Rewriter {
   void replace(Expr from, Expr to);
   void replace(ViewId from, ViewId to);
 
+  /// Forgets all replacements and answers, in time that does not grow with the pool.
+  void reset();
+
   Expr operator()(Expr e);
   /// A view with its starts and extents rewritten. A buffer's own view stays; see `rewrite_kernel`.
   ViewId operator()(ViewId view);
@@ -33,10 +36,12 @@ class Rewriter {
   Rule rule_;
   std::vector<Expr> exprs_;
   std::vector<ViewId> views_;
+  std::vector<Expr> known_exprs_;
+  std::vector<ViewId> known_views_;
 };
 
 /// Copies a block, with fresh values and shared buffers in place of those that it defines. `rewriter`
-/// holds what else is to change, and is good for one copy.
+/// holds what else is to change, and needs a reset before the next copy.
 Block clone(Graph& graph, const Block& block, Rewriter& rewriter);
 
 /// Appends nodes to a block.
