@@ -1,0 +1,29 @@
+// One lane's access to memory in any state space.
+#pragma once
+
+#include "ptx/syntax.hpp"
+#include "sim/ptx/warp.hpp"
+
+namespace heddle::sim::ptx {
+
+/// An address in a known space: Global, Shared, Local, or Param for the kernel's arguments.
+struct Pointer {
+  ptx_syntax::StateSpace space;
+  uint64_t address;
+};
+
+/// Finds the space of a generic address, and faults unless the address is a multiple of `size`.
+Pointer resolve(const Warp& warp, uint32_t lane, ptx_syntax::StateSpace space, uint64_t address,
+                uint32_t size);
+
+ByteMask read_memory(Warp& warp, uint32_t lane, Pointer pointer, void* to, uint32_t size,
+                     bool atomic = false);
+/// Undefined bytes are reported, except on their way to local memory or, in foreign code, to shared memory.
+void write_memory(Warp& warp, uint32_t lane, Pointer pointer, const void* from, uint32_t size,
+                  ByteMask undefined, bool atomic = false);
+
+/// A mask of bytes as a mask of bits, and back, for up to 8 bytes.
+uint64_t bits_of_bytes(ByteMask bytes);
+ByteMask bytes_of_bits(uint64_t bits);
+
+}  // namespace heddle::sim::ptx
