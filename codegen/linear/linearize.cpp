@@ -1,0 +1,342 @@
+// Walks the control graph in order and writes each node as instructions, asking `Values` for the operands as
+// it needs them. Variables are read and assigned by copies, most of which `coalesce` then removes.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "heddle/arguments.hpp"
+#include "heddle/views.hpp"
+#include "linear.hpp"
+#include "linear/passes.hpp"
+#include "linear/values.hpp"
+
+namespace heddle::linear {
+namespace {
+
+/// The operands or the results of one instruction.
+class OperandList {
+ public:
+  OperandList() = default;
+  OperandList(Operand a, Operand b) : items_{a, b}, size_(2) {}
+  void add(Operand operand) { items_.at(size_++) = operand; }
+  operator std::span<const Operand>() const { return {items_.data(), size_}; }
+
+ private:
+  std::array<Operand, 16> items_;
+  size_t size_ = 0;
+};
+
+/// How the values of one access travel: each on its own, or narrow ones together in words.
+struct Packing {
+  Packing(Type value, size_t count) : value_bits(8 * size_of(value)), word(stored_type(value)) {
+    if (count == 1 || value_bits >= 32) return;
+    word = count * value_bits == 16 ? u16 : u32;
+    per_word = bits_of(word) / value_bits;
+  }
+
+  uint32_t value_bits;
+  Type word;
+  uint32_t per_word = 1;
+};
+
+uint64_t largest(Type type) { return mask_of(type) >> (is_signed(type) ? 1 : 0); }
+
+/// Whether an integer is known to be at most `limit`.
+bool is_at_most(const Expression& e, uint64_t limit) {
+  if (e.range.high == INT64_MAX) return false;
+  return e.range.high < 0 || static_cast<uint64_t>(e.range.high) <= limit;
+}
+
+class Linearizer {
+ public:
+  Linearizer(const Graph& graph, const Usage& usage, Program& program)
+      : graph_(graph),
+        usage_(usage),
+        program_(program),
+        writer_(program),
+        values_(graph, usage, program, writer_),
+        variables_(graph.control.variables.size()) {}
+
+  void run() {
+    lower(graph_.control.body);
+    writer_.finish();
+  }
+
+ private:
+  void lower(const Block& block) {
+    const Place outer = writer_.place;
+    for (const NodeId id : block) {
+      writer_.place = graph_[id].place;
+      std::visit([&](const auto& operation) { lower(operation, id); }, graph_[id].operation);
+    }
+    writer_.place = outer;
+  }
+
+  Type type(Expr e) const { return graph_.exprs.type(e); }
+
+  Operand variable(VariableId id) {
+    if (!graph_[id].shape.empty()) refuse_tile();
+    Operand& reg = variables_[id.index];
+    if (reg.is_constant()) reg = writer_.variable(graph_[id].type);
+    return reg;
+  }
+
+  void lower(const ops::Read& read, NodeId) {
+    if (usage_[read.result].uses == 0) return;
+    values_.bind(read.result,
+                 writer_.define({.kind = Kind::Copy}, type(read.result), {variable(read.variable)}));
+  }
+
+  void lower(const ops::Assign& assign, NodeId) {
+    const Operand to = variable(assign.variable);
+    writer_.copy(to, values_(assign.value));
+  }
+
+  // Memory.
+
+  struct Access {
+    Instruction instruction;
+    Operand guard;
+    Operand address;
+  };
+
+  Access access(Kind kind, const Element& element, NodeId id) {
+    const Address& address = usage_.address_of(id);
+    return {{.kind = kind, .space = address.space, .offset = address.offset},
+            element.guard ? values_(element.guard) : constant(boolean, 1),
+            values_(address.base)};
+  }
+
+  void lower(const ops::Load& load, NodeId id) {
+    const Access from = access(Kind::Load, load.from, id);
+    const Packing packing(type(load.results[0]), load.results.size());
+    OperandList words;
+    Operand word;
+    for (uint32_t i = 0; i < load.results.size(); ++i) {
+      if (i % packing.per_word == 0) words.add(word = writer_.temporary(packing.word));
+      if (packing.word == type(load.results[i]) && packing.per_word == 1) {
+        values_.bind(load.results[i], word);
+      } else {
+        values_.bind_packed(load.results[i], word, i % packing.per_word * packing.value_bits);
+      }
+    }
+    writer_.emit(from.instruction, words, std::array{from.guard, from.address});
+  }
+
+  void lower(const ops::Store& store, NodeId id) {
+    const Packing packing(type(store.values[0]), store.values.size());
+    OperandList words;
+    for (size_t i = 0; i < store.values.size(); i += packing.per_word) {
+      words.add(pack(std::span(store.values).subspan(i, packing.per_word), packing));
+    }
+    const Access to = access(Kind::Store, store.to, id);
+    OperandList operands(to.guard, to.address);
+    for (const Operand& word : std::span<const Operand>(words)) operands.add(word);
+    writer_.emit(to.instruction, {}, operands);
+  }
+
+  Operand pack(std::span<const Expr> parts, const Packing& packing) {
+    if (parts.size() == 1) return stored(parts[0]);
+    Operand word;
+    for (uint32_t i = 0; i < parts.size(); ++i) {
+      Operand bits = stored(parts[i]);
+      bits = writer_.cast(Op::Convert, writer_.cast(Op::Bitcast, bits, unsigned_of(bits.type)), u32);
+      if (i == 0) {
+        word = bits;
+      } else {
+        bits = writer_.compute(Op::Shl, u32, {bits, constant(u32, uint64_t{i} * packing.value_bits)});
+        word = writer_.compute(Op::Or, u32, {word, bits});
+      }
+    }
+    return writer_.cast(Op::Convert, word, packing.word);
+  }
+
+  Operand stored(Expr e) {
+    const Operand value = values_(e);
+    if (value.type != boolean) return value;
+    return writer_.compute(Op::Select, u8, {value, constant(u8, 1), constant(u8, 0)});
+  }
+
+  void lower(const ops::Atomic& atomic, NodeId id) {
+    Operand operand = values_(atomic.operand);
+    const Type element = operand.type;
+    const bool used = usage_[atomic.result].uses != 0;
+    Access at = access(Kind::Atomic, atomic.at, id);
+    at.instruction.atomic = atomic.op;
+    Operand old;
+    if (is_float(element) && (atomic.op == AtomicOp::Min || atomic.op == AtomicOp::Max)) {
+      old = swap_until_done(at, atomic.op == AtomicOp::Min ? Op::Min : Op::Max, operand);
+    } else {
+      if (is_float(element) && atomic.op != AtomicOp::Add) {
+        operand = writer_.cast(Op::Bitcast, operand, unsigned_of(element));
+      }
+      if (used) old = writer_.temporary(operand.type);
+      writer_.emit(at.instruction, {&old, used ? 1U : 0U}, std::array{at.guard, at.address, operand});
+    }
+    if (used) values_.bind(atomic.result, writer_.cast(Op::Bitcast, old, element));
+  }
+
+  /// Gives the old bits. The first try guesses at them, since a plain load would race with other atomics.
+  Operand swap_until_done(Access at, Op op, Operand operand) {
+    const Type bits = unsigned_of(operand.type);
+    const Operand expected = writer_.variable(bits);
+    at.instruction.kind = Kind::CompareSwap;
+    writer_.copy(expected, constant(bits, 0));
+    const Operand guard = std::exchange(at.guard, constant(boolean, 1));
+    const bool guarded = !guard.is_constant() || guard.bits == 0;
+    if (guarded) writer_.emit({.kind = Kind::If}, {guard});
+    writer_.emit({.kind = Kind::Loop});
+    const Operand updated =
+        writer_.compute(op, operand.type, {writer_.cast(Op::Bitcast, expected, operand.type), operand});
+    const Operand desired = writer_.cast(Op::Bitcast, updated, bits);
+    const Operand found = writer_.define(at.instruction, bits, {at.guard, at.address, expected, desired});
+    const Operand failed = writer_.compute(Op::Ne, boolean, {found, expected});
+    writer_.emit({.kind = Kind::LeaveUnless}, {failed});
+    writer_.copy(expected, found);
+    writer_.emit({.kind = Kind::EndLoop});
+    if (guarded) writer_.emit({.kind = Kind::EndIf});
+    return expected;
+  }
+
+  void lower(const ops::Declare& declare, NodeId) {
+    const uint64_t end = graph_[declare.buffer].offset.value_or(0) + shared_size(graph_, declare.buffer);
+    program_.shared_bytes = std::max(program_.shared_bytes, static_cast<uint32_t>(end));
+  }
+
+  // Control.
+
+  void lower(const ops::If& branch, NodeId) {
+    const Operand condition = values_(branch.condition);
+    writer_.open_scope(false);
+    writer_.emit({.kind = Kind::If}, {condition});
+    lower(branch.then);
+    if (!branch.otherwise.empty()) {
+      writer_.renew_scope();
+      writer_.emit({.kind = Kind::Else});
+      lower(branch.otherwise);
+    }
+    writer_.emit({.kind = Kind::EndIf});
+    writer_.close_scope();
+  }
+
+  void lower(const ops::For& loop, NodeId) {
+    const Type declared = type(loop.counter);
+    const Type wide = size_of(declared) < 4 ? i32 : declared;
+    const Operand begin = writer_.cast(Op::Convert, values_(loop.begin), wide);
+    const Operand end = writer_.cast(Op::Convert, values_(loop.end), wide);
+    const Operand step = writer_.cast(Op::Convert, values_(loop.step), wide);
+    if (graph_.exprs[loop.step].range.low <= 0) {
+      trap_unless(writer_.compute(Op::Lt, boolean, {constant(wide, 0), step}));
+    }
+    // A counter past this limit would wrap. Held at it, the counter steps to its type's largest value
+    // instead.
+    const bool may_wrap = wide == declared && !stays_in_range(loop);
+    const Operand limit =
+        may_wrap ? writer_.compute(Op::Sub, wide, {constant(wide, largest(wide)), step}) : end;
+
+    const Operand counter = writer_.variable(wide);
+    writer_.open_scope(true);
+    writer_.copy(counter, begin);
+    writer_.emit({.kind = Kind::Loop});
+    writer_.emit({.kind = Kind::LeaveUnless}, {writer_.compute(Op::Lt, boolean, {counter, end})});
+    values_.bind(loop.counter, writer_.cast(Op::Convert, counter, declared));
+    lower(loop.body);
+    const Operand held = may_wrap ? writer_.compute(Op::Min, wide, {counter, limit}) : counter;
+    writer_.copy(counter, writer_.compute(Op::Add, wide, {held, step}));
+    writer_.emit({.kind = Kind::EndLoop});
+    writer_.close_scope();
+  }
+
+  /// Whether a step from below the end always fits in the counter's type.
+  bool stays_in_range(const ops::For& loop) const {
+    const Expression& step = graph_.exprs[loop.step];
+    if (is_at_most(step, 1)) return true;
+    const uint64_t top = largest(step.type);
+    return is_at_most(step, top) && is_at_most(graph_.exprs[loop.end], top - step.range.high + 1);
+  }
+
+  void lower(const ops::Loop& loop, NodeId) {
+    writer_.open_scope(true);
+    writer_.emit({.kind = Kind::Loop});
+    lower(loop.head);
+    writer_.emit({.kind = Kind::LeaveUnless}, {values_(loop.condition)});
+    lower(loop.tail);
+    writer_.emit({.kind = Kind::EndLoop});
+    writer_.close_scope();
+  }
+
+  void lower(const ops::Independent& independent, NodeId) { lower(independent.body); }
+  void lower(const ops::Assert& assertion, NodeId) { trap_unless(values_(assertion.condition)); }
+
+  void trap_unless(Operand condition) {
+    if (!condition.is_constant() || condition.bits == 0)
+      writer_.emit({.kind = Kind::TrapUnless}, {condition});
+  }
+
+  // Waves.
+
+  void lower(const ops::Barrier& barrier, NodeId) {
+    writer_.emit({.kind = Kind::Barrier, .barrier = barrier});
+  }
+
+  void lower(const ops::Shuffle& shuffle, NodeId) {
+    const Operand value = values_(shuffle.value);
+    const Instruction instruction = {.kind = Kind::Shuffle, .shuffle = shuffle.mode, .index = shuffle.lane};
+    values_.bind(shuffle.result, writer_.define(instruction, value.type, {value}));
+  }
+
+  void lower(const ops::Mma& mma, NodeId) {
+    OperandList operands;
+    for (const auto* list : {&mma.a, &mma.b, &mma.c}) {
+      for (const Expr e : *list) operands.add(values_(e));
+    }
+    OperandList results;
+    for (const Expr e : mma.results) {
+      const Operand result = writer_.temporary(type(e));
+      results.add(result);
+      values_.bind(e, result);
+    }
+    writer_.emit({.kind = Kind::Mma, .matrix = mma.op}, results, operands);
+  }
+
+  void lower(const ops::LoadTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::StoreTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::Reduce&, NodeId) { refuse_tile(); }
+  void lower(const ops::MatMul&, NodeId) { refuse_tile(); }
+  [[noreturn]] void refuse_tile() const {
+    throw Error(graph_.location(writer_.place), "a tile is left; run lower_tiles");
+  }
+
+  const Graph& graph_;
+  const Usage& usage_;
+  Program& program_;
+  Writer writer_;
+  Values values_;
+  std::vector<Operand> variables_;
+};
+
+void lay_out_arguments(Graph& graph, Program& program) {
+  for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device)) {
+    const Parameter& parameter = graph[id];
+    const uint32_t size = size_of(parameter.type);
+    const uint32_t offset = (program.argument_bytes + size - 1) / size * size;
+    program.arguments.push_back(
+        {id, parameter.name, stored_type(parameter.type), static_cast<bool>(parameter.tensor), offset});
+    program.argument_bytes = offset + size;
+  }
+}
+
+}  // namespace
+
+Program linearize(Graph& graph) {
+  Program program = {.name = graph.name, .file = graph.file, .threads = graph.threads};
+  lay_out_arguments(graph, program);
+  const Usage usage(graph);
+  program.operands.reserve(size_t{16} * usage.node_count());
+  Linearizer(graph, usage, program).run();
+  coalesce(program);
+  mark_uniform(program);
+  return program;
+}
+
+}  // namespace heddle::linear

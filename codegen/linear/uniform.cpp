@@ -1,0 +1,102 @@
+// Every register starts as uniform, and passes over the instructions take that away until none does. A result
+// diverges with any of its operands. A variable also diverges if it is assigned where only some lanes go and
+// is mentioned outside that place. This works on the instructions and not on the graph because the back ends
+// act on these very flags: a branch whose condition is not flagged is one in which they mask lanes off.
+#include <algorithm>
+
+#include "linear/passes.hpp"
+
+namespace heddle::linear {
+namespace {
+
+class UniformMarker {
+ public:
+  explicit UniformMarker(Program& program) : program_(program), regions_(program) {}
+
+  void run() {
+    find_spans();
+    for (Register& reg : program_.registers) reg.uniform = true;
+    while (demote()) {
+    }
+  }
+
+ private:
+  /// The positions between which a variable holds something.
+  struct Span {
+    uint32_t first = UINT32_MAX;
+    uint32_t last = 0;
+  };
+
+  void find_spans() {
+    spans_.resize(program_.registers.size());
+    for (uint32_t at = 0; at < program_.instructions.size(); ++at) {
+      const Instruction& instruction = program_.instructions[at];
+      // A loop's counter gets its first value in all the lanes that enter the loop, as if inside it.
+      const bool starts_loop = instruction.kind == Kind::Copy && at + 1 < program_.instructions.size() &&
+                               program_.instructions[at + 1].kind == Kind::Loop;
+      for (const Operand& operand : program_.operands_of(instruction)) mention(operand, at);
+      for (const Operand& result : program_.results_of(instruction))
+        mention(result, starts_loop ? at + 1 : at);
+    }
+  }
+
+  void mention(const Operand& operand, uint32_t at) {
+    if (operand.is_constant()) return;
+    Span& span = spans_[operand.reg];
+    span = {std::min(span.first, at), at};
+  }
+
+  bool is_uniform(const Operand& o) const { return o.is_constant() || program_.registers[o.reg].uniform; }
+
+  bool has_uniform_results(const Instruction& instruction) const {
+    const auto uniform = [&](const Operand& operand) { return is_uniform(operand); };
+    switch (instruction.kind) {
+      case Kind::Argument:
+      case Kind::GroupId: return true;
+      case Kind::Shuffle: return instruction.shuffle == ops::Shuffle::Mode::Index;
+      case Kind::Load:
+        if (!std::ranges::all_of(program_.results_of(instruction), uniform)) return false;
+        [[fallthrough]];
+      case Kind::Compute:
+      case Kind::Copy: return std::ranges::all_of(program_.operands_of(instruction), uniform);
+      default: return false;
+    }
+  }
+
+  /// Whether a variable that is assigned at `at` outlives a region that only some lanes run.
+  bool escapes_divergence(uint32_t variable, uint32_t at) const {
+    const Span& span = spans_[variable];
+    for (uint32_t r = regions_.holds[at]; r != 0; r = regions_.all[r].parent) {
+      const Region& region = regions_.all[r];
+      if (region.begin <= span.first && span.last <= region.end) return false;
+      if (!is_uniform(program_.operands_of(program_.instructions[region.decision])[0])) return true;
+    }
+    return false;
+  }
+
+  /// Whether any register has changed.
+  bool demote() {
+    bool changed = false;
+    for (uint32_t at = 0; at < program_.instructions.size(); ++at) {
+      const Instruction& instruction = program_.instructions[at];
+      const bool uniform = has_uniform_results(instruction);
+      for (const Operand& result : program_.results_of(instruction)) {
+        Register& reg = program_.registers[result.reg];
+        if (!reg.uniform || (uniform && !(reg.variable && escapes_divergence(result.reg, at)))) continue;
+        reg.uniform = false;
+        changed = true;
+      }
+    }
+    return changed;
+  }
+
+  Program& program_;
+  Regions regions_;
+  std::vector<Span> spans_;
+};
+
+}  // namespace
+
+void mark_uniform(Program& program) { UniformMarker(program).run(); }
+
+}  // namespace heddle::linear

@@ -1,0 +1,41 @@
+// What must be known of a kernel's expressions before the first of them is placed.
+#pragma once
+
+#include <vector>
+
+#include "heddle/graph.hpp"
+
+namespace heddle::linear {
+
+struct Address {
+  Expr base;  // u64 in global memory, u32 in shared memory
+  int32_t offset = 0;
+  Space space = Space::Global;
+};
+
+/// A scope is the kernel's body, a branch of an If, or a loop. Those around a use are told apart by their
+/// depths, and the body's is 0.
+struct ExprUsage {
+  uint16_t floor = 0;  // the outermost scope in which all its values exist
+  uint16_t home = 0;   // the innermost scope around all its uses
+  uint8_t uses = 0;    // by nodes and other expressions; stops counting at 2
+  bool cheap = false;  // it takes only a few instructions to compute again from its leaves
+};
+
+class Usage {
+ public:
+  /// Adds the addresses to the pool.
+  explicit Usage(Graph& graph);
+
+  const ExprUsage& operator[](Expr e) const { return exprs_[e.index]; }
+  const Address& address_of(NodeId node) const { return addresses_[node.index]; }
+  uint32_t node_count() const { return node_count_; }
+
+ private:
+  class Survey;
+  std::vector<ExprUsage> exprs_;
+  std::vector<Address> addresses_;
+  uint32_t node_count_ = 0;
+};
+
+}  // namespace heddle::linear

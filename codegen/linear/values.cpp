@@ -1,0 +1,160 @@
+// An expression is computed at its first use, and is known until the scope that holds it closes. A cheap one
+// goes to the scope of that use, so each branch works out its own guards and addresses and none stays alive
+// for another's sake. A costly one goes to the innermost scope around all its uses, and is computed once.
+// From there an invariant moves out of the loops around it for as long as each has registers to spare. Only
+// the value that the loop uses is charged, not the steps that led to it.
+#include "linear/values.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "math/native.hpp"
+
+namespace heddle::linear {
+namespace {
+
+constexpr uint32_t kScalarBudget = 32;
+
+/// A large workgroup leaves each thread few registers: 64 in one of 1024 threads.
+uint32_t vector_budget(uint32_t threads) { return threads > 512 ? 16 : 32; }
+
+}  // namespace
+
+Values::Values(const Graph& graph, const Usage& usage, const Program& program, Writer& writer)
+    : graph_(graph),
+      usage_(usage),
+      program_(program),
+      writer_(writer),
+      vector_budget_(vector_budget(graph.thread_count())),
+      slots_(graph.exprs.size()) {}
+
+void Values::bind(Expr value, Operand operand) {
+  slots_[value.index] = {operand, writer_.scope(writer_.depth).serial, static_cast<uint16_t>(writer_.depth)};
+}
+
+void Values::bind_packed(Expr value, Operand word, uint32_t shift) {
+  bind(value, word);
+  slots_[value.index].shift = static_cast<uint8_t>(shift);
+  slots_[value.index].packed = true;
+}
+
+Operand Values::operator()(Expr e) {
+  const Expression& expression = graph_.exprs[e];
+  if (expression.op == Op::Constant) return constant(expression.type, expression.payload);
+  const Slot& slot = slots_[e.index];
+  const bool known = slot.depth <= writer_.depth && writer_.scope(slot.depth).serial == slot.serial;
+  if (known && !slot.packed) return slot.operand;
+
+  const uint32_t depth_of_use = std::exchange(writer_.depth, known ? slot.depth : choose_depth(e));
+  bind(e, known ? unpack(slot.operand, slot.shift, expression.type) : compute(expression));
+  writer_.depth = depth_of_use;
+  return slot.operand;
+}
+
+uint32_t Values::choose_depth(Expr e) {
+  const Expression& expression = graph_.exprs[e];
+  const ExprUsage& usage = usage_[e];
+  const uint32_t start = usage.cheap ? writer_.depth : std::min<uint32_t>(writer_.depth, usage.home);
+  const bool leaves_branches = !usage.cheap || expression.op == Op::Parameter;
+  const bool scalar = expression.type == boolean || expression.stage <= Stage::Workgroup;
+  const uint32_t words = expression.type == boolean || size_of(expression.type) == 8 ? 2 : 1;
+
+  uint32_t chosen = start;
+  for (uint32_t depth = start; depth > usage.floor; --depth) {
+    Writer::OpenScope& scope = writer_.scope(depth);
+    if (!scope.is_loop) {
+      if (leaves_branches) continue;
+      break;
+    }
+    uint32_t& taken = scalar ? scope.hoisted_scalars : scope.hoisted_vectors;
+    if (taken + words > (scalar ? kScalarBudget : vector_budget_)) break;
+    taken += words;
+    chosen = depth - 1;
+  }
+  return chosen;
+}
+
+Operand Values::compute(const Expression& expression) {
+  const auto axis = static_cast<uint32_t>(expression.payload);
+  switch (expression.op) {
+    case Op::Parameter: return load_argument(expression);
+    case Op::Thread: return writer_.define({.kind = Kind::ThreadId, .index = axis}, i32);
+    case Op::Group: return writer_.define({.kind = Kind::GroupId, .index = axis}, i32);
+    case Op::Groups:
+      throw Error(graph_.location(writer_.place), "`groups` is not an argument yet; run derive_arguments");
+    case Op::Value:
+      throw InternalError(graph_.location(writer_.place),
+                          "a value is used outside the block that defines it");
+    default: break;
+  }
+  if (expression.is_tile()) throw Error(graph_.location(writer_.place), "a tile is left; run lower_tiles");
+  if (const auto fused = compute_fused(expression)) return *fused;
+  if (!is_native(graph_.exprs, expression)) {
+    const Type type = graph_.exprs.type(expression.operand[0]);
+    throw Error(graph_.location(writer_.place), fmt::format("no back end has {} of {}; run expand_math",
+                                                            name_of(expression.op), name_of(type)));
+  }
+  if (expression.op == Op::Convert && is_float(expression.type)) {
+    const Expr from = expression.operand[0];
+    if (const auto word = word_type_of(graph_.exprs[from])) {
+      return writer_.compute(Op::Convert, expression.type, {writer_.cast(Op::Convert, (*this)(from), *word)});
+    }
+  }
+  return compute_operation(expression.op, expression.type, expression.operands());
+}
+
+Operand Values::compute_operation(Op op, Type type, std::span<const Expr> operands) {
+  // The deepest operand goes first, so that no other waits in a register while it is computed.
+  (*this)(*std::ranges::max_element(operands, {}, [&](Expr e) { return graph_.exprs[e].depth; }));
+  std::array<Operand, 3> values;
+  for (size_t i = 0; i < operands.size(); ++i) values[i] = (*this)(operands[i]);
+  return writer_.compute(op, type, std::span(values.data(), operands.size()));
+}
+
+std::optional<Operand> Values::compute_fused(const Expression& sum) {
+  if ((sum.op != Op::Add && sum.op != Op::Sub) || (sum.type != f32 && sum.type != f64)) return std::nullopt;
+  for (const int side : {1, 0}) {
+    const Expression& product = graph_.exprs[sum.operand[side]];
+    if (product.op != Op::Mul || usage_[sum.operand[side]].uses != 1) continue;
+    const Expr addend = sum.operand[1 - side];
+    if (sum.op == Op::Add) {
+      return compute_operation(Op::Fma, sum.type, std::array{product.operand[0], product.operand[1], addend});
+    }
+    Operand c = (*this)(addend);
+    Operand a = (*this)(product.operand[0]);
+    Operand b = (*this)(product.operand[1]);
+    if (a.is_constant()) std::swap(a, b);
+    Operand& negated = side == 0 ? c : b;
+    negated = writer_.compute(Op::Neg, sum.type, {negated});
+    return writer_.compute(Op::Fma, sum.type, {a, b, c});
+  }
+  return std::nullopt;
+}
+
+Operand Values::load_argument(const Expression& parameter) {
+  const ParameterId id = {static_cast<uint32_t>(parameter.payload)};
+  const auto found = std::ranges::lower_bound(program_.arguments, id, {}, &Argument::parameter);
+  if (found == program_.arguments.end() || found->parameter != id) {
+    throw InternalError(graph_.location(writer_.place),
+                        fmt::format("the argument tracer missed a read of {}", graph_[id].name));
+  }
+  const auto index = static_cast<uint32_t>(found - program_.arguments.begin());
+  const Operand argument = writer_.define({.kind = Kind::Argument, .index = index}, found->type);
+  return parameter.type == boolean ? unpack(argument, 0, boolean) : argument;
+}
+
+Operand Values::unpack(Operand word, uint32_t shift, Type type) {
+  Operand bits = writer_.cast(Op::Convert, word, u32);
+  if (shift != 0) bits = writer_.compute(Op::Shr, u32, {bits, constant(u32, shift)});
+  if (type == boolean) {
+    if (word.type != u8) bits = writer_.compute(Op::And, u32, {bits, constant(u32, 0xFF)});
+    return writer_.compute(Op::Ne, boolean, {bits, constant(u32, 0)});
+  }
+  if (is_integer(type)) return writer_.cast(Op::Convert, bits, type);
+  return writer_.cast(Op::Bitcast, writer_.cast(Op::Convert, bits, u16), type);
+}
+
+}  // namespace heddle::linear

@@ -1,0 +1,49 @@
+#include "linear/writer.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace heddle::linear {
+
+void Writer::emit(Instruction instruction, std::span<const Operand> results,
+                  std::span<const Operand> operands) {
+  instruction.result_count = static_cast<uint8_t>(results.size());
+  instruction.operand_count = static_cast<uint8_t>(operands.size());
+  instruction.first = static_cast<uint32_t>(program_.operands.size());
+  instruction.place = place;
+  for (const Operand& result : results) program_.operands.push_back(result);
+  for (const Operand& operand : operands) program_.operands.push_back(operand);
+  scopes_[depth].instructions.push_back(instruction);
+}
+
+Operand Writer::define(const Instruction& instruction, Type type, std::initializer_list<Operand> operands) {
+  const Operand result = temporary(type);
+  emit(instruction, {&result, 1}, operands);
+  return result;
+}
+
+Operand Writer::compute(Op op, Type type, std::span<const Operand> operands) {
+  if (std::ranges::all_of(operands, &Operand::is_constant)) {
+    std::array<uint64_t, 3> bits = {};
+    std::ranges::transform(operands, bits.begin(), &Operand::bits);
+    const Type operand_type = op == Op::Select ? type : operands[0].type;
+    return constant(type, evaluate(op, type, operand_type, bits[0], bits[1], bits[2]));
+  }
+  const Operand result = temporary(type);
+  emit({.op = op}, {&result, 1}, operands);
+  return result;
+}
+
+void Writer::open_scope(bool is_loop) {
+  scopes_.push_back({.serial = ++serials_, .is_loop = is_loop});
+  ++depth;
+}
+
+void Writer::close_scope() {
+  const auto& inner = scopes_[depth].instructions;
+  auto& outer = scopes_[--depth].instructions;
+  outer.insert(outer.end(), inner.begin(), inner.end());
+  scopes_.pop_back();
+}
+
+}  // namespace heddle::linear

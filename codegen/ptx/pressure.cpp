@@ -1,0 +1,41 @@
+#include "ptx/pressure.hpp"
+
+#include <algorithm>
+
+#include "linear/passes.hpp"
+
+namespace heddle::ptx {
+
+uint32_t peak_pressure(const linear::Program& program) {
+  struct Life {
+    uint32_t first = UINT32_MAX;
+    uint32_t last = 0;
+  };
+  const linear::Regions regions(program);
+  std::vector<Life> lives(program.registers.size());
+  for (uint32_t at = 0; at < program.instructions.size(); ++at) {
+    const auto mention = [&](const linear::Operand& operand) {
+      if (operand.is_constant()) return;
+      Life& life = lives[operand.reg];
+      life.first = std::min(life.first, at);
+      life.last = std::max(life.last, regions.needed_until(life.first, at));
+    };
+    std::ranges::for_each(program.operands_of(program.instructions[at]), mention);
+    std::ranges::for_each(program.results_of(program.instructions[at]), mention);
+  }
+
+  std::vector<int32_t> changes(program.instructions.size());
+  for (size_t reg = 0; reg < lives.size(); ++reg) {
+    const Type type = program.registers[reg].type;
+    if (type == boolean || lives[reg].first == UINT32_MAX) continue;
+    const int32_t words = size_of(type) == 8 ? 2 : 1;
+    changes[lives[reg].first] += words;
+    changes[lives[reg].last] -= words;
+  }
+  int32_t alive = 0;
+  int32_t peak = 0;
+  for (const int32_t change : changes) peak = std::max(peak, alive += change);
+  return peak;
+}
+
+}  // namespace heddle::ptx

@@ -1,0 +1,95 @@
+#include "ptx/text.hpp"
+
+namespace heddle::ptx {
+namespace {
+
+struct RegisterClass {
+  std::string_view prefix;
+  std::string_view type;
+};
+constexpr std::array<RegisterClass, 4> kClasses = {
+    {{"%p", ".pred"}, {"%rs", ".b16"}, {"%r", ".b32"}, {"%rd", ".b64"}}};
+
+size_t class_of(Type type) {
+  return type == boolean ? 0 : size_of(type) <= 2 ? 1 : size_of(type) == 4 ? 2 : 3;
+}
+
+std::string spell_constant(Type type, uint64_t bits) {
+  if (type == f32) return fmt::format("0f{:08X}", bits);
+  if (type == f64) return fmt::format("0d{:016X}", bits);
+  if (is_float(type)) return fmt::format("0x{:04X}", bits);
+  // The most negative number has no decimal form, since its magnitude is not a signed literal.
+  if (bits == uint64_t{1} << 63) return "0x8000000000000000";
+  return fmt::format_int(Scalar{type, bits}.as_integer()).str();
+}
+
+}  // namespace
+
+std::string_view typed(Type type) {
+  static constexpr std::array<std::string_view, 13> kSuffixes = {
+      ".pred", ".s8", ".u8", ".s16", ".u16", ".s32", ".u32", ".s64", ".u64", ".f16", ".bf16", ".f32", ".f64"};
+  return kSuffixes[static_cast<size_t>(type)];
+}
+
+std::string_view untyped(Type type) { return bits_of(type) == 8 ? ".b8" : kClasses[class_of(type)].type; }
+
+std::string_view moved(Type type) {
+  return type == f32 || type == f64 ? typed(type) : kClasses[class_of(type)].type;
+}
+
+std::string Text::operator()(const linear::Operand& operand) {
+  if (operand.is_constant()) {
+    return operand.type == boolean ? in_register(operand) : spell_constant(operand.type, operand.bits);
+  }
+  std::string& name = names_[operand.reg];
+  if (name.empty()) name = scratch(operand.type);
+  return name;
+}
+
+std::string Text::in_register(const linear::Operand& operand) {
+  if (!operand.is_constant()) return (*this)(operand);
+  std::string name = scratch(operand.type);
+  line({"mov", moved(operand.type)}, {name, spell_constant(operand.type, operand.bits)});
+  return name;
+}
+
+std::string Text::scratch(Type type) {
+  const size_t index = class_of(type);
+  const fmt::format_int number(counts_[index]++);
+  std::string name(kClasses[index].prefix);
+  name.append(number.data(), number.size());
+  return name;
+}
+
+void Text::alias(const linear::Operand& result, const linear::Operand& source) {
+  names_[result.reg] = (*this)(source);
+}
+
+void Text::line(Parts opcode, Parts operands) {
+  body_.push_back('\t');
+  for (const std::string_view part : opcode) body_.append(part);
+  std::string_view separator = " ";
+  for (const std::string_view operand : operands) {
+    body_.append(separator);
+    body_.append(operand);
+    separator = ", ";
+  }
+  body_.append(std::string_view(";\n"));
+  ++lines_;
+}
+
+void Text::label(std::string_view name) {
+  fmt::format_to(std::back_inserter(body_), "{}:\n", name);
+  ++lines_;
+}
+
+std::string Text::declarations() const {
+  std::string text;
+  for (size_t i = 0; i < kClasses.size(); ++i) {
+    if (counts_[i] != 0)
+      text += fmt::format("\t.reg {} {}<{}>;\n", kClasses[i].type, kClasses[i].prefix, counts_[i]);
+  }
+  return text;
+}
+
+}  // namespace heddle::ptx

@@ -1,0 +1,54 @@
+// The body of a PTX kernel as it is written: its lines, and the names of its registers.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "linear.hpp"
+
+namespace heddle::ptx {
+
+/// The suffix for arithmetic on a type: ".s32", ".f64".
+std::string_view typed(Type type);
+/// The suffix for its bits alone: ".b32", or ".pred".
+std::string_view untyped(Type type);
+/// The suffix for moving it between registers. An 8-bit value lies in a 16-bit register, under bits that mean
+/// nothing.
+std::string_view moved(Type type);
+
+class Text {
+ public:
+  using Parts = std::initializer_list<std::string_view>;
+
+  explicit Text(const linear::Program& program) : names_(program.registers.size()) {}
+
+  /// A register's name, or a constant's digits.
+  std::string operator()(const linear::Operand& operand);
+  /// The same where PTX takes no constant; one is moved into a register first.
+  std::string in_register(const linear::Operand& operand);
+  /// A register that nothing else uses.
+  std::string scratch(Type type);
+  /// Gives `result` the register of `source`, and no instruction.
+  void alias(const linear::Operand& result, const linear::Operand& source);
+
+  /// One instruction. The parts of the opcode are joined as they are.
+  void line(Parts opcode, Parts operands = {});
+  void label(std::string_view name);
+  uint32_t line_count() const { return lines_; }
+
+  std::string declarations() const;
+  std::string_view body() const { return {body_.data(), body_.size()}; }
+
+ private:
+  std::vector<std::string> names_;
+  std::array<uint32_t, 4> counts_ = {};  // of each class of registers
+  fmt::memory_buffer body_;
+  uint32_t lines_ = 0;
+};
+
+}  // namespace heddle::ptx

@@ -1,0 +1,18 @@
+// The line between expand_math and the back ends.
+#pragma once
+
+#include "heddle/expression.hpp"
+
+namespace heddle {
+
+/// Whether every back end has `op` from operands of type `from` to a result of type `to`.
+bool is_native(Op op, Type from, Type to);
+
+/// For an integer whose values all fit in i32 or in u32, that type.
+std::optional<Type> word_type_of(const Expression& e);
+
+/// Whether linearize takes an expression as it is. Beside the above, it takes a conversion to f32 or f64 from
+/// any integer that fits in a word, because folding would merge the two steps of that again.
+bool is_native(const ExprPool& pool, const Expression& e);
+
+}  // namespace heddle
