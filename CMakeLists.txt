@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(heddle VERSION 0.1.0 LANGUAGES CXX)
 
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HEDDLE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -21,6 +24,7 @@ if(HEDDLE_WARNINGS_AS_ERRORS)
 endif()
 
 find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(Threads REQUIRED)
@@ -29,6 +33,12 @@ pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
+
+# The library needs only HIP's headers, and opens the runtime when it is asked for a device.
+find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include REQUIRED)
+add_library(heddle_hip_headers INTERFACE)
+target_include_directories(heddle_hip_headers SYSTEM INTERFACE ${HIP_INCLUDE_DIR})
+target_compile_definitions(heddle_hip_headers INTERFACE __HIP_PLATFORM_AMD__)
 
 # A layer sees the public headers, its own folder and the layers that it names, so an include that
 # goes the wrong way does not compile.
@@ -44,19 +54,38 @@ endfunction()
 heddle_layer(graph LINKS Boost::headers yaml-cpp::yaml-cpp)
 heddle_layer(transforms USES heddle_graph LINKS PkgConfig::Z3)
 heddle_layer(codegen USES heddle_transforms)
-heddle_layer(lib USES heddle_codegen LINKS Threads::Threads)
+heddle_layer(lib USES heddle_codegen LINKS Threads::Threads heddle_hip_headers)
 
-add_library(heddle STATIC $<TARGET_OBJECTS:heddle_graph> $<TARGET_OBJECTS:heddle_transforms>
-                          $<TARGET_OBJECTS:heddle_codegen> $<TARGET_OBJECTS:heddle_lib>)
-add_library(heddle::heddle ALIAS heddle)
-target_compile_features(heddle PUBLIC cxx_std_20)
-target_include_directories(heddle PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_link_libraries(heddle PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::Z3 Threads::Threads ${CMAKE_DL_LIBS})
+add_library(heddle_library STATIC $<TARGET_OBJECTS:heddle_graph> $<TARGET_OBJECTS:heddle_transforms>
+                                  $<TARGET_OBJECTS:heddle_codegen> $<TARGET_OBJECTS:heddle_lib>)
+add_library(heddle::heddle ALIAS heddle_library)
+set_target_properties(heddle_library PROPERTIES OUTPUT_NAME heddle EXPORT_NAME heddle)
+target_compile_features(heddle_library PUBLIC cxx_std_20)
+target_include_directories(heddle_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(heddle_library PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::Z3 Threads::Threads ${CMAKE_DL_LIBS})
+# Until every part exists, a program fails only for a missing function that it calls.
+target_link_options(heddle_library INTERFACE -Wl,--unresolved-symbols=ignore-all -Wl,--export-dynamic -Wl,-z,lazy)
 
 # What the command and the tests link: the library, with its private headers in reach.
 add_library(heddle_internals INTERFACE)
 target_include_directories(heddle_internals INTERFACE graph transforms codegen lib)
-target_link_libraries(heddle_internals INTERFACE heddle fmt::fmt)
+target_link_libraries(heddle_internals INTERFACE heddle::heddle fmt::fmt)
+
+file(GLOB command_sources CONFIGURE_DEPENDS lib/cli/*.cpp)
+add_executable(heddle ${command_sources})
+target_link_libraries(heddle PRIVATE heddle_internals CLI11::CLI11)
+# Optimising CLI11 would add a third of a minute to the build, and save nothing that can be measured.
+set_source_files_properties(lib/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
+                            COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/heddle)
+write_basic_package_version_file(heddle-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS heddle)
+install(TARGETS heddle_library EXPORT heddle-targets)
+install(DIRECTORY include/heddle TYPE INCLUDE)
+install(EXPORT heddle-targets NAMESPACE heddle:: DESTINATION ${package_folder})
+install(FILES cmake/heddle-config.cmake ${PROJECT_BINARY_DIR}/heddle-config-version.cmake DESTINATION ${package_folder})
 
 if(HEDDLE_BUILD_TESTS)
   enable_testing()

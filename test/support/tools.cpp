@@ -59,7 +59,8 @@ Finished shell(const std::string& command) {
   if (!pipe) throw std::runtime_error(fmt::format("cannot start {}", command));
   Finished finished;
   std::array<char, 4096> chunk{};
-  while (size_t count = fread(chunk.data(), 1, chunk.size(), pipe)) finished.output.append(chunk.data(), count);
+  while (size_t count = fread(chunk.data(), 1, chunk.size(), pipe))
+    finished.output.append(chunk.data(), count);
   int status = pclose(pipe);
   finished.status = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
   return finished;

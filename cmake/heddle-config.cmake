@@ -1,0 +1,11 @@
+# Gives heddle::heddle. The library is static, so a program that links it also links what it uses.
+include(CMakeFindDependencyMacro)
+find_dependency(fmt)
+find_dependency(yaml-cpp)
+find_dependency(Threads)
+find_dependency(PkgConfig)
+pkg_check_modules(Z3 REQUIRED QUIET IMPORTED_TARGET z3)
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/heddle-targets.cmake)

@@ -1,0 +1,156 @@
+// Running kernels: on a GPU through the HIP runtime or the CUDA driver, in a simulator, or in the reference.
+// Everything here may be used from any thread. Buffers, streams and kernels keep their device open.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "heddle/compile.hpp"
+
+struct ihipStream_t;
+struct CUstream_st;
+
+namespace heddle {
+
+namespace runtime {
+class Backend;
+class Module;
+}  // namespace runtime
+
+/// A queue of launches. The default is the device's default stream.
+class Stream {
+ public:
+  Stream() = default;
+  /// These borrow the caller's own `hipStream_t`, `CUstream` or `cudaStream_t`.
+  Stream(ihipStream_t* stream) : handle_(stream, [](void*) {}) {}
+  Stream(CUstream_st* stream) : handle_(stream, [](void*) {}) {}
+
+  void* handle() const { return handle_.get(); }
+
+ private:
+  friend class Device;
+  std::shared_ptr<void> handle_;
+};
+
+/// Device memory, freed with the object. Copies from and to the host wait for the launches before them, on
+/// the default stream and on those from `Device::create_stream`.
+class DeviceBuffer {
+ public:
+  uint64_t address() const { return memory_.get_deleter().address; }
+  uint64_t bytes() const { return bytes_; }
+
+  /// The memory from `offset` bytes on, as an argument.
+  DevicePointer at(uint64_t offset) const;
+  operator Argument() const { return at(0); }
+
+  void write(std::span<const std::byte> from, uint64_t offset = 0);
+  void read(std::span<std::byte> to, uint64_t offset = 0) const;
+  template <class T>
+  std::vector<T> download() const {
+    std::vector<T> elements(bytes_ / sizeof(T));
+    read(std::as_writable_bytes(std::span(elements)));
+    return elements;
+  }
+
+ private:
+  friend class Device;
+  struct Release {
+    std::shared_ptr<runtime::Backend> owner;
+    uint64_t address;
+    void operator()(runtime::Backend* backend) const;
+  };
+
+  DeviceBuffer(const std::shared_ptr<runtime::Backend>& backend, uint64_t bytes, std::optional<Type> element);
+  runtime::Backend& backend_for(uint64_t offset, uint64_t count) const;
+
+  std::unique_ptr<runtime::Backend, Release> memory_;
+  uint64_t bytes_;
+  std::optional<Type> element_;
+};
+
+/// What a launch has to tell. Only the simulators and the reference tell anything.
+struct LaunchReport {
+  std::optional<Counters> counters;
+  std::vector<std::string> warnings;
+};
+
+/// A kernel on a device.
+class LoadedKernel {
+ public:
+  const Signature& signature() const { return signature_; }
+
+  /// Checks the arguments against the signature, and queues the kernel. An empty grid does nothing. A
+  /// simulator or the reference runs it at once, and throws a Fault for what it does wrong.
+  template <class... Arguments>
+  LaunchReport launch(const Stream& stream, const Arguments&... arguments) const {
+    return launch_with(stream, std::array<Argument, sizeof...(Arguments)>{Argument(arguments)...});
+  }
+  LaunchReport launch_with(const Stream& stream, std::span<const Argument> arguments) const;
+
+ private:
+  friend class Device;
+  LoadedKernel(std::shared_ptr<const runtime::Backend> backend, std::unique_ptr<runtime::Module> module,
+               Signature signature);
+
+  const runtime::Backend* backend_;
+  std::shared_ptr<const runtime::Module> module_;  // keeps the backend open
+  Signature signature_;
+};
+
+struct SimulatorOptions {
+  uint64_t step_limit = 0;    // for each workgroup; 0 for the default
+  unsigned host_threads = 0;  // 0 for every core
+};
+
+/// A handle: its copies are the same device.
+class Device {
+ public:
+  /// HIP, else CUDA, else the gfx942 simulator.
+  static Device open();
+  /// HIP, else CUDA. These three throw an Error that says why there is no device that Heddle can use.
+  static Device gpu();
+  static Device hip(int ordinal = 0);
+  static Device cuda(int ordinal = 0);
+  static Device simulator(const Target& target, const SimulatorOptions& options = {});
+  /// The graph interpreter. It loads graphs, and no compiled code.
+  static Device reference(const SimulatorOptions& options = {});
+
+  std::string name() const;
+  bool is_gpu() const;
+  /// What to compile for. The reference has no target, and throws.
+  const Target& target() const;
+
+  /// Memory that holds nothing yet. With an element type, launches check it.
+  DeviceBuffer allocate(Type element, uint64_t count) const;
+  DeviceBuffer allocate_bytes(uint64_t bytes) const;
+  template <std::ranges::contiguous_range Range>
+  DeviceBuffer upload(const Range& elements) const {
+    const auto bytes = std::as_bytes(std::span(elements));
+    DeviceBuffer buffer(backend_, bytes.size(), type_for<std::ranges::range_value_t<Range>>());
+    buffer.write(bytes);
+    return buffer;
+  }
+
+  LoadedKernel load(const Kernel& kernel) const;
+  /// Compiles for this device first. The reference takes the graph as it is.
+  LoadedKernel load(Graph graph, const CompileOptions& options = {}) const;
+
+  Stream create_stream() const;
+  /// Waits for all that is queued on a stream. Throws a Fault if a kernel failed.
+  void synchronize(const Stream& stream = {}) const;
+  /// The seconds that the device spends on what `queue` puts on the stream. Waits for it.
+  double time(const Stream& stream, const std::function<void()>& queue) const;
+
+ private:
+  explicit Device(std::shared_ptr<runtime::Backend> backend) : backend_(std::move(backend)) {}
+
+  std::shared_ptr<runtime::Backend> backend_;
+};
+
+}  // namespace heddle

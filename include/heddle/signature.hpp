@@ -1,0 +1,185 @@
+// What a launch must give a kernel, and the conditions that it must meet.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "heddle/graph.hpp"
+#include "heddle/transforms.hpp"
+
+namespace heddle {
+
+/// The kernel type that a C++ type stands for, if there is one.
+template <class T>
+constexpr std::optional<Type> type_for() {
+  if constexpr (std::same_as<T, bool>) {
+    return boolean;
+  } else if constexpr (std::same_as<T, float>) {
+    return f32;
+  } else if constexpr (std::same_as<T, double>) {
+    return f64;
+  } else if constexpr (std::integral<T>) {
+    constexpr int rank = std::countr_zero(sizeof(T));
+    return std::is_signed_v<T> ? std::array{i8, i16, i32, i64}[rank] : std::array{u8, u16, u32, u64}[rank];
+  } else {
+    return std::nullopt;
+  }
+}
+
+/// The addresses from `begin` up to, but not including, `end`.
+struct AddressRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+};
+
+/// A tensor's address on the device. A launch checks whatever else is known of it.
+struct DevicePointer {
+  uint64_t address = 0;
+  std::optional<Type> element;
+  std::optional<AddressRange> allocation;
+};
+
+/// One value of a launch. An integer serves any integer parameter that can hold it, and a float serves any
+/// float parameter, rounding once.
+struct Argument {
+  Argument(Scalar scalar) : value(scalar) {}
+  Argument(DevicePointer pointer) : value(pointer) {}
+  Argument(std::nullptr_t) : value(DevicePointer{}) {}
+  Argument(float number) : value(Scalar{f32, std::bit_cast<uint32_t>(number)}) {}
+  Argument(double number) : value(Scalar{f64, std::bit_cast<uint64_t>(number)}) {}
+  template <std::integral T>
+  Argument(T number) : value(Scalar::of_integer(*type_for<T>(), static_cast<int64_t>(number))) {}
+  /// A pointer to device memory that the caller owns.
+  template <class T>
+  Argument(T* pointer)
+      : value(DevicePointer{reinterpret_cast<uintptr_t>(pointer), type_for<std::remove_cv_t<T>>(), {}}) {}
+
+  std::variant<Scalar, DevicePointer> value;
+};
+
+using Formula = Id<struct FormulaTag>;
+
+/// Launch-time expressions, copied out of their graph into a list that one sweep evaluates.
+class Formulas {
+ public:
+  /// Derived arguments and `groups` give way to their definitions, so only the caller's parameters remain.
+  Formula add(const Graph& graph, Expr e);
+  /// The value of every formula, by its index.
+  std::vector<Scalar> evaluate(std::span<const Scalar> parameters) const;
+  /// The parameters that a formula uses, in order.
+  std::vector<uint32_t> inputs_of(Formula formula) const;
+
+ private:
+  struct Step {
+    Op op = Op::Constant;
+    Type type = i32;
+    std::array<uint32_t, 3> operands{};
+    uint64_t payload = 0;
+  };
+  struct Copier;
+
+  std::vector<Step> steps_;
+};
+
+/// A tensor's extents and strides for given scalars, in elements. A negative extent counts as 0.
+struct Geometry {
+  std::vector<int64_t> extents;
+  std::vector<int64_t> strides;
+  int64_t first = 0;  // the lowest offset of an element; negative only with a negative stride
+  int64_t end = 0;    // one past the highest; equal to `first` for an empty tensor
+
+  bool empty() const { return first == end; }
+  bool is_row_major() const;
+};
+
+/// A launch that has passed its checks.
+struct Binding {
+  std::vector<Scalar> values;     // of each parameter; a tensor's is its address
+  std::vector<Geometry> tensors;  // of each parameter; a scalar's is empty
+  std::optional<Dim3> grid;       // none where there is nothing to do
+};
+
+class Signature {
+ public:
+  struct Entry {
+    std::string name;
+    Type type = i32;  // of the scalar, or of the tensor's elements
+    Place place;
+    bool is_tensor = false;
+    std::vector<Formula> extents;
+    std::vector<Formula> strides;
+    uint32_t alignment = 1;
+    bool noalias = false;
+    // What the kernel was specialised for.
+    std::optional<Scalar> only_value;
+    bool multiple_of_16 = false;
+  };
+
+  /// The kernel as it is declared, and narrowed to the launches that `known` describes.
+  explicit Signature(const Graph& graph, const Specialization& known = {});
+
+  const std::string& name() const { return name_; }
+  const Dim3& threads() const { return threads_; }
+  /// The parameters that the caller gives.
+  const std::vector<Entry>& parameters() const { return parameters_; }
+  const Formulas& formulas() const { return formulas_; }
+  Location location() const { return location(place_); }
+  Location location(Place at) const { return {file_, at.line, at.column}; }
+  /// Throws an Error that lists the choices.
+  uint32_t index_of(std::string_view parameter) const;
+
+  /// An argument in its parameter's type. Throws if it cannot serve.
+  Scalar value_for(const Entry& parameter, const Argument& argument) const;
+  /// `results` are the values of `formulas()`. Throws for a tensor that no address space could hold.
+  Geometry geometry(const Entry& tensor, std::span<const Scalar> results) const;
+
+  /// Checks a launch against all that is declared, and throws an Error for the first condition that it
+  /// breaks.
+  Binding bind(std::span<const Argument> arguments) const;
+
+ private:
+  struct Condition {
+    Formula holds;
+    Place place;
+  };
+
+  [[noreturn]] void refuse(Place at, const std::string& why) const;
+  void check_specialization(const Entry& parameter, Scalar value) const;
+  void check_memory(const Entry& tensor, const DevicePointer& pointer, const Geometry& geometry) const;
+  void check_noalias(const Binding& binding) const;
+  std::optional<Dim3> grid_for(std::span<const Scalar> results) const;
+
+  std::string name_;
+  std::string file_;
+  Place place_;
+  Dim3 threads_;
+  Formulas formulas_;
+  std::vector<Entry> parameters_;
+  std::vector<Condition> assumptions_;
+  std::array<Formula, 3> grid_;
+};
+
+/// The bytes that a kernel's code reads its arguments from. Those that it does not read have no slot.
+struct ArgumentLayout {
+  struct Slot {
+    std::string name;
+    Type type = i32;
+    uint32_t offset = 0;
+    Formula value;
+  };
+
+  std::vector<Slot> slots;
+  uint32_t bytes = 0;
+  Formulas formulas;
+
+  std::vector<std::byte> pack(const Binding& binding) const;
+};
+
+}  // namespace heddle

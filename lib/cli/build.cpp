@@ -1,0 +1,183 @@
+#include "cli/build.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace heddle::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double median_of(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
+/// The time of each step of the pipeline, over several compiles.
+class StepTimer {
+ public:
+  void start() {
+    next_ = 0;
+    last_ = Clock::now();
+  }
+
+  void finish(std::string_view step) {
+    const double seconds = seconds_since(last_);
+    if (next_ == steps_.size()) steps_.push_back({std::string(step)});
+    steps_[next_++].seconds.push_back(seconds);
+    last_ = Clock::now();
+  }
+
+  void print() const {
+    for (const Step& step : steps_)
+      fmt::print(stderr, "{:>9.3f} ms  {}\n", median_of(step.seconds) * 1e3, step.name);
+  }
+
+ private:
+  struct Step {
+    std::string name;
+    std::vector<double> seconds;
+  };
+  std::vector<Step> steps_;
+  size_t next_ = 0;
+  Clock::time_point last_;
+};
+
+runtime::Specialize level_of(const Options& options) {
+  using enum runtime::Specialize;
+  return options.specialize == "values" ? Values : options.specialize == "alignment" ? Alignment : None;
+}
+
+/// With nothing to launch, a tensor may be given by its address: only the alignment matters.
+std::optional<uint64_t> address_in(const std::string& text) {
+  if (text.find_first_not_of("0123456789abcdefABCDEFxX") != std::string::npos || text[0] > '9')
+    return std::nullopt;
+  return runtime::parse_scalar(text, u64).bits;
+}
+
+std::vector<std::string> names_with(const Kernel& kernel, ArgumentUse use) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < kernel.uses.size(); ++i) {
+    if (kernel.uses[i] == use) names.push_back(kernel.signature.parameters()[i].name);
+  }
+  return names;
+}
+
+Json arguments_of(const Kernel& kernel) {
+  std::vector<Json> slots;
+  slots.reserve(kernel.layout.slots.size());
+  for (const ArgumentLayout::Slot& slot : kernel.layout.slots) {
+    slots.push_back(Json().set("name", slot.name).set("type", name_of(slot.type)).set("offset", slot.offset));
+  }
+  return Json()
+      .set("device", names_with(kernel, ArgumentUse::Device))
+      .set("launch", names_with(kernel, ArgumentUse::Launch))
+      .set("never_referenced", names_with(kernel, ArgumentUse::Never))
+      .set("layout", slots)
+      .set("bytes", kernel.layout.bytes);
+}
+
+}  // namespace
+
+const Target& target_of(const Options& options) {
+  return Target::named(options.target.empty() ? "gfx942" : options.target);
+}
+
+CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs) {
+  return {.known = runtime::specialization_for(inputs, level_of(options)),
+          .verify_each = options.verify_each};
+}
+
+CompileOptions compile_options(const Options& options, const Source& source) {
+  if (options.arguments.empty()) return compile_options(options, runtime::Inputs{});
+  const Signature signature(source.graph(options));
+  std::vector<std::string> words;
+  std::map<std::string, uint64_t> addresses;
+  for (const std::string& word : options.arguments) {
+    const auto [name, text] = runtime::split_assignment(word);
+    const bool is_tensor = signature.parameters()[signature.index_of(name)].is_tensor;
+    if (const std::optional<uint64_t> address = is_tensor ? address_in(text) : std::nullopt) {
+      addresses[name] = *address;
+    } else {
+      words.push_back(word);
+    }
+  }
+  runtime::Inputs inputs = runtime::parse_inputs(signature, words);
+  runtime::imply_scalars(signature, inputs);
+  // As an offset from memory that has no name, an address is aligned just when it should be.
+  for (const auto& [name, address] : addresses) inputs[name] = runtime::Overlay{{}, address};
+  return compile_options(options, inputs);
+}
+
+Build build(const Options& options, const Source& source, const Target& target, CompileOptions how) {
+  StepTimer timer;
+  if (options.time_passes) how.after_each = [&](std::string_view step, const Graph&) { timer.finish(step); };
+  std::vector<double> times;
+  for (;;) {
+    const Clock::time_point start = Clock::now();
+    timer.start();
+    Graph graph = source.graph(options);
+    if (options.time_passes) timer.finish("parse");
+    Kernel kernel = compile(std::move(graph), target, how);
+    times.push_back(seconds_since(start));
+    if (times.size() < options.repeat) continue;
+    timer.print();
+    return {std::move(kernel), median_of(std::move(times))};
+  }
+}
+
+std::string summary_of(const Build& build) {
+  const Kernel& kernel = build.kernel;
+  const Resources& used = kernel.code.resources;
+  const std::string registers =
+      kernel.target.family == Target::Family::Amdgpu
+          ? fmt::format("{} vector and {} scalar registers", used.vector_registers, used.scalar_registers)
+          : fmt::format("{} registers before ptxas", used.vector_registers);
+  const std::string spills =
+      used.spilled_bytes != 0 ? fmt::format(", {} bytes spilled", used.spilled_bytes) : "";
+  return fmt::format("{} for {}: compiled in {:.2f} ms, {}{}, {} bytes of shared memory",
+                     kernel.signature.name(), kernel.target.name, build.seconds * 1e3, registers, spills,
+                     used.shared_bytes);
+}
+
+Json report_of(const Remarks& remarks) {
+  std::vector<Json> items;
+  items.reserve(remarks.size());
+  for (const Remark& remark : remarks) {
+    items.push_back(Json()
+                        .set("transform", remark.transform)
+                        .set("line", remark.place.line)
+                        .set("column", remark.place.column)
+                        .set("text", remark.text));
+  }
+  return items;
+}
+
+Json report_of(const Build& build) {
+  const Kernel& kernel = build.kernel;
+  const Resources& used = kernel.code.resources;
+  const Dim3& threads = kernel.signature.threads();
+  return Json()
+      .set("kernel", kernel.signature.name())
+      .set("entry", kernel.code.entry)
+      .set("target", kernel.target.name)
+      .set("compile_seconds", build.seconds)
+      .set("code_bytes", kernel.code.bytes.size())
+      .set("threads", std::vector(threads.begin(), threads.end()))
+      .set("resources", Json()
+                            .set("vector_registers", used.vector_registers)
+                            .set("scalar_registers", used.scalar_registers)
+                            .set("spilled_bytes", used.spilled_bytes)
+                            .set("shared_bytes", used.shared_bytes)
+                            .set("dynamic_shared_bytes", kernel.code.dynamic_shared_bytes))
+      .set("arguments", arguments_of(kernel))
+      .set("remarks", report_of(kernel.remarks));
+}
+
+}  // namespace heddle::cli

@@ -1,0 +1,32 @@
+// Compiling as the options ask, and reporting on it: what all the commands share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/json.hpp"
+#include "cli/source.hpp"
+#include "heddle/compile.hpp"
+#include "runtime/inputs.hpp"
+
+namespace heddle::cli {
+
+/// The one that --target names, or gfx942.
+const Target& target_of(const Options& options);
+
+CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs);
+/// For a command that launches nothing, whose arguments only say what to specialise for.
+CompileOptions compile_options(const Options& options, const Source& source);
+
+struct Build {
+  Kernel kernel;
+  double seconds = 0;  // from the source text to the code; the median of --repeat
+};
+Build build(const Options& options, const Source& source, const Target& target, CompileOptions how);
+
+/// One line: the time, the registers and the memory.
+std::string summary_of(const Build& build);
+Json report_of(const Build& build);
+Json report_of(const Remarks& remarks);
+
+}  // namespace heddle::cli

@@ -1,0 +1,103 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/build.hpp"
+
+namespace heddle::cli {
+namespace {
+
+/// What the workgroups on one compute unit share: those of CDNA 3, and of Hopper.
+struct ComputeUnit {
+  uint32_t simds;
+  uint32_t waves_per_simd;
+  uint32_t registers_per_lane;  // of one SIMD
+  uint32_t shared_bytes;
+  uint32_t reserved_shared_bytes;  // for each workgroup
+  uint32_t workgroups;
+};
+constexpr ComputeUnit kAmdgpuUnit{4, 8, 512, 64 << 10, 0, 32};
+constexpr ComputeUnit kPtxUnit{4, 16, 512, 228 << 10, 1 << 10, 32};
+constexpr uint32_t kRegisterGranule = 8;
+
+struct Occupancy {
+  uint32_t workgroups = 0;
+  std::string_view limit;
+  uint32_t waves = 0;
+  uint32_t most_waves = 0;
+};
+
+uint32_t ceil_div(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
+
+Occupancy occupancy_of(const Kernel& kernel) {
+  const ComputeUnit& unit = kernel.target.family == Target::Family::Amdgpu ? kAmdgpuUnit : kPtxUnit;
+  const Resources& used = kernel.code.resources;
+  const Dim3& threads = kernel.signature.threads();
+  const uint32_t waves = ceil_div(threads[0] * threads[1] * threads[2], kernel.target.wave_size);
+  const uint32_t registers =
+      ceil_div(std::max(used.vector_registers, 1U), kRegisterGranule) * kRegisterGranule;
+  Occupancy occupancy = std::min<Occupancy>(
+      {{unit.simds * unit.waves_per_simd / waves, "wave slots"},
+       {unit.workgroups, "workgroup slots"},
+       {unit.simds * (unit.registers_per_lane / registers) / waves, "registers"},
+       {unit.shared_bytes / std::max(used.shared_bytes + unit.reserved_shared_bytes, 1U), "shared memory"}},
+      [](const Occupancy& a, const Occupancy& b) { return a.workgroups < b.workgroups; });
+  occupancy.waves = occupancy.workgroups * waves;
+  occupancy.most_waves = unit.simds * unit.waves_per_simd;
+  return occupancy;
+}
+
+void print_arguments(const Kernel& kernel) {
+  const auto& slots = kernel.layout.slots;
+  const auto& parameters = kernel.signature.parameters();
+  fmt::print("\narguments ({} bytes reach the device)\n", kernel.layout.bytes);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Signature::Entry& parameter = parameters[i];
+    const auto slot = std::ranges::find(slots, parameter.name, &ArgumentLayout::Slot::name);
+    const std::string use = slot != slots.end() ? fmt::format("read on the device, at byte {}", slot->offset)
+                            : kernel.uses[i] == ArgumentUse::Launch
+                                ? "needed only at launch, to derive another"
+                                : "never referenced";
+    fmt::print("  {:<12} {:<6} {}\n", parameter.name,
+               fmt::format("{}{}", name_of(parameter.type), parameter.is_tensor ? "[]" : ""), use);
+  }
+  for (const ArgumentLayout::Slot& slot : slots) {
+    if (std::ranges::count(parameters, slot.name, &Signature::Entry::name) != 0) continue;
+    std::string sources;
+    for (const uint32_t input : kernel.layout.formulas.inputs_of(slot.value)) {
+      sources += (sources.empty() ? " from " : ", ") + parameters[input].name;
+    }
+    fmt::print("  {:<12} {:<6} derived{}, at byte {}\n", slot.name, name_of(slot.type), sources, slot.offset);
+  }
+}
+
+void print_remarks(const Remarks& remarks) {
+  std::string_view heading;
+  for (const Remark& remark : remarks) {
+    if (remark.transform != heading) fmt::print("\n{}\n", heading = remark.transform);
+    fmt::print("  {}{}\n", remark.place.line != 0 ? fmt::format("line {}: ", remark.place.line) : "",
+               remark.text);
+  }
+}
+
+}  // namespace
+
+void explain_command(const Options& options, const Source& source) {
+  const Build built = build(options, source, target_of(options), compile_options(options, source));
+  const Occupancy occupancy = occupancy_of(built.kernel);
+  if (options.json) {
+    const Json fit = Json()
+                         .set("workgroups", occupancy.workgroups)
+                         .set("waves", occupancy.waves)
+                         .set("limited_by", occupancy.limit);
+    return fmt::print("{}\n", report_of(built).set("occupancy", fit).text());
+  }
+  fmt::print("{}\n", summary_of(built));
+  fmt::print("occupancy: {} workgroups on a compute unit, {} of its {} waves, limited by {}\n",
+             occupancy.workgroups, occupancy.waves, occupancy.most_waves, occupancy.limit);
+  print_arguments(built.kernel);
+  print_remarks(built.kernel.remarks);
+  fmt::print("\nshuffles\n  none stands in for a load: Heddle does not substitute them yet\n");
+}
+
+}  // namespace heddle::cli

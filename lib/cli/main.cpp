@@ -1,0 +1,223 @@
+// The only file that includes CLI11, which is slow to compile.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <new>
+#include <optional>
+#include <system_error>
+
+#include "cli/json.hpp"
+#include "cli/options.hpp"
+#include "cli/source.hpp"
+#include "heddle/compile.hpp"
+#include "runtime/inputs.hpp"
+
+namespace heddle::cli {
+namespace {
+
+enum ExitStatus : uint8_t { kSuccess = 0, kBadInput = 1, kWrongUsage = 2, kBugInHeddle = 70 };
+
+using Command = void (*)(const Options&, const Source&);
+using Words = std::vector<std::string>;
+
+CLI::Validator one_of(Words choices) { return CLI::IsMember(std::move(choices)); }
+
+/// A check that passes where `parse` throws no Error.
+CLI::Validator parsed_by(const std::function<void(const std::string&)>& parse) {
+  const auto complaint = [parse](const std::string& word) {
+    try {
+      parse(word);
+      return std::string();
+    } catch (const Error& error) {
+      return error.message();
+    }
+  };
+  return {complaint, ""};
+}
+
+CLI::Validator assignment() {
+  return parsed_by([](const std::string& word) { runtime::split_assignment(word); });
+}
+
+/// CLI11 would let a negative number wrap.
+CLI::Validator count_from(uint64_t least) {
+  return parsed_by([least](const std::string& word) {
+    const bool is_count = !word.empty() && word.find_first_not_of("0123456789") == std::string::npos;
+    if (!is_count || runtime::parse_scalar(word, u64).bits < least) {
+      throw Error(fmt::format("'{}' is not a whole number from {} up", word, least));
+    }
+  });
+}
+
+Words target_names() {
+  Words names;
+  for (const Target& target : Target::all()) names.emplace_back(target.name);
+  return names;
+}
+
+/// Adds a command, with the options that say which kernel to compile and how.
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  command.add_option("FILE", options.file, "A .hed or .yaml kernel; for run also PTX or a code object")
+      ->required();
+  command.add_option("NAME=VALUE", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
+      ->check(assignment());
+  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
+  command.add_option("--kernel", options.kernel, "Which of the file's kernels to take");
+  command.add_option("-D", options.defines, "Set a compile-time integer")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false)
+      ->check(assignment());
+  command.add_option("--specialize", options.specialize, "What to assume of the arguments given")
+      ->check(one_of({"none", "alignment", "values"}));
+  command
+      .add_option("--shuffle", options.shuffle, "No effect yet: every choice leaves the loads as they are")
+      ->check(one_of({"auto", "always", "never"}));
+  command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
+  command.add_flag("--json", options.json, "Print one JSON object, and nothing else, on standard output");
+  return command;
+}
+
+void add_timers(CLI::App& command, Options& options) {
+  command
+      .add_option("--repeat", options.repeat, "Compile from the source text N times, and report the median")
+      ->type_name("N")
+      ->check(count_from(1));
+  command.add_flag("--time-passes", options.time_passes, "Print the time of each step on standard error");
+}
+
+void add_compile(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, "compile", "Compile a kernel to a code object or PTX", options);
+  command.get_option("--target")->required();
+  command.add_option("-o,--output", options.output, "The file to write, or - for standard output")
+      ->required();
+  command.add_option("--emit", options.emit, "What to write; object unless told")
+      ->check(one_of({"object", "asm", "text", "yaml", "dot"}));
+  add_timers(command, options);
+}
+
+void add_run(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, "run", "Compile a kernel and launch it", options);
+  command.add_option("--on", options.on, "Where to run; auto takes a GPU if one fits, else the simulator")
+      ->check(one_of({"auto", "gpu", "sim", "reference"}));
+  command.add_option("--out", options.out_folder, "Write every tensor to DIR/NAME.npy")->type_name("DIR");
+  command.add_flag("--verify", options.verify, "Compare the result with the reference's");
+  command
+      .add_option("--tolerance", options.tolerance,
+                  "The error that --verify allows, as a share of the largest value")
+      ->check(CLI::NonNegativeNumber);
+  command.add_option("--seed", options.seed, "Seed the tensors that are left out")->check(count_from(0));
+  command
+      .add_option("--step-limit", options.step_limit,
+                  "The steps after which a simulated workgroup is stopped")
+      ->check(count_from(1));
+  command.add_option("--time", options.timed_launches, "Launch N more times, and report the mean")
+      ->type_name("N")
+      ->check(count_from(1));
+  command.add_option("--grid", options.grid, "Workgroups, for PTX or a code object")->type_name("X,Y,Z");
+  command.add_option("--threads", options.threads, "Threads in each, for PTX or a code object")
+      ->type_name("X,Y,Z");
+  command.add_option("--shared", options.shared, "Dynamic shared memory, for PTX or a code object")
+      ->type_name("BYTES")
+      ->check(count_from(0));
+  add_timers(command, options);
+}
+
+void add_explain(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, "explain", "Say what the compiler did to a kernel, and why", options);
+  command.get_option("--target")->required();
+  add_timers(command, options);
+}
+
+void add_opt(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, "opt", "Print a kernel after some transforms", options);
+  command
+      .add_option("--pass", options.passes,
+                  "The transforms, with commas between; the whole pipeline unless told")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(one_of(transform_names()));
+  command.add_option("-o,--output", options.output, "The file to write; standard output unless told");
+  command.add_option("--emit", options.emit, "What to write; text unless told")
+      ->check(one_of({"text", "yaml", "dot"}));
+}
+
+/// Null where the help or the version was asked for, and has been printed.
+Command parse_command_line(int argc, char** argv, Options& options) {
+  CLI::App app("Heddle compiles kernel graphs to AMDGPU code objects and PTX, and runs them.", "heddle");
+  app.set_version_flag("--version", "heddle " HEDDLE_VERSION);
+  app.require_subcommand(0, 1);
+  add_compile(app, options);
+  add_run(app, options);
+  add_explain(app, options);
+  add_opt(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return nullptr;
+  } catch (const CLI::ParseError& error) {
+    if (!app.get_subcommands().empty()) throw UsageError(error.what());
+  }
+  if (app.got_subcommand("compile")) return compile_command;
+  if (app.got_subcommand("run")) return run_command;
+  if (app.got_subcommand("explain")) return explain_command;
+  if (app.got_subcommand("opt")) return opt_command;
+  throw UsageError("the first word must be a command: compile, run, explain or opt");
+}
+
+class Program {
+ public:
+  ExitStatus run(int argc, char** argv) {
+    try {
+      if (const Command command = parse_command_line(argc, argv, options_))
+        command(options_, source_.emplace(options_.file));
+      if (std::fflush(stdout) != 0)
+        throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+      return kSuccess;
+    } catch (const UsageError& error) {
+      return fail(kWrongUsage, Error(error.what()), "Try `heddle --help` or `heddle COMMAND --help`.\n");
+    } catch (const InternalError& error) {
+      return fail(kBugInHeddle, error, kBugNote);
+    } catch (const Error& error) {
+      return fail(kBadInput, error);
+    } catch (const std::bad_alloc&) {
+      return fail(kBadInput, Error({options_.file}, "out of memory"));
+    } catch (const std::system_error& error) {
+      return fail(kBadInput, Error(error.what()));
+    } catch (const std::exception& error) {
+      return fail(kBugInHeddle, Error({options_.file}, error.what()), kBugNote);
+    }
+  }
+
+ private:
+  static constexpr std::string_view kBugNote =
+      "This is a bug in Heddle. Please report it, with the command and its files.\n";
+
+  /// Writes with stdio, which does not throw where a stream is closed or full.
+  ExitStatus fail(ExitStatus status, const Error& error, std::string_view note = {}) const {
+    const Location& at = error.location();
+    const bool has_place = !at.file.empty() || at.line != 0;
+    const std::string text = fmt::format("{}{}\n{}{}", has_place ? "" : "heddle: ", error.what(),
+                                         source_ ? source_->excerpt(at) : "", note);
+    std::fwrite(text.data(), 1, text.size(), stderr);
+    if (options_.json) {
+      const Json details = Json()
+                               .set("message", error.message())
+                               .set("file", at.file)
+                               .set("line", at.line)
+                               .set("column", at.column);
+      std::puts(Json().set("error", details).text().c_str());
+    }
+    return status;
+  }
+
+  Options options_;
+  std::optional<Source> source_;
+};
+
+}  // namespace
+}  // namespace heddle::cli
+
+int main(int argc, char** argv) { return heddle::cli::Program().run(argc, argv); }

@@ -1,0 +1,57 @@
+// What the command line asked for, and the commands that act on it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace heddle::cli {
+
+/// Words that have a fixed set of choices have been checked against it.
+struct Options {
+  std::string file;
+  std::string kernel;
+  std::string target;
+  std::vector<std::string> defines;
+  std::vector<std::string> arguments;
+  std::string specialize = "none";
+  std::string shuffle = "auto";
+  unsigned repeat = 1;
+  bool verify_each = false;
+  bool time_passes = false;
+  bool json = false;
+
+  std::string output;
+  std::string emit;
+  std::vector<std::string> passes;
+
+  std::string on = "auto";
+  std::string out_folder;
+  bool verify = false;
+  std::optional<double> tolerance;
+  uint64_t seed = 0;
+  uint64_t step_limit = 0;
+  unsigned timed_launches = 0;
+
+  // For a kernel that Heddle did not write.
+  std::string grid;
+  std::string threads;
+  uint32_t shared = 0;
+};
+
+/// The command line is wrong, whatever the files hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class Source;
+
+void compile_command(const Options& options, const Source& source);
+void opt_command(const Options& options, const Source& source);
+void explain_command(const Options& options, const Source& source);
+void run_command(const Options& options, const Source& source);
+
+}  // namespace heddle::cli

@@ -1,0 +1,149 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/build.hpp"
+#include "cli/foreign.hpp"
+#include "runtime/files.hpp"
+#include "runtime/job.hpp"
+#include "runtime/npy.hpp"
+
+namespace heddle::cli {
+namespace {
+
+/// What a run found, for a person and for a program. Nothing is printed until all has gone well.
+struct Report {
+  std::string text;
+  Json json;
+};
+
+SimulatorOptions simulator_options(const Options& options) { return {.step_limit = options.step_limit}; }
+
+/// `wanted` is null where any target will do.
+Device open_device(const Options& options, const Target* wanted) {
+  if (options.on == "reference") return Device::reference(simulator_options(options));
+  if (options.on != "sim") {
+    Device device = options.on == "gpu" ? Device::gpu() : Device::open();
+    if (device.is_gpu() && (wanted == nullptr || wanted->family == device.target().family)) return device;
+    if (options.on == "gpu" && wanted != nullptr)
+      throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
+  }
+  return Device::simulator(wanted != nullptr ? *wanted : target_of(options), simulator_options(options));
+}
+
+void report_launch(const Device& device, const LaunchReport& launch, Report& report) {
+  for (const std::string& warning : launch.warnings) fmt::print(stderr, "{} [warning]\n", warning);
+  report.text += fmt::format("ran on {}", device.name());
+  report.json.set("device", device.name()).set("warnings", launch.warnings);
+  if (const std::optional<Counters>& counted = launch.counters) {
+    report.text +=
+        fmt::format(": {} workgroups, {} barriers, {} instructions, {} bytes loaded", counted->workgroups,
+                    counted->barriers, counted->instructions, counted->global_load_bytes);
+    report.json.set("counters", Json()
+                                    .set("workgroups", counted->workgroups)
+                                    .set("barriers", counted->barriers)
+                                    .set("instructions", counted->instructions)
+                                    .set("global_load_bytes", counted->global_load_bytes));
+  }
+  report.text += '\n';
+}
+
+/// Has memory of its own, so that the tensors that are written out have seen one launch only.
+void time_launches(const Options& options, const Device& device, const LoadedKernel& kernel,
+                   const runtime::Inputs& inputs, Report& report) {
+  const runtime::Job job(device, kernel.signature(), inputs);
+  const Stream stream = device.create_stream();
+  const double total = device.time(stream, [&] {
+    for (unsigned i = 0; i < options.timed_launches; ++i) kernel.launch_with(stream, job.arguments());
+  });
+  const double seconds = total / options.timed_launches;
+  report.text += fmt::format("{:.1f} us a launch, over {}\n", seconds * 1e6, options.timed_launches);
+  report.json.set("launch_seconds", seconds);
+}
+
+runtime::Arrays execute(const Options& options, const Device& device, const LoadedKernel& kernel,
+                        const runtime::Inputs& inputs, Report& report) {
+  runtime::Outcome outcome = runtime::run(device, kernel, inputs);
+  report_launch(device, outcome.report, report);
+  if (options.timed_launches != 0) time_launches(options, device, kernel, inputs, report);
+  return std::move(outcome.tensors);
+}
+
+void check_results(const Options& options, const Graph& graph, const runtime::Arrays& got,
+                   const runtime::Arrays& want, Report& report) {
+  const double tolerance = options.tolerance.value_or(runtime::tolerance_for(graph));
+  const runtime::Comparison comparison = runtime::compare(got, want, tolerance);
+  if (!comparison.mismatch.empty()) {
+    throw Fault(graph.location(graph.place),
+                fmt::format("the result is not the reference's: {}", comparison.mismatch));
+  }
+  report.text +=
+      comparison.error == 0
+          ? "matches the reference exactly\n"
+          : fmt::format("matches the reference, to {:.1e} of the largest value ({:.0e} is allowed)\n",
+                        comparison.error, tolerance);
+  report.json.set("verified", true).set("largest_error", comparison.error).set("tolerance", tolerance);
+}
+
+LoadedKernel load(const Options& options, const Source& source, const Device& device,
+                  const runtime::Inputs& inputs, Report& report) {
+  const CompileOptions how = compile_options(options, inputs);
+  if (options.on == "reference") return device.load(source.graph(options), how);
+  const Build built =
+      build(options, source, options.target.empty() ? device.target() : target_of(options), how);
+  report = {summary_of(built) + '\n', report_of(built)};
+  return device.load(built.kernel);
+}
+
+runtime::Arrays run_graph(const Options& options, const Source& source, Report& report) {
+  if (!options.grid.empty() || !options.threads.empty() || options.shared != 0) {
+    throw UsageError("--grid, --threads and --shared are for PTX and code objects; a graph states its own");
+  }
+  const Graph graph = source.graph(options);
+  const Signature signature(graph);
+  runtime::Inputs inputs = runtime::parse_inputs(signature, options.arguments);
+  runtime::complete(signature, inputs, options.seed);
+
+  const Device device = open_device(options, options.target.empty() ? nullptr : &target_of(options));
+  const LoadedKernel kernel = load(options, source, device, inputs, report);
+  if (!options.verify) return execute(options, device, kernel, inputs, report);
+
+  // The reference goes first: it finds every fault, and a GPU might hang on one.
+  const Device reference = Device::reference(simulator_options(options));
+  const runtime::Arrays want = runtime::run(reference, reference.load(graph), inputs).tensors;
+  runtime::Arrays got = execute(options, device, kernel, inputs, report);
+  check_results(options, graph, got, want, report);
+  return got;
+}
+
+runtime::Arrays run_foreign(const Options& options, const Source& source, Report& report) {
+  const ForeignLaunch launch = foreign_launch(options, source);
+  const Device device = open_device(options, &launch.kernel.target);
+  report.json.set("kernel", launch.kernel.code.entry);
+  return execute(options, device, device.load(launch.kernel), launch.inputs, report);
+}
+
+void write_tensors(const std::filesystem::path& folder, const runtime::Arrays& tensors) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw Error({folder}, fmt::format("cannot make this folder: {}", error.message()));
+  runtime::OutputFiles files;
+  for (const auto& [name, array] : tensors) {
+    if (name.find('/') != std::string::npos)
+      throw Error({folder}, fmt::format("the tensor '{}' cannot name a file here", name));
+    files.add(folder / (name + ".npy"), runtime::to_npy(array));
+  }
+  files.commit();
+}
+
+}  // namespace
+
+void run_command(const Options& options, const Source& source) {
+  Report report;
+  const runtime::Arrays tensors =
+      source.is_foreign() ? run_foreign(options, source, report) : run_graph(options, source, report);
+  if (!options.out_folder.empty()) write_tensors(options.out_folder, tensors);
+  fmt::print("{}", options.json ? report.json.text() + '\n' : report.text);
+}
+
+}  // namespace heddle::cli

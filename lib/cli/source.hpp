@@ -1,0 +1,35 @@
+// The file that a command works on.
+#pragma once
+
+#include <string>
+
+#include "cli/options.hpp"
+#include "heddle/graph.hpp"
+
+namespace heddle::cli {
+
+class Source {
+ public:
+  enum class Kind : uint8_t { Text, Yaml, Ptx, CodeObject };
+
+  /// The suffix tells the kind; without a known one, the contents do.
+  explicit Source(std::string path);
+
+  const std::string& path() const { return path_; }
+  const std::string& bytes() const { return bytes_; }
+  Kind kind() const { return kind_; }
+  bool is_foreign() const { return kind_ == Kind::Ptx || kind_ == Kind::CodeObject; }
+
+  /// Builds the kernel anew each time.
+  Graph graph(const Options& options) const;
+
+  /// The line at a place in this file, with a mark under its column. Empty for any other place.
+  std::string excerpt(const Location& at) const;
+
+ private:
+  std::string path_;
+  std::string bytes_;
+  Kind kind_;
+};
+
+}  // namespace heddle::cli

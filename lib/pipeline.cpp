@@ -1,0 +1,175 @@
+// The pipeline: transforms, then a back end.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include "amdgpu/generate.hpp"
+#include "heddle/compile.hpp"
+#include "heddle/verify.hpp"
+#include "linear.hpp"
+#include "ptx/generate.hpp"
+
+namespace heddle {
+namespace {
+
+#ifdef NDEBUG
+constexpr bool kAlwaysVerify = false;
+#else
+constexpr bool kAlwaysVerify = true;
+#endif
+
+struct Transform {
+  std::string_view name;
+  Remarks (*run)(Graph&, const Target&, const Specialization&);
+};
+
+template <auto transform>
+Remarks call(Graph& graph, const Target& target, const Specialization& known) {
+  if constexpr (std::invocable<decltype(transform), Graph&>) {
+    return transform(graph);
+  } else if constexpr (std::invocable<decltype(transform), Graph&, const Target&>) {
+    return transform(graph, target);
+  } else {
+    return transform(graph, known);
+  }
+}
+
+constexpr Transform kSpecialize{"specialize", call<specialize>};
+constexpr Transform kSimplify{"simplify", call<simplify>};
+constexpr Transform kUnroll{"unroll", call<unroll>};
+constexpr Transform kLowerTiles{"lower_tiles", call<lower_tiles>};
+constexpr Transform kPlaceShared{"place_shared", call<place_shared>};
+constexpr Transform kInsertSync{"insert_sync", call<insert_sync>};
+constexpr Transform kDeriveArguments{"derive_arguments", call<derive_arguments>};
+constexpr Transform kExpandMath{"expand_math", call<expand_math>};
+constexpr std::array kTransforms{kSpecialize,  kSimplify,   kUnroll,          kLowerTiles,
+                                 kPlaceShared, kInsertSync, kDeriveArguments, kExpandMath};
+
+void check_fits(const Graph& graph, const Target& target) {
+  if (graph.wave_size != 0 && graph.wave_size != target.wave_size) {
+    throw Error(graph.location(graph.place),
+                fmt::format("{} was written for waves of {} threads, and those of {} have {}", graph.name,
+                            graph.wave_size, target.name, target.wave_size));
+  }
+}
+
+void announce(std::string_view step, const Graph& graph, const CompileOptions& options) {
+  if (options.after_each) options.after_each(step, graph);
+}
+
+/// Runs transforms on one graph, and gathers their remarks.
+class Runner {
+ public:
+  Runner(Graph& graph, const Target& target, const CompileOptions& options)
+      : graph_(graph), target_(target), options_(options) {
+    check_fits(graph, target);
+    if (verifies()) verify(graph);
+  }
+
+  void operator()(const Transform& transform) {
+    std::ranges::move(transform.run(graph_, target_, options_.known), std::back_inserter(remarks));
+    if (verifies()) verify_after(transform);
+    announce(transform.name, graph_, options_);
+  }
+
+  Remarks remarks;
+
+ private:
+  bool verifies() const { return kAlwaysVerify || options_.verify_each; }
+
+  void verify_after(const Transform& transform) const {
+    try {
+      verify(graph_);
+    } catch (const Error& error) {
+      throw InternalError(error.location(),
+                          fmt::format("{} left a broken graph: {}", transform.name, error.message()));
+    }
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  const CompileOptions& options_;
+};
+
+std::vector<ArgumentUse> trace_uses(Graph& graph, size_t declared) {
+  const ArgumentTrace trace(graph);
+  std::vector<ArgumentUse> uses;
+  uses.reserve(declared);
+  for (uint32_t i = 0; i < declared; ++i) uses.push_back(trace.use_of({i}));
+  return uses;
+}
+
+ArgumentLayout layout_of(Graph& graph, const linear::Program& program) {
+  ArgumentLayout layout{.bytes = program.argument_bytes};
+  for (const linear::Argument& argument : program.arguments) {
+    const Formula value = layout.formulas.add(graph, graph.value_of(argument.parameter));
+    layout.slots.push_back({argument.name, argument.type, argument.offset, value});
+  }
+  return layout;
+}
+
+}  // namespace
+
+Remarks lower(Graph& graph, const Target& target, const CompileOptions& options) {
+  Runner run(graph, target, options);
+  run(kSpecialize);
+  run(kSimplify);  // before unrolling, which needs to see constant bounds
+  run(kUnroll);
+  run(kSimplify);
+  run(kLowerTiles);
+  run(kSimplify);
+  run(kPlaceShared);  // before the barriers, because buffers that share storage must be ordered too
+  run(kInsertSync);
+  run(kDeriveArguments);  // after the prover, which understands a division better than its magic multiplier
+  run(kExpandMath);
+  return std::move(run.remarks);
+}
+
+Kernel compile(Graph graph, const Target& target, const CompileOptions& options) {
+  // Launches are held to the kernel as its author wrote it, before any transform leans on its conditions.
+  Kernel kernel{.target = target, .signature = Signature(graph, options.known)};
+  kernel.remarks = lower(graph, target, options);
+  kernel.uses = trace_uses(graph, kernel.signature.parameters().size());
+  announce("trace_arguments", graph, options);
+
+  const linear::Program program = linear::linearize(graph);
+  kernel.layout = layout_of(graph, program);
+  announce("linearize", graph, options);
+
+  kernel.code = target.family == Target::Family::Amdgpu ? amdgpu::generate(program, target)
+                                                        : ptx::generate(program, target);
+  announce("generate", graph, options);
+  return kernel;
+}
+
+std::string compile_to_assembly(Graph graph, const Target& target, const CompileOptions& options) {
+  lower(graph, target, options);
+  const linear::Program program = linear::linearize(graph);
+  return target.family == Target::Family::Amdgpu ? amdgpu::assembly(program, target)
+                                                 : ptx::generate(program, target).bytes;
+}
+
+std::vector<std::string> transform_names() {
+  std::vector<std::string> names;
+  names.reserve(kTransforms.size());
+  for (const Transform& transform : kTransforms) names.emplace_back(transform.name);
+  return names;
+}
+
+Remarks run_transforms(Graph& graph, std::span<const std::string> names, const Target& target,
+                       const CompileOptions& options) {
+  Runner run(graph, target, options);
+  for (const std::string& name : names) {
+    const auto* transform = std::ranges::find(kTransforms, name, &Transform::name);
+    if (transform == kTransforms.end()) {
+      throw Error(fmt::format("there is no transform '{}'; the choices are {}", name,
+                              fmt::join(transform_names(), ", ")));
+    }
+    run(*transform);
+  }
+  return std::move(run.remarks);
+}
+
+}  // namespace heddle

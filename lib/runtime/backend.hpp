@@ -1,0 +1,55 @@
+// What Device needs of a driver or an engine.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "heddle/device.hpp"
+
+namespace heddle::runtime {
+
+/// A kernel that is ready to run. Its backend outlives it.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  virtual LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+                              void* stream) const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual bool is_gpu() const = 0;
+  /// Null for the reference.
+  virtual const Target* target() const = 0;
+
+  /// Gives a multiple of 256. `bytes` is never 0.
+  virtual uint64_t allocate(uint64_t bytes) = 0;
+  virtual void release(uint64_t address) noexcept = 0;
+  virtual void write(uint64_t address, std::span<const std::byte> from) = 0;
+  virtual void read(uint64_t address, std::span<std::byte> to) = 0;
+
+  virtual std::unique_ptr<Module> load(const Kernel& kernel) = 0;
+  /// Null where a graph must be compiled first.
+  virtual std::unique_ptr<Module> interpret(const Graph& /*graph*/) { return nullptr; }
+
+  virtual void* create_stream() = 0;
+  virtual void destroy_stream(void* stream) noexcept = 0;
+  virtual void synchronize(void* stream) = 0;
+  virtual double time(void* stream, const std::function<void()>& queue) = 0;
+};
+
+std::shared_ptr<Backend> open_hip(int ordinal);
+std::shared_ptr<Backend> open_cuda(int ordinal);
+std::shared_ptr<Backend> open_simulator(const Target& target, const SimulatorOptions& options);
+std::shared_ptr<Backend> open_reference(const SimulatorOptions& options);
+
+/// Refuses a launch that the target's driver would.
+void check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid);
+
+}  // namespace heddle::runtime

@@ -1,0 +1,262 @@
+// Building needs no CUDA toolkit, so the few types and numbers of the driver's stable ABI are declared here.
+// The tests hold them against cuda.h.
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+
+#include "runtime/backend.hpp"
+#include "runtime/driver.hpp"
+
+namespace heddle::runtime {
+namespace {
+
+using Status = int;
+using Handle = void*;
+
+constexpr Status kSuccess = 0;
+constexpr int kComputeCapabilityMajor = 75;
+constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMaxDynamicSharedBytes = 8;
+constexpr int kErrorLog = 5;
+constexpr int kErrorLogBytes = 6;
+
+struct CudaApi {
+  DriverLibrary library{"the CUDA driver", "HEDDLE_CUDA_LIBRARY", {"libcuda.so.1"}};
+
+  template <class... Parameters>
+  struct Call {
+    Call(const DriverLibrary& library, const char* name)
+        : function(library.find<Status(Parameters...)>(name)) {}
+    Status operator()(Parameters... parameters) const { return function(parameters...); }
+    Status (*function)(Parameters...);
+  };
+
+  Call<Status, const char**> error_string{library, "cuGetErrorString"};
+  Call<unsigned> initialize{library, "cuInit"};
+  Call<int*, int> get_device{library, "cuDeviceGet"};
+  Call<char*, int, int> get_name{library, "cuDeviceGetName"};
+  Call<int*, int, int> get_attribute{library, "cuDeviceGetAttribute"};
+  Call<Handle*, int> retain_context{library, "cuDevicePrimaryCtxRetain"};
+  Call<int> release_context{library, "cuDevicePrimaryCtxRelease_v2"};
+  Call<Handle> push_context{library, "cuCtxPushCurrent_v2"};
+  Call<Handle*> pop_context{library, "cuCtxPopCurrent_v2"};
+  Call<> synchronize_context{library, "cuCtxSynchronize"};
+  Call<unsigned long long*, size_t> allocate{library, "cuMemAlloc_v2"};
+  Call<unsigned long long> release{library, "cuMemFree_v2"};
+  Call<unsigned long long, const void*, size_t> write{library, "cuMemcpyHtoD_v2"};
+  Call<void*, unsigned long long, size_t> read{library, "cuMemcpyDtoH_v2"};
+  Call<Handle*, const void*, unsigned, int*, void**> load_module{library, "cuModuleLoadDataEx"};
+  Call<Handle> unload_module{library, "cuModuleUnload"};
+  Call<Handle*, Handle, const char*> get_function{library, "cuModuleGetFunction"};
+  Call<Handle, int, int> set_attribute{library, "cuFuncSetAttribute"};
+  Call<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**>
+      launch{library, "cuLaunchKernel"};
+  Call<Handle*, unsigned> create_stream{library, "cuStreamCreate"};
+  Call<Handle> destroy_stream{library, "cuStreamDestroy_v2"};
+  Call<Handle> synchronize_stream{library, "cuStreamSynchronize"};
+  Call<Handle*, unsigned> create_event{library, "cuEventCreate"};
+  Call<Handle> destroy_event{library, "cuEventDestroy_v2"};
+  Call<Handle, Handle> record_event{library, "cuEventRecord"};
+  Call<float*, Handle, Handle> elapsed_time{library, "cuEventElapsedTime"};
+
+  template <class Failure = Error>
+  void check(Status status, std::string_view doing, std::string_view log = {}) const {
+    if (status == kSuccess) return;
+    const char* text = nullptr;
+    if (error_string(status, &text) != kSuccess || text == nullptr) text = "unknown error";
+    throw Failure(fmt::format("the CUDA driver cannot {}: {} ({}){}{}", doing, text, status,
+                              log.empty() ? "" : "\n", log));
+  }
+};
+
+/// PTX runs on any later GPU, so the newest target that is not newer than this one serves.
+const Target* target_for(int capability) {
+  const Target* best = nullptr;
+  int newest = 0;
+  for (const Target& target : Target::all()) {
+    if (!target.name.starts_with("sm_")) continue;
+    int needed = 0;
+    std::from_chars(target.name.data() + 3, target.name.data() + target.name.size(), needed);
+    if (needed > capability || needed < newest) continue;
+    best = &target;
+    newest = needed;
+  }
+  return best;
+}
+
+/// Works in the device's primary context, which is where the CUDA runtime keeps the caller's memory.
+class Cuda final : public Backend {
+ public:
+  explicit Cuda(int ordinal) {
+    api.check(api.initialize(0), "start");
+    api.check(api.get_device(&device_, ordinal), fmt::format("find device {}", ordinal));
+    std::array<char, 256> name{};
+    int major = 0;
+    int minor = 0;
+    api.check(api.get_name(name.data(), name.size() - 1, device_), "name the device");
+    api.check(api.get_attribute(&major, kComputeCapabilityMajor, device_), "describe the device");
+    api.check(api.get_attribute(&minor, kComputeCapabilityMinor, device_), "describe the device");
+    name_ = name.data();
+    target_ = target_for(major * 10 + minor);
+    if (target_ == nullptr) {
+      throw Error(
+          fmt::format("{} is an sm_{}{}, which is older than all of Heddle's targets", name_, major, minor));
+    }
+    api.check(api.retain_context(&context_, device_), "open the device");
+  }
+  Cuda(const Cuda&) = delete;
+  Cuda& operator=(const Cuda&) = delete;
+  ~Cuda() override { api.release_context(device_); }
+
+  /// Makes the context current for a scope. If that fails, so will the call that it is for, which can say
+  /// more.
+  auto enter() const noexcept {
+    const bool pushed = api.push_context(context_) == kSuccess;
+    return Finally([this, pushed] {
+      Handle popped = nullptr;
+      if (pushed) api.pop_context(&popped);
+    });
+  }
+
+  std::string name() const override { return fmt::format("{} ({})", name_, target_->name); }
+  bool is_gpu() const override { return true; }
+  const Target* target() const override { return target_; }
+
+  uint64_t allocate(uint64_t bytes) override {
+    const auto scope = enter();
+    unsigned long long address = 0;
+    api.check(api.allocate(&address, bytes), fmt::format("allocate {} bytes", bytes));
+    return address;
+  }
+  void release(uint64_t address) noexcept override {
+    const auto scope = enter();
+    api.release(address);
+  }
+  void write(uint64_t address, std::span<const std::byte> from) override {
+    const auto scope = enter();
+    api.check(api.write(address, from.data(), from.size()), "copy to the device");
+    // The copy may still be on its way, and a non-blocking stream of the caller's would not wait for it.
+    synchronize(nullptr);
+  }
+  void read(uint64_t address, std::span<std::byte> to) override {
+    const auto scope = enter();
+    api.check(api.read(to.data(), address, to.size()), "copy from the device");
+  }
+
+  std::unique_ptr<Module> load(const Kernel& kernel) override;
+
+  void* create_stream() override {
+    const auto scope = enter();
+    Handle stream = nullptr;
+    api.check(api.create_stream(&stream, 0), "create a stream");
+    return stream;
+  }
+  void destroy_stream(void* stream) noexcept override {
+    const auto scope = enter();
+    api.destroy_stream(stream);
+  }
+  void synchronize(void* stream) override {
+    const auto scope = enter();
+    api.check<Fault>(api.synchronize_stream(stream), "finish the stream's work");
+  }
+
+  double time(void* stream, const std::function<void()>& queue) override {
+    const auto scope = enter();
+    std::array<Handle, 2> events{};
+    const Finally destroy([&] {
+      for (Handle event : events) {
+        if (event != nullptr) api.destroy_event(event);
+      }
+    });
+    for (Handle& event : events) api.check(api.create_event(&event, 0), "create an event");
+    api.check(api.record_event(events[0], stream), "record an event");
+    queue();
+    api.check(api.record_event(events[1], stream), "record an event");
+    synchronize(stream);
+    float milliseconds = 0;
+    api.check(api.elapsed_time(&milliseconds, events[0], events[1]), "time the stream");
+    return milliseconds * 1e-3;
+  }
+
+  const CudaApi api;
+
+ private:
+  int device_ = 0;
+  Handle context_ = nullptr;
+  std::string name_;
+  const Target* target_ = nullptr;
+};
+
+class CudaModule final : public Module {
+ public:
+  CudaModule(const Cuda& cuda, const Kernel& kernel)
+      : cuda_(cuda), layout_(kernel.layout), dynamic_shared_bytes_(kernel.code.dynamic_shared_bytes) {
+    const auto scope = cuda.enter();
+    load(kernel.code);
+    try {
+      find_function(kernel.code.entry);
+    } catch (const Error&) {
+      cuda.api.unload_module(module_);
+      throw;
+    }
+  }
+  CudaModule(const CudaModule&) = delete;
+  CudaModule& operator=(const CudaModule&) = delete;
+
+  ~CudaModule() override {
+    const auto scope = cuda_.enter();
+    cuda_.api.synchronize_context();  // a launch may still be running this code
+    cuda_.api.unload_module(module_);
+  }
+
+  LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+                      void* stream) const override {
+    std::vector<std::byte> arguments = layout_.pack(binding);
+    std::vector<void*> parameters;
+    parameters.reserve(layout_.slots.size());
+    for (const ArgumentLayout::Slot& slot : layout_.slots)
+      parameters.push_back(arguments.data() + slot.offset);
+    const Dim3& threads = signature.threads();
+    const auto scope = cuda_.enter();
+    cuda_.api.check(cuda_.api.launch(function_, grid[0], grid[1], grid[2], threads[0], threads[1], threads[2],
+                                     dynamic_shared_bytes_, stream, parameters.data(), nullptr),
+                    "launch the kernel");
+    return {};
+  }
+
+ private:
+  void load(const Code& code) {
+    std::array<char, 4096> log{};
+    std::array options{kErrorLog, kErrorLogBytes};
+    std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
+    const Status status =
+        cuda_.api.load_module(&module_, code.bytes.c_str(), options.size(), options.data(), values.data());
+    cuda_.api.check(status, fmt::format("load {}", code.entry), log.data());
+  }
+
+  void find_function(const std::string& entry) {
+    const CudaApi& api = cuda_.api;
+    api.check(api.get_function(&function_, module_, entry.c_str()), fmt::format("find {}", entry));
+    // Above 48 KiB in all, a kernel has to opt in.
+    if (dynamic_shared_bytes_ == 0) return;
+    api.check(api.set_attribute(function_, kMaxDynamicSharedBytes, static_cast<int>(dynamic_shared_bytes_)),
+              fmt::format("give {} its {} bytes of shared memory", entry, dynamic_shared_bytes_));
+  }
+
+  const Cuda& cuda_;
+  ArgumentLayout layout_;
+  uint32_t dynamic_shared_bytes_;
+  Handle module_ = nullptr;
+  Handle function_ = nullptr;
+};
+
+std::unique_ptr<Module> Cuda::load(const Kernel& kernel) {
+  return std::make_unique<CudaModule>(*this, kernel);
+}
+
+}  // namespace
+
+std::shared_ptr<Backend> open_cuda(int ordinal) { return std::make_shared<Cuda>(ordinal); }
+
+}  // namespace heddle::runtime

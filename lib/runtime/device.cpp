@@ -1,0 +1,146 @@
+#include "heddle/device.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "runtime/backend.hpp"
+
+namespace heddle {
+
+void runtime::check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid) {
+  constexpr Dim3 kPtxGrid{INT32_MAX, 65535, 65535};
+  constexpr uint32_t kPtxThreadsAlongZ = 64;
+  const Dim3& threads = signature.threads();
+  const bool is_ptx = target.family == Target::Family::Ptx;
+  for (size_t axis = 0; axis < grid.size(); ++axis) {
+    const uint32_t most = is_ptx ? kPtxGrid[axis] : UINT32_MAX / threads[axis];
+    if (grid[axis] <= most) continue;
+    throw Error(signature.location(), fmt::format("the grid has {} workgroups along {}, and {} allows {}",
+                                                  grid[axis], "xyz"[axis], target.name, most));
+  }
+  if (is_ptx && threads[2] > kPtxThreadsAlongZ) {
+    throw Error(signature.location(), fmt::format("a workgroup has {} threads along z, and {} allows {}",
+                                                  threads[2], target.name, kPtxThreadsAlongZ));
+  }
+}
+
+void DeviceBuffer::Release::operator()(runtime::Backend* backend) const { backend->release(address); }
+
+DeviceBuffer::DeviceBuffer(const std::shared_ptr<runtime::Backend>& backend, uint64_t bytes,
+                           std::optional<Type> element)
+    : memory_(backend.get(), Release{backend, backend->allocate(std::max<uint64_t>(bytes, 1))}),
+      bytes_(bytes),
+      element_(element) {}
+
+runtime::Backend& DeviceBuffer::backend_for(uint64_t offset, uint64_t count) const {
+  if (!memory_) throw Error("the buffer has been moved from");
+  if (offset > bytes_ || count > bytes_ - offset) {
+    throw Error(fmt::format("{} bytes at offset {} do not fit in a buffer of {}", count, offset, bytes_));
+  }
+  return *memory_;
+}
+
+DevicePointer DeviceBuffer::at(uint64_t offset) const {
+  backend_for(offset, 0);
+  return {address() + offset, element_, AddressRange{address(), address() + bytes_}};
+}
+
+void DeviceBuffer::write(std::span<const std::byte> from, uint64_t offset) {
+  runtime::Backend& backend = backend_for(offset, from.size());
+  if (!from.empty()) backend.write(address() + offset, from);
+}
+
+void DeviceBuffer::read(std::span<std::byte> to, uint64_t offset) const {
+  runtime::Backend& backend = backend_for(offset, to.size());
+  if (!to.empty()) backend.read(address() + offset, to);
+}
+
+LoadedKernel::LoadedKernel(std::shared_ptr<const runtime::Backend> backend,
+                           std::unique_ptr<runtime::Module> module, Signature signature)
+    : backend_(backend.get()),
+      module_(module.release(),
+              [keep_open = std::move(backend)](const runtime::Module* loaded) { delete loaded; }),
+      signature_(std::move(signature)) {}
+
+LaunchReport LoadedKernel::launch_with(const Stream& stream, std::span<const Argument> arguments) const {
+  const Binding binding = signature_.bind(arguments);
+  if (!binding.grid) return backend_->is_gpu() ? LaunchReport{} : LaunchReport{Counters{}};
+  if (const Target* target = backend_->target())
+    runtime::check_launch_limits(*target, signature_, *binding.grid);
+  return module_->launch(signature_, binding, *binding.grid, stream.handle());
+}
+
+Device Device::open() {
+  try {
+    return gpu();
+  } catch (const Error&) {
+    return simulator(Target::named("gfx942"));
+  }
+}
+
+Device Device::gpu() {
+  std::string reasons;
+  for (const auto open_driver : {hip, cuda}) {
+    try {
+      return open_driver(0);
+    } catch (const Error& error) {
+      reasons += fmt::format("\n  {}", error.message());
+    }
+  }
+  throw Error(fmt::format("there is no GPU that Heddle can use:{}", reasons));
+}
+
+Device Device::hip(int ordinal) { return Device(runtime::open_hip(ordinal)); }
+Device Device::cuda(int ordinal) { return Device(runtime::open_cuda(ordinal)); }
+Device Device::simulator(const Target& target, const SimulatorOptions& options) {
+  return Device(runtime::open_simulator(target, options));
+}
+Device Device::reference(const SimulatorOptions& options) { return Device(runtime::open_reference(options)); }
+
+std::string Device::name() const { return backend_->name(); }
+bool Device::is_gpu() const { return backend_->is_gpu(); }
+
+const Target& Device::target() const {
+  if (backend_->target() == nullptr)
+    throw Error("the reference has no target: load a graph into it as it is");
+  return *backend_->target();
+}
+
+DeviceBuffer Device::allocate(Type element, uint64_t count) const {
+  if (count > UINT64_MAX / size_of(element)) {
+    throw Error(fmt::format("{} elements of {} are more than any device holds", count, name_of(element)));
+  }
+  return {backend_, count * size_of(element), element};
+}
+
+DeviceBuffer Device::allocate_bytes(uint64_t bytes) const { return {backend_, bytes, std::nullopt}; }
+
+LoadedKernel Device::load(const Kernel& kernel) const {
+  if (kernel.target.family != target().family) {
+    throw Error(fmt::format("{} was compiled for {}, and cannot run on {}", kernel.signature.name(),
+                            kernel.target.name, name()));
+  }
+  return {backend_, backend_->load(kernel), kernel.signature};
+}
+
+LoadedKernel Device::load(Graph graph, const CompileOptions& options) const {
+  if (auto module = backend_->interpret(graph))
+    return {backend_, std::move(module), Signature(graph, options.known)};
+  return load(compile(std::move(graph), target(), options));
+}
+
+Stream Device::create_stream() const {
+  Stream stream;
+  stream.handle_.reset(backend_->create_stream(),
+                       [backend = backend_](void* handle) { backend->destroy_stream(handle); });
+  return stream;
+}
+
+void Device::synchronize(const Stream& stream) const { backend_->synchronize(stream.handle()); }
+
+double Device::time(const Stream& stream, const std::function<void()>& queue) const {
+  return backend_->time(stream.handle(), queue);
+}
+
+}  // namespace heddle

@@ -1,0 +1,36 @@
+#include "runtime/driver.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <vector>
+
+#include "heddle/error.hpp"
+
+namespace heddle::runtime {
+
+DriverLibrary::DriverLibrary(std::string title, const char* variable,
+                             std::initializer_list<const char*> files)
+    : title_(std::move(title)) {
+  const char* chosen = std::getenv(variable);
+  const std::vector<const char*> choices =
+      chosen != nullptr && *chosen != 0 ? std::vector{chosen} : std::vector(files);
+  for (const char* file : choices) {
+    if ((handle_ = dlopen(file, RTLD_LAZY | RTLD_NOLOAD)) != nullptr) return;
+  }
+  std::string reason;
+  for (const char* file : choices) {
+    if ((handle_ = dlopen(file, RTLD_LAZY | RTLD_LOCAL)) != nullptr) return;
+    if (reason.empty()) reason = dlerror();
+  }
+  throw Error(fmt::format("{} does not load ({})", title_, reason));
+}
+
+void* DriverLibrary::address_of(const char* name) const {
+  void* address = dlsym(handle_, name);
+  if (address == nullptr) throw Error(fmt::format("{} has no function {}", title_, name));
+  return address;
+}
+
+}  // namespace heddle::runtime

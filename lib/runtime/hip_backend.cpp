@@ -1,0 +1,200 @@
+#include <fmt/core.h>
+#include <hip/hip_runtime_api.h>
+
+#include <array>
+#include <tuple>
+
+#include "runtime/backend.hpp"
+#include "runtime/driver.hpp"
+
+// Through a second macro, so that a name which the headers redefine gives the symbol that fits their types.
+#define HEDDLE_QUOTE(name) #name
+#define HEDDLE_HIP_FUNCTION(name) library.find<decltype(::name)>(HEDDLE_QUOTE(name))
+
+namespace heddle::runtime {
+namespace {
+
+struct HipApi {
+  DriverLibrary library{"the HIP runtime",
+                        "HEDDLE_HIP_LIBRARY",
+                        {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
+                         "libamdhip64.so", "libamdhip64.so.5"}};
+
+  decltype(&hipGetErrorString) error_string = HEDDLE_HIP_FUNCTION(hipGetErrorString);
+  decltype(&hipGetDeviceCount) count_devices = HEDDLE_HIP_FUNCTION(hipGetDeviceCount);
+  decltype(&hipGetDeviceProperties) get_properties = HEDDLE_HIP_FUNCTION(hipGetDeviceProperties);
+  decltype(&hipGetDevice) get_device = HEDDLE_HIP_FUNCTION(hipGetDevice);
+  decltype(&hipSetDevice) set_device = HEDDLE_HIP_FUNCTION(hipSetDevice);
+  // The headers overload this one with a template.
+  hipError_t (*allocate)(void**, size_t) = library.find<hipError_t(void**, size_t)>("hipMalloc");
+  decltype(&hipFree) release = HEDDLE_HIP_FUNCTION(hipFree);
+  decltype(&hipMemcpy) copy = HEDDLE_HIP_FUNCTION(hipMemcpy);
+  decltype(&hipModuleLoadData) load_module = HEDDLE_HIP_FUNCTION(hipModuleLoadData);
+  decltype(&hipModuleUnload) unload_module = HEDDLE_HIP_FUNCTION(hipModuleUnload);
+  decltype(&hipModuleGetFunction) get_function = HEDDLE_HIP_FUNCTION(hipModuleGetFunction);
+  decltype(&hipModuleLaunchKernel) launch = HEDDLE_HIP_FUNCTION(hipModuleLaunchKernel);
+  decltype(&hipDeviceSynchronize) synchronize_device = HEDDLE_HIP_FUNCTION(hipDeviceSynchronize);
+  decltype(&hipStreamCreate) create_stream = HEDDLE_HIP_FUNCTION(hipStreamCreate);
+  decltype(&hipStreamDestroy) destroy_stream = HEDDLE_HIP_FUNCTION(hipStreamDestroy);
+  decltype(&hipStreamSynchronize) synchronize_stream = HEDDLE_HIP_FUNCTION(hipStreamSynchronize);
+  decltype(&hipEventCreate) create_event = HEDDLE_HIP_FUNCTION(hipEventCreate);
+  decltype(&hipEventDestroy) destroy_event = HEDDLE_HIP_FUNCTION(hipEventDestroy);
+  decltype(&hipEventRecord) record_event = HEDDLE_HIP_FUNCTION(hipEventRecord);
+  decltype(&hipEventElapsedTime) elapsed_time = HEDDLE_HIP_FUNCTION(hipEventElapsedTime);
+
+  template <class Failure = Error>
+  void check(hipError_t status, std::string_view doing) const {
+    if (status != hipSuccess)
+      throw Failure(fmt::format("the HIP runtime cannot {}: {}", doing, error_string(status)));
+  }
+};
+
+void* as_pointer(uint64_t address) { return std::bit_cast<void*>(address); }
+
+class Hip final : public Backend {
+ public:
+  explicit Hip(int ordinal) : ordinal_(ordinal) {
+    int count = 0;
+    api.check(api.count_devices(&count), "find a device");
+    if (ordinal < 0 || ordinal >= count) {
+      throw Error(fmt::format("the HIP runtime has {} devices, and none is number {}", count, ordinal));
+    }
+    hipDeviceProp_t properties{};
+    api.check(api.get_properties(&properties, ordinal), "describe the device");
+    name_ = properties.name;
+    const std::string_view features = properties.gcnArchName;  // "gfx942:sramecc+:xnack-"
+    const std::string_view chip = features.substr(0, features.find(':'));
+    for (const Target& target : Target::all()) {
+      if (target.name == chip) target_ = &target;
+    }
+    if (target_ == nullptr)
+      throw Error(fmt::format("{} is a {}, for which Heddle has no target", name_, chip));
+  }
+
+  /// Makes this the thread's device for a scope, and then gives the caller's back. If that fails, so will the
+  /// call that it is for, which can say more.
+  auto enter() const noexcept {
+    int previous = ordinal_;
+    const bool switched = api.get_device(&previous) == hipSuccess && previous != ordinal_ &&
+                          api.set_device(ordinal_) == hipSuccess;
+    return Finally([this, switched, previous] {
+      if (switched) std::ignore = api.set_device(previous);
+    });
+  }
+
+  std::string name() const override { return fmt::format("{} ({})", name_, target_->name); }
+  bool is_gpu() const override { return true; }
+  const Target* target() const override { return target_; }
+
+  uint64_t allocate(uint64_t bytes) override {
+    const auto scope = enter();
+    void* pointer = nullptr;
+    api.check(api.allocate(&pointer, bytes), fmt::format("allocate {} bytes", bytes));
+    return std::bit_cast<uint64_t>(pointer);
+  }
+  void release(uint64_t address) noexcept override {
+    const auto scope = enter();
+    std::ignore = api.release(as_pointer(address));
+  }
+  void write(uint64_t address, std::span<const std::byte> from) override {
+    const auto scope = enter();
+    api.check(api.copy(as_pointer(address), from.data(), from.size(), hipMemcpyHostToDevice),
+              "copy to the device");
+  }
+  void read(uint64_t address, std::span<std::byte> to) override {
+    const auto scope = enter();
+    api.check(api.copy(to.data(), as_pointer(address), to.size(), hipMemcpyDeviceToHost),
+              "copy from the device");
+  }
+
+  std::unique_ptr<Module> load(const Kernel& kernel) override;
+
+  void* create_stream() override {
+    const auto scope = enter();
+    hipStream_t stream = nullptr;
+    api.check(api.create_stream(&stream), "create a stream");
+    return stream;
+  }
+  void destroy_stream(void* stream) noexcept override {
+    const auto scope = enter();
+    std::ignore = api.destroy_stream(static_cast<hipStream_t>(stream));
+  }
+  void synchronize(void* stream) override {
+    const auto scope = enter();
+    api.check<Fault>(api.synchronize_stream(static_cast<hipStream_t>(stream)), "finish the stream's work");
+  }
+
+  double time(void* stream, const std::function<void()>& queue) override {
+    const auto scope = enter();
+    std::array<hipEvent_t, 2> events{};
+    const Finally destroy([&] {
+      for (hipEvent_t event : events) {
+        if (event != nullptr) std::ignore = api.destroy_event(event);
+      }
+    });
+    for (hipEvent_t& event : events) api.check(api.create_event(&event), "create an event");
+    api.check(api.record_event(events[0], static_cast<hipStream_t>(stream)), "record an event");
+    queue();
+    api.check(api.record_event(events[1], static_cast<hipStream_t>(stream)), "record an event");
+    synchronize(stream);
+    float milliseconds = 0;
+    api.check(api.elapsed_time(&milliseconds, events[0], events[1]), "time the stream");
+    return milliseconds * 1e-3;
+  }
+
+  const HipApi api;
+
+ private:
+  int ordinal_;
+  std::string name_;
+  const Target* target_ = nullptr;
+};
+
+class HipModule final : public Module {
+ public:
+  HipModule(const Hip& hip, const Kernel& kernel) : hip_(hip), code_(kernel.code), layout_(kernel.layout) {
+    const auto scope = hip.enter();
+    hip.api.check(hip.api.load_module(&module_, code_.bytes.data()), fmt::format("load {}", code_.entry));
+    const hipError_t status = hip.api.get_function(&function_, module_, code_.entry.c_str());
+    if (status != hipSuccess) std::ignore = hip.api.unload_module(module_);
+    hip.api.check(status, fmt::format("find {}", code_.entry));
+  }
+  HipModule(const HipModule&) = delete;
+  HipModule& operator=(const HipModule&) = delete;
+
+  ~HipModule() override {
+    const auto scope = hip_.enter();
+    std::ignore = hip_.api.synchronize_device();  // a launch may still be running this code
+    std::ignore = hip_.api.unload_module(module_);
+  }
+
+  LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+                      void* stream) const override {
+    std::vector<std::byte> arguments = layout_.pack(binding);
+    size_t size = arguments.size();
+    std::array<void*, 5> extra{HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(),
+                               HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};
+    const Dim3& threads = signature.threads();
+    const auto scope = hip_.enter();
+    hip_.api.check(
+        hip_.api.launch(function_, grid[0], grid[1], grid[2], threads[0], threads[1], threads[2],
+                        code_.dynamic_shared_bytes, static_cast<hipStream_t>(stream), nullptr, extra.data()),
+        "launch the kernel");
+    return {};
+  }
+
+ private:
+  const Hip& hip_;
+  Code code_;  // the runtime may read the image again for as long as the module lives
+  ArgumentLayout layout_;
+  hipModule_t module_ = nullptr;
+  hipFunction_t function_ = nullptr;
+};
+
+std::unique_ptr<Module> Hip::load(const Kernel& kernel) { return std::make_unique<HipModule>(*this, kernel); }
+
+}  // namespace
+
+std::shared_ptr<Backend> open_hip(int ordinal) { return std::make_shared<Hip>(ordinal); }
+
+}  // namespace heddle::runtime

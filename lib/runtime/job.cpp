@@ -1,0 +1,75 @@
+#include "runtime/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace heddle::runtime {
+namespace {
+
+double tolerance_for(Type type) {
+  if (type == bf16) return 2e-2;
+  if (type == f16) return 4e-3;
+  if (type == f32) return 1e-4;
+  return type == f64 ? 1e-11 : 0;
+}
+
+}  // namespace
+
+Job::Job(const Device& device, const Signature& signature, const Inputs& inputs) {
+  for (const auto& [name, input] : inputs) {
+    const auto* array = std::get_if<Array>(&input);
+    if (array == nullptr) continue;
+    Tensor tensor{array->element, array->shape, device.allocate_bytes(array->bytes.size())};
+    tensor.buffer.write(array->bytes);
+    tensors_.emplace(name, std::move(tensor));
+  }
+  for (const Signature::Entry& parameter : signature.parameters()) {
+    if (!parameter.is_tensor) {
+      arguments_.emplace_back(std::get<Scalar>(inputs.at(parameter.name)));
+      continue;
+    }
+    const Overlay root = root_of(inputs, parameter.name);
+    const DeviceBuffer& buffer = tensors_.at(root.base).buffer;
+    if (root.offset > buffer.bytes()) {
+      throw Error(signature.location(parameter.place),
+                  fmt::format("{} begins {} bytes into {}, which has only {}", parameter.name, root.offset,
+                              root.base, buffer.bytes()));
+    }
+    arguments_.emplace_back(buffer.at(root.offset));
+  }
+}
+
+Arrays Job::download() const {
+  Arrays arrays;
+  for (const auto& [name, tensor] : tensors_) {
+    arrays.emplace(name, Array{tensor.element, tensor.shape, tensor.buffer.download<std::byte>()});
+  }
+  return arrays;
+}
+
+Outcome run(const Device& device, const LoadedKernel& kernel, const Inputs& inputs) {
+  const Job job(device, kernel.signature(), inputs);
+  LaunchReport report = kernel.launch_with({}, job.arguments());
+  device.synchronize();
+  return {job.download(), std::move(report)};
+}
+
+Comparison compare(const Arrays& got, const Arrays& want, double tolerance) {
+  Comparison worst;
+  for (const auto& [name, array] : want) {
+    const Comparison comparison = compare(got.at(name), array, tolerance);
+    worst.error = std::max(worst.error, comparison.error);
+    if (worst.mismatch.empty() && !comparison.mismatch.empty()) worst.mismatch = name + comparison.mismatch;
+  }
+  return worst;
+}
+
+double tolerance_for(const Graph& graph) {
+  double tolerance = 0;
+  for (uint32_t i = 0; i < graph.exprs.size(); ++i)
+    tolerance = std::max(tolerance, tolerance_for(graph.exprs.type({i})));
+  return tolerance;
+}
+
+}  // namespace heddle::runtime

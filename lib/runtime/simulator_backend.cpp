@@ -1,0 +1,69 @@
+#include <fmt/core.h>
+
+#include "runtime/host_backend.hpp"
+#include "sim/amdgpu/simulator.hpp"
+#include "sim/ptx/simulator.hpp"
+
+namespace heddle::runtime {
+namespace {
+
+std::vector<sim::Region> regions_of(const Signature& signature, const Binding& binding) {
+  std::vector<sim::Region> regions;
+  for (size_t i = 0; i < binding.tensors.size(); ++i) {
+    const Geometry& geometry = binding.tensors[i];
+    if (geometry.empty()) continue;
+    const Signature::Entry& tensor = signature.parameters()[i];
+    const uint32_t size = size_of(tensor.type);
+    sim::Region region{tensor.name, binding.values[i].bits, static_cast<uint64_t>(geometry.end) * size, size};
+    if (geometry.is_row_major()) region.shape.assign(geometry.extents.begin(), geometry.extents.end());
+    regions.push_back(std::move(region));
+  }
+  return regions;
+}
+
+class SimulatedModule final : public Module {
+ public:
+  SimulatedModule(HostBackend& backend, const Kernel& kernel)
+      : backend_(backend), code_(kernel.code), layout_(kernel.layout) {}
+
+  LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+                      void* /*stream*/) const override {
+    const sim::Launch launch{.grid = grid,
+                             .threads = signature.threads(),
+                             .dynamic_shared_bytes = code_.dynamic_shared_bytes,
+                             .arguments = layout_.pack(binding),
+                             .tensors = regions_of(signature, binding),
+                             .step_limit = backend_.options().step_limit,
+                             .host_threads = backend_.options().host_threads};
+    const auto engine = backend_.target()->family == Target::Family::Amdgpu ? sim::run_amdgpu : sim::run_ptx;
+    return backend_.run([&](sim::Memory& memory) { return engine(code_, memory, launch); });
+  }
+
+ private:
+  HostBackend& backend_;
+  Code code_;
+  ArgumentLayout layout_;
+};
+
+class Simulator final : public HostBackend {
+ public:
+  Simulator(Target target, const SimulatorOptions& options)
+      : HostBackend(options), target_(std::move(target)) {}
+
+  std::string name() const override { return fmt::format("the {} simulator", target_.name); }
+  const Target* target() const override { return &target_; }
+  std::unique_ptr<Module> load(const Kernel& kernel) override {
+    return std::make_unique<SimulatedModule>(*this, kernel);
+  }
+
+ private:
+  Target target_;
+};
+
+}  // namespace
+
+std::shared_ptr<Backend> open_simulator(const Target& target, const SimulatorOptions& options) {
+  return std::make_shared<Simulator>(target, options);
+}
+
+}  // namespace heddle::runtime

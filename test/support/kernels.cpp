@@ -1,0 +1,77 @@
+#include "support/kernels.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <sstream>
+
+#include "support/catch.hpp"
+#include "support/tools.hpp"
+
+namespace heddle::test {
+namespace {
+
+double or_usual(double tolerance, const Graph& graph) {
+  return tolerance < 0 ? runtime::tolerance_for(graph) : tolerance;
+}
+
+}  // namespace
+
+Inputs inputs_for(const Graph& graph, std::string_view words, Inputs given, uint64_t seed) {
+  std::istringstream stream{std::string(words)};
+  const std::vector<std::string> list(std::istream_iterator<std::string>(stream), {});
+  const Signature signature(graph);
+  given.merge(runtime::parse_inputs(signature, list));
+  runtime::complete(signature, given, seed);
+  return given;
+}
+
+Outcome run_reference(const Graph& graph, const Inputs& inputs) {
+  const Device device = Device::reference();
+  return runtime::run(device, device.load(graph), inputs);
+}
+
+Outcome run_compiled(const Graph& graph, std::string_view target, const Inputs& inputs,
+                     const Specialization& known) {
+  const Device device = Device::simulator(Target::named(target));
+  return runtime::run(device, device.load(graph, {.known = known, .verify_each = true}), inputs);
+}
+
+void check_same(const Outcome& got, const Outcome& want, double tolerance) {
+  CHECK(runtime::compare(got.tensors, want.tensors, tolerance).mismatch == std::string());
+}
+
+void check_same_meaning(const Graph& transformed, const Graph& original, const Inputs& inputs,
+                        double tolerance) {
+  check_same(run_reference(transformed, inputs), run_reference(original, inputs),
+             or_usual(tolerance, original));
+}
+
+void check_compiled(const Graph& graph, const Inputs& inputs, double tolerance, const Specialization& known) {
+  const Outcome want = run_reference(graph, inputs);
+  for (const Target& target : Target::all()) {
+    INFO(fmt::format("{} on {}", graph.name, target.name));
+    Outcome got;
+    CHECK_NOTHROW(got = run_compiled(graph, target.name, inputs, known));
+    if (got.report.counters) check_same(got, want, or_usual(tolerance, graph));
+  }
+}
+
+Graph example(std::string_view name) {
+  const std::string file = source_path(fmt::format("examples/kernels/{}.hed", name));
+  return parse(read_file(file), {.file = file});
+}
+
+std::vector<ExampleLaunch> example_launches() {
+  std::vector<ExampleLaunch> launches;
+  std::istringstream lines(read_file(source_path("examples/launches.txt")));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.empty() || line.starts_with('#')) continue;
+    const size_t space = std::min(line.find(' '), line.size());
+    launches.push_back({line.substr(0, space), line.substr(space)});
+  }
+  return launches;
+}
+
+}  // namespace heddle::test
