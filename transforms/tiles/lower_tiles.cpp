@@ -1,0 +1,215 @@
+// Tile lowering. A plan gives each tile a layout, which maps a thread and a register to an element. One walk
+// then replaces each tile statement by scalar ones on a thread's own elements, and each tile variable by a
+// variable for each register. Whatever crosses threads goes through staging buffers, which stay in lockstep:
+// their barriers come from insert_sync, as the author's do.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "heddle/transforms.hpp"
+#include "heddle/views.hpp"
+#include "tiles/plan.hpp"
+#include "tiles/product.hpp"
+#include "tiles/reduce.hpp"
+
+namespace heddle {
+namespace tiles {
+namespace {
+
+uint32_t staging_budget(const Graph& graph, const Target& target) {
+  uint64_t taken = 0;
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (const auto* declare = graph[id].as<ops::Declare>())
+      taken += shared_size(graph, declare->buffer) + kWidestAccess;
+  });
+  return static_cast<uint32_t>(target.shared_bytes - std::min<uint64_t>(taken, target.shared_bytes));
+}
+
+class Lowering {
+ public:
+  Lowering(Graph& graph, const Target& target)
+      : graph_(graph),
+        pool_(graph.exprs),
+        target_(target),
+        plan_(plan_layouts(graph, target)),
+        out_(graph),
+        memory_(graph, out_, staging_budget(graph, target)),
+        elements_(graph, memory_),
+        is_made_(pool_.size()) {}
+
+  Remarks run() {
+    lower(graph_.control.body);
+    order_in_place_stores();
+    return std::move(remarks_);
+  }
+
+ private:
+  struct TensorTile {
+    BufferId buffer;
+    Shape shape;
+    Fragment fragment;
+  };
+
+  void lower(Block& block) {
+    const size_t entered = elements_.enter_block();
+    block = out_.nested([&] {
+      for (const NodeId id : block) lower(id);
+    });
+    elements_.leave_block(entered);
+  }
+
+  void lower(NodeId id) {
+    Node& node = graph_[id];
+    out_.place = node.place;
+    try {
+      if (!std::visit([&](const auto& op) { return replace(op, id); }, node.operation)) out_.append(id);
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
+      throw Error(graph_.location(node.place), error.message());
+    }
+    for (const Expr result : results_of(node)) is_made_[result.index] = true;
+    for (Block* inner : blocks_of(node)) lower(*inner);
+  }
+
+  Fragment evaluate(Expr tile, const Layout& layout) {
+    Fragment fragment = spread(graph_, layout, pool_.shape(tile));
+    fragment.values = elements_.at(tile, fragment.points);
+    return fragment;
+  }
+
+  const std::vector<VariableId>& registers_of(VariableId variable, size_t count) {
+    std::vector<VariableId>& registers = registers_[variable];
+    while (registers.size() < count)
+      registers.push_back(graph_.control.variables.add({graph_[variable].name, graph_[variable].type}));
+    return registers;
+  }
+
+  bool replace(const ops::Read& op, NodeId) {
+    if (!pool_[op.result].is_tile()) return false;
+    Fragment fragment = spread(graph_, plan_.variables[op.variable], pool_.shape(op.result));
+    for (const VariableId each : registers_of(op.variable, fragment.points.size()))
+      fragment.values.push_back(out_.read(each));
+    elements_.define(op.result, std::move(fragment));
+    return true;
+  }
+
+  bool replace(const ops::Assign& op, NodeId) {
+    if (!pool_[op.value].is_tile()) return false;
+    const std::vector<Expr> values = evaluate(op.value, plan_.variables[op.variable]).values;
+    const std::vector<VariableId>& registers = registers_of(op.variable, values.size());
+    for (size_t i = 0; i < values.size(); ++i) out_.assign(registers[i], values[i]);
+    return true;
+  }
+
+  bool replace(const ops::LoadTile& op, NodeId id) {
+    Fragment fragment = spread(graph_, plan_.nodes[id][0], pool_.shape(op.result));
+    note_tensor_tile(loaded_, op.view, op.result, fragment);
+    fragment.values = memory_.load(op.view, fragment.points);
+    elements_.define(op.result, std::move(fragment));
+    return true;
+  }
+
+  bool replace(const ops::StoreTile& op, NodeId id) {
+    const Fragment fragment = evaluate(op.value, plan_.nodes[id][0]);
+    note_tensor_tile(stored_, op.view, op.value, fragment);
+    memory_.store(op.view, fragment);
+    return true;
+  }
+
+  bool replace(const ops::Reduce& op, NodeId id) {
+    const Layout& layout = plan_.nodes[id][0];
+    Fragment result =
+        lower_reduce(graph_, out_, memory_, target_.wave_size, op, layout, evaluate(op.tile, layout));
+    if (pool_[op.result].is_tile()) {
+      elements_.define(op.result, std::move(result));
+    } else {
+      out_.emit(ops::Read{op.result, out_.variable("reduced", result.values[0])});
+    }
+    return true;
+  }
+
+  bool replace(const ops::MatMul& op, NodeId id) {
+    const auto planned = plan_.products.find(id);
+    const ProductLayout* product = planned != plan_.products.end() ? &planned->second : nullptr;
+    if (product != nullptr) graph_.wave_size = target_.wave_size;
+
+    const auto [result, start] = accumulation_of(op.result);
+    Fragment sum = evaluate(start, plan_.nodes[id][2]);
+    lower_product(graph_, out_, memory_, elements_, op, plan_.nodes[id], product, sum);
+    remarks_.push_back(
+        {"lower_tiles", out_.place,
+         fmt::format("a {} product uses {}, with {} accumulators a thread",
+                     fmt::join(pool_.shape(op.result), " x "),
+                     product != nullptr ? product->instruction->name : "FMAs", sum.values.size())});
+    elements_.define(result, std::move(sum));
+    return true;
+  }
+
+  template <class Scalar>
+  bool replace(const Scalar&, NodeId) {
+    return false;
+  }
+
+  // What a product's accumulators end as, and start from: `x + a @ b` starts from x, if x is there already.
+  std::pair<Expr, Expr> accumulation_of(Expr product) {
+    const Shape& shape = pool_.shape(product);
+    if (const auto sum = plan_.sums.find(product); sum != plan_.sums.end()) {
+      const Expression x = pool_[sum->second];
+      const Expr other = x.operand[x.operand[0] == product ? 1 : 0];
+      if (is_made(other)) return {sum->second, pool_.broadcast(other, shape)};
+    }
+    return {product, pool_.broadcast(pool_.integer(pool_.type(product), 0), shape)};
+  }
+
+  bool is_made(Expr e) {
+    const Expression& x = pool_[e];
+    if (!x.has_values || is_made_[e.index]) return true;
+    is_made_[e.index] = x.op != Op::Value &&
+                        std::ranges::all_of(x.operands(), [this](Expr operand) { return is_made(operand); });
+    return is_made_[e.index];
+  }
+
+  void note_tensor_tile(std::vector<TensorTile>& list, ViewId view, Expr tile, const Fragment& fragment) {
+    const BufferId buffer = graph_[view].buffer;
+    if (graph_[buffer].space == Space::Global && !graph_[buffer].noalias) {
+      list.push_back({buffer, pool_.shape(tile), {fragment.points, fragment.is_owner}});
+    }
+  }
+
+  // A tile may be stored over one that it was computed from, through another parameter. That needs no order
+  // between threads only if each element is loaded by just the thread that stores it.
+  void order_in_place_stores() {
+    for (const TensorTile& store : stored_) {
+      std::vector<BufferId>& ordered = graph_[store.buffer].ordered_with;
+      for (const TensorTile& load : loaded_) {
+        if (load.buffer == store.buffer || element_count(load.shape) != element_count(store.shape)) continue;
+        const bool is_own =
+            load.fragment.points == store.fragment.points && pool_.is(load.fragment.is_owner, 1);
+        if (!is_own && std::ranges::find(ordered, load.buffer) == ordered.end())
+          ordered.push_back(load.buffer);
+      }
+    }
+  }
+
+  Graph& graph_;
+  ExprPool& pool_;
+  const Target& target_;
+  Plan plan_;
+  BlockWriter out_;
+  TileMemory memory_;
+  Elements elements_;
+  std::vector<bool> is_made_;
+  std::map<VariableId, std::vector<VariableId>> registers_;
+  std::vector<TensorTile> loaded_;
+  std::vector<TensorTile> stored_;
+  Remarks remarks_;
+};
+
+}  // namespace
+}  // namespace tiles
+
+Remarks lower_tiles(Graph& graph, const Target& target) { return tiles::Lowering(graph, target).run(); }
+
+}  // namespace heddle

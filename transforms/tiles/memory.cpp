@@ -1,0 +1,284 @@
+// Wide accesses. A run of points can move in one access when its first byte is aligned and its elements are
+// all inside or all outside. That is a condition on the view alone: its address, its strides, and the starts
+// and extents along the contiguous axis. Where folding cannot decide it, both the wide and the narrow
+// accesses are made, under a branch that the whole workgroup takes the same way.
+#include "tiles/memory.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "heddle/views.hpp"
+#include "tiles/layouts.hpp"
+
+namespace heddle::tiles {
+namespace {
+
+constexpr uint32_t kWord = 4;
+
+Expr is_multiple(ExprPool& pool, Expr e, uint64_t power_of_two) {
+  return pool.with(Op::Eq, pool.with(Op::And, pool.convert(e, i32), static_cast<int64_t>(power_of_two - 1)),
+                   0);
+}
+
+bool lies_beyond(ExprPool& pool, std::span<const Expr> point, std::span<const Expr> origin, size_t axis,
+                 size_t distance) {
+  for (size_t a = 0; a < point.size(); ++a) {
+    if (a != axis && point[a] != origin[a]) return false;
+  }
+  return point[axis] == pool.with(Op::Add, origin[axis], static_cast<int64_t>(distance));
+}
+
+bool is_run(ExprPool& pool, const Points& points, size_t axis, size_t first, size_t width, size_t step) {
+  if (pool[points[first][axis]].trailing_zeros < std::countr_zero(width)) return false;
+  for (size_t i = 1; i < width; ++i) {
+    if (!lies_beyond(pool, points[first + i * step], points[first], axis, i)) return false;
+  }
+  return true;
+}
+
+// Whether no view on the path begins or ends inside a run.
+Expr cuts_no_run(Graph& graph, ViewId view, size_t axis, size_t width) {
+  ExprPool& pool = graph.exprs;
+  Expr condition = pool.truth(true);
+  for (; view; view = graph[view].parent) {
+    const IndexMap& map = graph[graph[view].map];
+    condition = pool.both(condition, is_multiple(pool, graph[map.from[axis]].size, width));
+    if (const auto* slice = std::get_if<maps::Slice>(&map.how)) {
+      size_t outer = 0;
+      for (size_t kept = 0; !slice->kept[outer] || kept++ < axis;) ++outer;
+      axis = outer;
+      condition = pool.both(condition, is_multiple(pool, slice->starts[axis], width));
+    } else if (std::holds_alternative<maps::Transpose>(map.how)) {
+      if (axis + 2 >= map.from.size()) axis = 2 * map.from.size() - 3 - axis;
+    } else if (!std::holds_alternative<maps::Strided>(map.how)) {
+      // A reshape or a reinterpretation keeps a run of the last axis together, and scales its length.
+      if (axis + 1 != map.from.size() || map.to.empty()) return pool.truth(false);
+      axis = map.to.size() - 1;
+      width = std::max<size_t>(
+          1, width * size_of(graph[view].element) / size_of(graph[graph[view].parent].element));
+    }
+  }
+  return condition;
+}
+
+Expr is_aligned(Graph& graph, ViewId view, size_t axis, uint32_t bytes) {
+  ExprPool& pool = graph.exprs;
+  Buffer& buffer = graph[graph[view].buffer];
+  if (buffer.space == Space::Shared && buffer.offset.value_or(0) % bytes != 0) return pool.truth(false);
+  if (buffer.space == Space::Shared) buffer.alignment = std::max(buffer.alignment, bytes);
+
+  const Strides strides = strides_of(graph, view);
+  const std::vector<Expr> extents = extents_of(graph, view);
+  Expr condition = buffer.alignment >= bytes ? pool.truth(true)
+                                             : is_multiple(pool, graph.value_of(buffer.parameter), bytes);
+  for (size_t other = 0; other < extents.size(); ++other) {
+    if (other != axis && !pool.is(extents[other], 1))
+      condition = pool.both(condition, is_multiple(pool, strides.steps[other], bytes));
+  }
+  return pool.both(condition, is_multiple(pool, strides.base, bytes));
+}
+
+std::optional<size_t> unit_axis(Graph& graph, ViewId view) {
+  const std::vector<Expr> steps = strides_of(graph, view).steps;
+  const std::vector<Expr> extents = extents_of(graph, view);
+  for (size_t axis = steps.size(); axis-- > 0;) {
+    if (graph.exprs.is(steps[axis], size_of(graph[view].element)) && !graph.exprs.is(extents[axis], 1))
+      return axis;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+int contiguous_axis(Graph& graph, ViewId view) {
+  return static_cast<int>(unit_axis(graph, view).value_or(graph[graph[view].map].from.size() - 1));
+}
+
+std::vector<size_t> TileMemory::Runs::firsts(size_t count) const {
+  std::vector<size_t> found;
+  for (size_t i = 0; i < count; ++i) {
+    if (i / step % width == 0) found.push_back(i);
+  }
+  return found;
+}
+
+TileMemory::Runs TileMemory::find_runs(ViewId view, const Points& points) {
+  const Type type = graph_[view].element;
+  const std::optional<size_t> axis = unit_axis(graph_, view);
+  if (!axis || type == boolean) return {};
+
+  Runs runs{kWidestAccess / size_of(type)};
+  while (runs.step < points.size() && !lies_beyond(pool_, points[runs.step], points[0], *axis, 1))
+    ++runs.step;
+  for (; runs.width > 1 && runs.width * size_of(type) >= kWord; runs.width /= 2) {
+    const auto starts_run = [&](size_t first) {
+      return is_run(pool_, points, *axis, first, runs.width, runs.step);
+    };
+    if (points.size() % (runs.width * runs.step) != 0 ||
+        !std::ranges::all_of(runs.firsts(points.size()), starts_run))
+      continue;
+    const Expr whole = cuts_no_run(graph_, view, *axis, runs.width);
+    runs.condition = pool_.both(is_aligned(graph_, view, *axis, runs.width * size_of(type)), whole);
+    if (!pool_.is(runs.condition, 0)) return runs;
+  }
+  return {};
+}
+
+Element TileMemory::element(ViewId view, std::span<const Expr> point, Expr guard) {
+  guard = pool_.both(guard, is_inside(graph_, view, point));
+  return {view, {point.begin(), point.end()}, pool_.is(guard, 1) ? Expr{} : guard};
+}
+
+Expr TileMemory::unpack(Expr word, Type type, uint32_t position) {
+  const Expr bits = pool_.convert(pool_.with(Op::Shr, word, position * bits_of(type)), unsigned_of(type));
+  const Expr value = pool_.bitcast(bits, type);
+  unpacked_[value.index] = {word, position};
+  return value;
+}
+
+std::vector<Expr> TileMemory::pack(std::span<const Expr> elements) {
+  const Type type = pool_.type(elements[0]);
+  if (size_of(type) >= kWord) return {elements.begin(), elements.end()};
+
+  const uint32_t each = kWord / size_of(type);
+  const auto word_of = [&](Expr value, uint32_t position) {
+    const auto found = unpacked_.find(value.index);
+    return found != unpacked_.end() && found->second.second == position ? found->second.first : Expr{};
+  };
+  std::vector<Expr> words;
+  for (size_t first = 0; first < elements.size(); first += each) {
+    Expr word = word_of(elements[first], 0);
+    for (uint32_t i = 1; i < each; ++i) {
+      if (word_of(elements[first + i], i) != word) word = {};
+    }
+    if (!word) {
+      word = pool_.integer(u32, 0);
+      for (uint32_t i = 0; i < each; ++i) {
+        const Expr bits = pool_.convert(pool_.bitcast(elements[first + i], unsigned_of(type)), u32);
+        word = pool_.apply(Op::Or, word, pool_.with(Op::Shl, bits, i * bits_of(type)));
+      }
+    }
+    words.push_back(word);
+  }
+  return words;
+}
+
+std::vector<Expr> TileMemory::pack_run(std::span<const Expr> values, size_t first, const Runs& runs) {
+  std::vector<Expr> run(runs.width);
+  for (size_t i = 0; i < runs.width; ++i) run[i] = values[first + i * runs.step];
+  return pack(run);
+}
+
+std::vector<Expr> TileMemory::load_each(ViewId view, const Points& points) {
+  std::vector<Expr> values(points.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = pool_.fresh(graph_[view].element);
+    out_.emit(ops::Load{{values[i]}, element(view, points[i], pool_.truth(true))});
+  }
+  return values;
+}
+
+// Gives the words of one run after another.
+std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const Runs& runs) {
+  const Type type = graph_[view].element;
+  const Type word = size_of(type) < kWord ? u32 : type;
+  std::vector<Expr> words;
+  for (const size_t first : runs.firsts(points.size())) {
+    std::vector<Expr> results(runs.width * size_of(type) / size_of(word));
+    for (Expr& result : results) result = words.emplace_back(pool_.fresh(word));
+    out_.emit(ops::Load{std::move(results), element(view, points[first], pool_.truth(true))});
+  }
+  return words;
+}
+
+std::vector<Expr> TileMemory::load(ViewId view, const Points& points) {
+  const Points once = distinct(points);
+  return pick(points, once, load_distinct(view, once)).value_or(std::vector<Expr>{});
+}
+
+std::vector<Expr> TileMemory::load_distinct(ViewId view, const Points& points) {
+  const Runs runs = find_runs(view, points);
+  if (runs.width == 1) return load_each(view, points);
+
+  const std::vector<size_t> firsts = runs.firsts(points.size());
+  std::vector<Expr> words;
+  if (pool_.is(runs.condition, 1)) {
+    words = load_runs(view, points, runs);
+  } else {
+    std::vector<VariableId> loaded;
+    Block wide = out_.nested([&] {
+      for (const Expr word : load_runs(view, points, runs)) loaded.push_back(out_.variable("loaded", word));
+    });
+    Block narrow = out_.nested([&] {
+      const std::vector<Expr> values = load_each(view, points);
+      auto variable = loaded.begin();
+      for (const size_t first : firsts) {
+        for (const Expr word : pack_run(values, first, runs)) out_.assign(*variable++, word);
+      }
+    });
+    out_.emit(ops::If{runs.condition, std::move(wide), std::move(narrow)});
+    for (const VariableId variable : loaded) words.push_back(out_.read(variable));
+  }
+
+  const Type type = graph_[view].element;
+  const size_t each = points.size() / words.size();
+  std::vector<Expr> values(points.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[firsts[i / runs.width] + i % runs.width * runs.step] =
+        each == 1 ? words[i] : unpack(words[i / each], type, i % each);
+  }
+  return values;
+}
+
+void TileMemory::store(ViewId view, const Fragment& fragment) {
+  const Points& points = fragment.points;
+  const Runs runs = find_runs(view, points);
+  const auto narrow = [&] {
+    for (size_t i = 0; i < points.size(); ++i)
+      out_.emit(ops::Store{element(view, points[i], fragment.is_owner), {fragment.values[i]}});
+  };
+  const auto wide = [&] {
+    for (const size_t first : runs.firsts(points.size())) {
+      out_.emit(ops::Store{element(view, points[first], fragment.is_owner),
+                           pack_run(fragment.values, first, runs)});
+    }
+  };
+  out_.emit(ops::Independent{out_.nested([&] {
+    if (runs.width == 1) {
+      narrow();
+    } else if (pool_.is(runs.condition, 1)) {
+      wide();
+    } else {
+      out_.emit(ops::If{runs.condition, out_.nested(wide), out_.nested(narrow)});
+    }
+  })});
+}
+
+// A row is a whole, odd number of the widest accesses, so that a column's elements fall in different banks.
+uint64_t TileMemory::padded_bytes(uint64_t rows, uint32_t row_length, Type type) {
+  return rows * (ceil_div(row_length * size_of(type), kWidestAccess) | 1) * kWidestAccess;
+}
+
+ViewId TileMemory::stage(const Shape& shape, Type type, int axis) {
+  Shape stored = shape;
+  std::swap(stored[axis], stored.back());
+  Shape padded = stored;
+  const uint64_t rows = element_count(shape) / stored.back();
+  if (rows > 1 && stored.back() * size_of(type) >= kWidestAccess &&
+      padded_bytes(rows, stored.back(), type) <= budget_) {
+    padded.back() = padded_bytes(1, stored.back(), type) / size_of(type);
+  }
+  const BufferId buffer = add_shared(graph_, "staged", type, padded, out_.place);
+  graph_[buffer].staging = true;
+  out_.emit(ops::Declare{buffer});
+
+  ViewId view = graph_[buffer].view;
+  if (padded != stored) {
+    std::vector<Subscript> used;
+    for (const uint32_t extent : stored) used.push_back({pool_.integer(i32, 0), pool_.integer(i32, extent)});
+    view = slice(graph_, view, used);
+  }
+  return static_cast<size_t>(axis) + 1 == shape.size() ? view : transpose(graph_, view);
+}
+
+}  // namespace heddle::tiles

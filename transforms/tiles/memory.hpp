@@ -1,0 +1,59 @@
+// Moves a thread's elements between registers and a view, as many at a time as it can.
+#pragma once
+
+#include <unordered_map>
+
+#include "heddle/rewrite.hpp"
+#include "tiles/points.hpp"
+
+namespace heddle::tiles {
+
+/// The axis whose neighbours are neighbours in memory, or else the last.
+int contiguous_axis(Graph& graph, ViewId view);
+
+class TileMemory {
+ public:
+  TileMemory(Graph& graph, BlockWriter& out, uint32_t shared_budget)
+      : graph_(graph), pool_(graph.exprs), out_(out), budget_(shared_budget) {}
+
+  /// Elements outside the view read as 0, and are dropped by a store.
+  std::vector<Expr> load(ViewId view, const Points& points);
+  void store(ViewId view, const Fragment& fragment);
+
+  /// Declares a staging buffer in which `axis`, one of the last two, is contiguous.
+  ViewId stage(const Shape& shape, Type type, int axis);
+  /// The bytes of shared memory that staging may count on.
+  uint32_t budget() const { return budget_; }
+  static uint64_t padded_bytes(uint64_t rows, uint32_t row_length, Type type);
+
+  /// Elements narrower than 32 bits as u32 words, the first in the lowest bits; wider ones as they are.
+  std::vector<Expr> pack(std::span<const Expr> elements);
+
+ private:
+  /// Groups of `width` points that one access can move where `condition` holds. A group's points are `step`
+  /// apart in the list.
+  struct Runs {
+    size_t width = 1;
+    size_t step = 1;
+    Expr condition;
+
+    std::vector<size_t> firsts(size_t count) const;
+  };
+
+  Runs find_runs(ViewId view, const Points& points);
+  Element element(ViewId view, std::span<const Expr> point, Expr guard);
+  std::vector<Expr> load_distinct(ViewId view, const Points& points);
+  std::vector<Expr> load_each(ViewId view, const Points& points);
+  std::vector<Expr> load_runs(ViewId view, const Points& points, const Runs& runs);
+  std::vector<Expr> pack_run(std::span<const Expr> values, size_t first, const Runs& runs);
+  Expr unpack(Expr word, Type type, uint32_t position);
+
+  Graph& graph_;
+  ExprPool& pool_;
+  BlockWriter& out_;
+  uint32_t budget_;
+  std::unordered_map<uint32_t, std::pair<Expr, uint32_t>>
+      unpacked_;  // an element's word, and its position there
+};
+
+}  // namespace heddle::tiles

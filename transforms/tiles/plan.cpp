@@ -1,0 +1,253 @@
+// Layouts spread from the tiles that have no choice. Each statement works out its tile expression in one
+// layout, and is linked to the held tiles at the expression's leaves. A statement takes the layout of a leaf
+// that spans all its axes, and gives its own to the leaves that have none. That begins at the products, whose
+// layouts the matrix instructions fix. Whenever it stops, the largest statement left gets a layout that suits
+// its memory.
+#include "tiles/plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "tiles/memory.hpp"
+
+namespace heddle::tiles {
+namespace {
+
+using Axes = std::vector<int>;
+
+Axes identity(size_t rank) {
+  Axes axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Axes inverse(const Axes& axes, size_t rank) {
+  Axes result(rank, Digit::kBroadcast);
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis] != Digit::kBroadcast) result[axes[axis]] = static_cast<int>(axis);
+  }
+  return result;
+}
+
+// Something that needs a layout: a held tile, a statement, or a variable, which is both.
+struct Slot {
+  Shape shape;
+  Type type = f32;
+  int contiguous = Digit::kBroadcast;  // in the memory that it comes from or goes to
+  int summed = Digit::kBroadcast;      // of a product's operand
+  bool follows_only = false;           // a reduction's result
+  std::optional<Layout> layout;
+  std::vector<size_t> links;
+};
+
+struct Link {
+  size_t user;
+  size_t leaf;
+  Axes axes;  // the leaf's, for each of the user's
+  bool is_result = false;
+};
+
+class Planner {
+ public:
+  Planner(Graph& graph, const Target& target) : graph_(graph), pool_(graph.exprs), target_(target) {}
+
+  Plan run() {
+    for_each_node(graph_, graph_.control.body, [this](NodeId id) {
+      std::visit([&](const auto& op) { add(op, id); }, graph_[id].operation);
+    });
+    for (const NodeId id : products_) settle_product(id);
+    spread_layouts();
+
+    std::vector<size_t> order(slots_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater{}, [this](size_t slot) {
+      return std::pair{element_count(slots_[slot].shape), slots_[slot].summed != Digit::kBroadcast};
+    });
+    for (const size_t slot : order) {
+      if (slots_[slot].layout || slots_[slot].follows_only) continue;
+      settle(slot, suited_to_memory(slot));
+      spread_layouts();
+    }
+    return finish();
+  }
+
+ private:
+  size_t add_slot(Expr like, ViewId view = {}) {
+    slots_.push_back(
+        {pool_.shape(like), pool_.type(like), view ? contiguous_axis(graph_, view) : Digit::kBroadcast});
+    return slots_.size() - 1;
+  }
+
+  size_t slot_of(VariableId variable, Expr like) {
+    const auto [entry, is_new] = variables_.try_emplace(variable, slots_.size());
+    if (is_new) add_slot(like);
+    return entry->second;
+  }
+
+  size_t add_statement(NodeId id, Expr e, ViewId view = {}) {
+    const size_t slot = nodes_[id].emplace_back(add_slot(e, view));
+    link_leaves(slot, e);
+    return slot;
+  }
+
+  void add(const ops::Read& op, NodeId) {
+    if (pool_[op.result].is_tile()) values_[op.result] = slot_of(op.variable, op.result);
+  }
+  void add(const ops::Assign& op, NodeId) {
+    if (pool_[op.value].is_tile()) link_leaves(slot_of(op.variable, op.value), op.value);
+  }
+  void add(const ops::LoadTile& op, NodeId id) {
+    values_[op.result] = nodes_[id].emplace_back(add_slot(op.result, op.view));
+  }
+  void add(const ops::StoreTile& op, NodeId id) { add_statement(id, op.value, op.view); }
+  void add(const ops::Reduce& op, NodeId id) {
+    has_reduction_ = true;
+    const size_t operand = add_statement(id, op.tile);
+    if (op.axis == ops::Reduce::kAllAxes) return;
+    const size_t result = values_[op.result] = add_slot(op.result);
+    slots_[result].follows_only = true;
+    Axes axes = identity(pool_.shape(op.tile).size());
+    axes[op.axis] = Digit::kBroadcast;
+    link({operand, result, std::move(axes), true});
+  }
+  void add(const ops::MatMul& op, NodeId id) {
+    slots_[add_statement(id, op.a)].summed = 1;
+    slots_[add_statement(id, op.b)].summed = 0;
+    values_[op.result] = nodes_[id].emplace_back(add_slot(op.result));
+    products_.push_back(id);
+  }
+  template <class Scalar>
+  void add(const Scalar&, NodeId) {}
+
+  void link(Link link) {
+    slots_[link.user].links.push_back(links_.size());
+    slots_[link.leaf].links.push_back(links_.size());
+    links_.push_back(std::move(link));
+  }
+
+  void link_leaves(size_t user, Expr root) {
+    note_use(root, {});
+    std::set<std::pair<Expr, Axes>> seen;
+    std::vector<std::pair<Expr, Axes>> work{{root, identity(pool_.shape(root).size())}};
+    while (!work.empty()) {
+      auto [e, axes] = std::move(work.back());
+      work.pop_back();
+      if (!pool_[e].is_tile() || !seen.emplace(e, axes).second) continue;
+      if (pool_[e].op == Op::Value && !axes.empty()) link({user, values_.at(e), axes});
+      for (const Expr operand : pool_[e].operands()) {
+        note_use(operand, e);
+        work.emplace_back(operand, through(axes, operand_axes(pool_, e, operand)));
+      }
+    }
+  }
+
+  // No axes at all stand for a leaf whose layout has nothing to do with its user's.
+  static Axes through(Axes axes, const std::optional<Axes>& step) {
+    if (!step) return {};
+    for (int& axis : axes) {
+      if (axis != Digit::kBroadcast) axis = (*step)[axis];
+    }
+    return axes;
+  }
+
+  void note_use(Expr operand, Expr user) {
+    if (pool_[operand].op == Op::Value) users_[operand].insert(user);
+  }
+
+  void settle_product(NodeId id) {
+    const auto& op = *graph_[id].as<ops::MatMul>();
+    const uint32_t threads = graph_.thread_count();
+    if (threads % target_.wave_size != 0) {
+      throw Error(
+          graph_.location(graph_[id].place),
+          fmt::format("@ needs a workgroup of whole waves, but has {} threads, and a wave of {} has {}",
+                      threads, target_.name, target_.wave_size));
+    }
+    const Shape& shape = pool_.shape(op.result);
+    const auto product =
+        product_layout(target_, pool_.type(op.a), shape, threads, has_reduction_ || products_.size() > 1);
+    settle(values_[op.result], product ? product->c : blocked(shape, pool_.type(op.result), threads, 1, 0));
+    if (product) plan_.products[id] = *product;
+
+    const std::set<Expr>& users = users_[op.result];
+    const Expr sum = users.size() == 1 ? *users.begin() : Expr{};
+    if (sum && pool_[sum].op == Op::Add && pool_.shape(sum) == shape) plan_.sums[op.result] = sum;
+  }
+
+  void settle(size_t slot, Layout layout) {
+    slots_[slot].layout = std::move(layout);
+    settled_.push_back(slot);
+  }
+
+  bool spans(const Link& link) const {
+    for (size_t axis = 0; axis < link.axes.size(); ++axis) {
+      if (link.axes[axis] == Digit::kBroadcast && slots_[link.user].shape[axis] > 1) return false;
+    }
+    return true;
+  }
+
+  void spread_layouts() {
+    for (; spread_ < settled_.size(); ++spread_) {
+      for (const size_t index : slots_[settled_[spread_]].links) {
+        const Link& link = links_[index];
+        const Slot& user = slots_[link.user];
+        const Slot& leaf = slots_[link.leaf];
+        if (user.layout && !leaf.layout && (link.is_result || !leaf.follows_only)) {
+          settle(link.leaf, moved(*user.layout, link.axes));
+        } else if (!user.layout && leaf.layout && !link.is_result && spans(link)) {
+          settle(link.user, moved(*leaf.layout, inverse(link.axes, leaf.shape.size())));
+        }
+      }
+    }
+  }
+
+  Layout suited_to_memory(size_t index) const {
+    const Slot& slot = slots_[index];
+    int axis = slot.contiguous;
+    Type type = slot.type;
+    for (const size_t each : slot.links) {
+      const Link& link = links_[each];
+      const Slot& leaf = slots_[link.leaf];
+      if (axis != Digit::kBroadcast || link.user != index || leaf.contiguous == Digit::kBroadcast ||
+          !spans(link))
+        continue;
+      axis = inverse(link.axes, leaf.shape.size())[leaf.contiguous];
+      type = leaf.type;
+    }
+    if (axis == Digit::kBroadcast) axis = static_cast<int>(slot.shape.size()) - 1;
+    return blocked(slot.shape, type, graph_.thread_count(), axis, slot.summed);
+  }
+
+  Plan finish() {
+    const auto layout_of = [this](size_t slot) { return slots_[slot].layout.value_or(Layout{}); };
+    for (const auto& [variable, slot] : variables_) plan_.variables[variable] = layout_of(slot);
+    for (const auto& [id, slots] : nodes_) {
+      for (const size_t slot : slots) plan_.nodes[id].push_back(layout_of(slot));
+    }
+    return std::move(plan_);
+  }
+
+  Graph& graph_;
+  ExprPool& pool_;
+  const Target& target_;
+  std::vector<Slot> slots_;
+  std::vector<Link> links_;
+  std::map<Expr, size_t> values_;
+  std::map<VariableId, size_t> variables_;
+  std::map<NodeId, std::vector<size_t>> nodes_;
+  std::map<Expr, std::set<Expr>> users_;  // none stands for a node
+  std::vector<NodeId> products_;
+  std::vector<size_t> settled_;
+  size_t spread_ = 0;
+  bool has_reduction_ = false;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan plan_layouts(Graph& graph, const Target& target) { return Planner(graph, target).run(); }
+
+}  // namespace heddle::tiles
