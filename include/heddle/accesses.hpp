@@ -1,0 +1,93 @@
+// The access tracer: which bytes each control node reads and writes, and under what conditions.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "heddle/graph.hpp"
+#include "heddle/uniformity.hpp"
+
+namespace heddle {
+
+enum class AccessKind : uint8_t { Read, Write, Atomic };
+
+struct Access {
+  NodeId node;
+  BufferId buffer;  // the root of the node's view
+  AccessKind kind = AccessKind::Read;
+  uint32_t size = 0;  // consecutive bytes; for a tile, those of one element
+
+  bool writes() const { return kind != AccessKind::Read; }
+};
+
+/// An element of a view. Each index lies inside its extent, or the element would not be touched.
+struct Position {
+  ViewId view;
+  std::vector<Expr> indices;
+};
+
+/// The bytes of one access, as expressions of the arguments, the thread, loop counters and loaded values.
+struct Footprint {
+  Expr offset;  // from the start of the buffer
+  /// The first element in the node's view, then in each parent, up to the buffer or to a reinterpretation.
+  /// For a tile, the first indices are Values of no node, which stand for any of its elements.
+  std::vector<Position> path;
+  /// What else is true when the bytes are touched: the branches and loops around, and the element's guard.
+  std::vector<Expr> guards;
+};
+
+/// Describes the graph as it was when traced. Adds expressions to the pool, and changes nothing else.
+class AccessTrace {
+ public:
+  explicit AccessTrace(Graph& graph);
+
+  Graph& graph() const { return graph_; }
+  /// In program order.
+  std::span<const Access> accesses() const { return accesses_; }
+  /// Null for a node that touches no memory.
+  const Access* access_of(NodeId node) const;
+  /// Worked out when first asked for. The reference lasts as long as the trace.
+  const Footprint& footprint(const Access& access);
+
+  /// The node whose block holds this one; none at the top level.
+  NodeId parent_of(NodeId node) const { return nodes_[node.index].parent; }
+  /// The loops around a node, outermost first.
+  std::vector<NodeId> loops_around(NodeId node) const;
+  uint32_t loop_depth(NodeId node) const { return nodes_[node.index].loop_depth; }
+  /// The conditions of the branches and loops around a node, each of which is true when it runs.
+  std::vector<Expr> guards_around(NodeId node);
+
+  /// The node that defines a Value; none for one that is no part of the kernel.
+  NodeId definition_of(Expr value);
+  /// Whether any node uses a Value.
+  bool is_used(Expr value);
+  /// Whether all the threads that evaluate an expression together agree on it.
+  bool is_uniform(Expr e);
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+  struct NodeFacts {
+    NodeId parent;
+    bool in_second_block = false;
+    uint32_t loop_depth = 0;
+    uint32_t access = kNone;
+    uint32_t footprint = kNone;
+  };
+
+  void trace(const Block& block, NodeFacts facts);
+  void find_uses();
+
+  Graph& graph_;
+  std::vector<NodeId> order_;
+  std::vector<NodeFacts> nodes_;
+  std::vector<Access> accesses_;
+  // Most kernels need few of the rest, so each waits for its first question.
+  std::deque<Footprint> footprints_;
+  std::vector<NodeId> definitions_;
+  std::vector<bool> used_;
+  std::optional<Uniformity> uniformity_;
+};
+
+}  // namespace heddle

@@ -1,0 +1,152 @@
+// One walk records each node's place in the control graph and lists the accesses. A footprint comes from
+// following the access's view down the coordinate graph.
+#include "heddle/accesses.hpp"
+
+#include <algorithm>
+
+#include "coordinates/index.hpp"
+#include "heddle/views.hpp"
+
+namespace heddle {
+namespace {
+
+uint32_t bytes_of(const ExprPool& pool, std::span<const Expr> values) {
+  return size_of(pool.type(values[0])) * static_cast<uint32_t>(values.size());
+}
+
+std::optional<Access> describe_access(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const ViewId view = view_of(node);
+  if (!view) return std::nullopt;
+  Access access{id, graph[view].buffer, AccessKind::Read, size_of(graph[view].element)};
+  if (const auto* load = node.as<ops::Load>()) access.size = bytes_of(graph.exprs, load->results);
+  if (const auto* store = node.as<ops::Store>()) access.size = bytes_of(graph.exprs, store->values);
+  if (node.as<ops::Store>() || node.as<ops::StoreTile>()) access.kind = AccessKind::Write;
+  if (node.as<ops::Atomic>()) access.kind = AccessKind::Atomic;
+  return access;
+}
+
+std::vector<Position> path_from(Graph& graph, Position position) {
+  for (Expr& index : position.indices) index = as_index(graph.exprs, index);
+  std::vector<Position> path;
+  path.push_back(std::move(position));
+  for (;;) {
+    const View& view = graph[path.back().view];
+    if (!view.parent || std::holds_alternative<maps::Reinterpret>(graph[view.map].how)) return path;
+    path.push_back({view.parent, follow(graph, view.map, path.back().indices)});
+  }
+}
+
+}  // namespace
+
+AccessTrace::AccessTrace(Graph& graph) : graph_(graph), nodes_(graph.control.nodes.size()) {
+  trace(graph.control.body, {});
+}
+
+void AccessTrace::trace(const Block& block, NodeFacts facts) {
+  for (const NodeId id : block) {
+    const Node& node = graph_[id];
+    order_.push_back(id);
+    nodes_[id.index] = facts;
+    if (const auto access = describe_access(graph_, id)) {
+      nodes_[id.index].access = static_cast<uint32_t>(accesses_.size());
+      accesses_.push_back(*access);
+      continue;
+    }
+    const bool is_loop = node.as<ops::For>() || node.as<ops::Loop>();
+    NodeFacts inner{.parent = id, .loop_depth = facts.loop_depth + is_loop};
+    for (const Block* held : blocks_of(node)) {
+      trace(*held, inner);
+      inner.in_second_block = true;
+    }
+  }
+}
+
+const Access* AccessTrace::access_of(NodeId node) const {
+  const uint32_t index = nodes_[node.index].access;
+  return index == kNone ? nullptr : &accesses_[index];
+}
+
+const Footprint& AccessTrace::footprint(const Access& access) {
+  uint32_t& slot = nodes_[access.node.index].footprint;
+  if (slot != kNone) return footprints_[slot];
+
+  const ViewId view = view_of(graph_[access.node]);
+  const Element* element = element_of(graph_[access.node]);
+  Footprint made{.guards = guards_around(access.node)};
+  if (element && element->guard) made.guards.push_back(element->guard);
+  std::vector<Expr> indices = element ? element->indices : extents_of(graph_, view);
+  if (!element) std::ranges::generate(indices, [&] { return graph_.exprs.fresh(i32); });
+  made.offset = offset_of(graph_, view, indices);
+  made.path = path_from(graph_, {view, std::move(indices)});
+
+  slot = static_cast<uint32_t>(footprints_.size());
+  return footprints_.emplace_back(std::move(made));
+}
+
+std::vector<NodeId> AccessTrace::loops_around(NodeId node) const {
+  std::vector<NodeId> loops;
+  for (NodeId at = parent_of(node); at; at = parent_of(at)) {
+    if (graph_[at].as<ops::For>() || graph_[at].as<ops::Loop>()) loops.push_back(at);
+  }
+  std::ranges::reverse(loops);
+  return loops;
+}
+
+std::vector<Expr> AccessTrace::guards_around(NodeId node) {
+  std::vector<Expr> guards;
+  for (NodeId at = node; parent_of(at); at = parent_of(at)) {
+    const Node& parent = graph_[parent_of(at)];
+    const bool second = nodes_[at.index].in_second_block;
+    if (const auto* branch = parent.as<ops::If>()) {
+      guards.push_back(second ? graph_.exprs.apply(Op::Not, branch->condition) : branch->condition);
+    } else if (const auto* counted = parent.as<ops::For>()) {
+      guards.push_back(graph_.exprs.apply(Op::Lt, counted->counter, counted->end));
+    } else if (const auto* loop = parent.as<ops::Loop>(); loop && second) {
+      guards.push_back(loop->condition);
+    }
+  }
+  std::ranges::reverse(guards);
+  return guards;
+}
+
+NodeId AccessTrace::definition_of(Expr value) {
+  if (definitions_.empty()) {
+    definitions_.resize(graph_.exprs.size());
+    for (const NodeId id : order_) {
+      for (const Expr result : results_of(graph_[id])) definitions_[result.index] = id;
+    }
+  }
+  return value.index < definitions_.size() ? definitions_[value.index] : NodeId{};
+}
+
+void AccessTrace::find_uses() {
+  used_.resize(graph_.exprs.size());
+  const std::function<void(Expr)> mark = [&](Expr e) {
+    if (e) used_[e.index] = true;
+  };
+  for (const NodeId id : order_) {
+    const Node& node = graph_[id];
+    for_each_operand(node, mark);
+    if (const ViewId view = view_of(node)) for_each_expr(graph_, view, mark);
+  }
+  // Operands come before their users, so one sweep down reaches them all.
+  for (uint32_t index = graph_.exprs.size(); index-- > 0;) {
+    if (!used_[index]) continue;
+    for (const Expr operand : graph_.exprs[Expr{index}].operands()) used_[operand.index] = true;
+  }
+}
+
+bool AccessTrace::is_used(Expr value) {
+  if (used_.empty()) find_uses();
+  return value.index < used_.size() && used_[value.index];
+}
+
+bool AccessTrace::is_uniform(Expr e) {
+  const Expression& expression = graph_.exprs[e];
+  if (!expression.has_values) return expression.stage <= Stage::Workgroup;
+  if (!uniformity_) uniformity_.emplace(graph_);
+  return uniformity_->of(e) <= Stage::Workgroup;
+}
+
+}  // namespace heddle

@@ -1,0 +1,297 @@
+// Each question becomes a search for a counterexample: constraints on two executions for an overlap, on one
+// for the rest. An overlap is first tried on the addresses alone, which settles most; then with the guards,
+// the extents and the kernel's assumptions; then by Z3.
+#include "heddle/prover.hpp"
+
+#include <algorithm>
+
+#include "analysis/z3_solver.hpp"
+#include "heddle/rewrite.hpp"
+#include "heddle/views.hpp"
+
+namespace heddle {
+
+using namespace prover;
+
+namespace {
+
+constexpr uint32_t kSameTrip = UINT32_MAX;
+constexpr std::array kSides{Side::First, Side::Second};
+
+/// Numbers too large to reason about leave a question open.
+template <class Result, class Ask>
+Result or_else(Result open, const Ask& ask) {
+  try {
+    return ask();
+  } catch (const TooLarge&) {
+    return open;
+  }
+}
+
+Answer opposite(Answer answer) {
+  return answer == Answer::Unknown ? answer : answer == Answer::Yes ? Answer::No : Answer::Yes;
+}
+
+}  // namespace
+
+class Prover::Implementation {
+ public:
+  Implementation(AccessTrace& trace, ProverOptions options)
+      : trace_(trace), graph_(trace.graph()), model_(trace), z3_(options) {}
+
+  Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing, Effort effort) {
+    if (const auto answer = overlap_of_buffers(first.buffer, second.buffer)) return {*answer};
+    const std::array accesses{&first, &second};
+    Question question(model_, pairing.loop ? trace_.loop_depth(pairing.loop) + 1 : kSameTrip);
+    require_overlap(question, accesses);
+    const std::array<Affine, 2> threads = require_threads(question, pairing);
+    if (pairing.loop) require_trips(question, pairing);
+    if (effort != Effort::SolverOnly && question.is_refuted()) return {Answer::No};
+
+    for (const Side side : kSides) assume_reached(question, side, *accesses[static_cast<size_t>(side)]);
+    const Solution solution = solve(question, effort);
+    if (solution.answer != Answer::Yes) return {solution.answer};
+    return {Answer::Yes,
+            {static_cast<uint32_t>(threads[0].value(solution.values)),
+             static_cast<uint32_t>(threads[1].value(solution.values))}};
+  }
+
+  /// Accesses whose indices differ only by constants are all cases of one, in which an unknown stands for the
+  /// constant. It is enough that no two threads collide in that one, whatever trips they are in.
+  bool is_thread_private(std::span<const Access* const> accesses) {
+    const Buffer& buffer = graph_[accesses[0]->buffer];
+    const auto indices_of = [&](const Access* access) -> const std::vector<Expr>& {
+      return trace_.footprint(*access).path.back().indices;
+    };
+    const bool has_indices = std::ranges::all_of(accesses, [&](const Access* access) {
+      return is_one_element(*access) && trace_.footprint(*access).path.back().view == buffer.view;
+    });
+    if (!has_indices || std::ranges::none_of(accesses, &Access::writes)) return false;
+
+    Question question(model_, 1);
+    for (size_t axis = 0; axis < indices_of(accesses[0]).size(); ++axis) {
+      const Type type = graph_.exprs.type(indices_of(accesses[0])[axis]);
+      const Affine& pattern = model_.unwrapped(indices_of(accesses[0])[axis]).form;
+      Wide unit = 0;
+      Range shifts = exactly(0);
+      const bool alike = std::ranges::all_of(accesses, [&](const Access* access) {
+        const Expr index = indices_of(access)[axis];
+        const Affine& form = model_.unwrapped(index).form;
+        const Wide shift = form.constant - pattern.constant;
+        unit = gcd(unit, shift);
+        shifts = {std::min(shifts.low, shift), std::max(shifts.high, shift)};
+        return graph_.exprs.type(index) == type && form.terms == pattern.terms;
+      });
+      if (!alike) continue;
+      Affine apart = difference(question, pattern, pattern);
+      if (unit != 0) apart.add(question.add_unknown(divided(shifts + shifts * -1, unit)), unit);
+      require_congruent(question, std::move(apart), type);
+    }
+    require_threads(question, {Between::DifferentThreads});
+    return question.is_refuted();
+  }
+
+  Answer can_hold(std::span<const Expr> conditions, Effort effort) {
+    Question question = question_given(conditions);
+    return solve(question, effort).answer;
+  }
+
+  Answer is_monotonic(Expr e, Expr variable, Direction direction, std::span<const Expr> given,
+                      Effort effort) {
+    ExprPool& pool = graph_.exprs;
+    const Expr later = pool.fresh(pool.type(variable));
+    Rewriter moved(graph_);
+    moved.replace(variable, later);
+    std::vector<Expr> conditions(given.begin(), given.end());
+    for (const Expr condition : given) conditions.push_back(moved(condition));
+    const Expr after = moved(e);
+
+    Question question = question_given(conditions);
+    const auto seen = [&](Expr value) { return question.seen_by(Side::First, value); };
+    question.require(seen(later), model_.exact(variable).range);
+    question.require(sum(seen(later), seen(variable), -1), at_least(1));
+    question.require(sum(seen(after), seen(e), -1),
+                     direction == Direction::Rising ? at_most(-1) : at_least(1));
+    return opposite(solve(question, effort).answer);
+  }
+
+  /// Takes the difference from one solution, and then looks for a solution with another.
+  std::optional<int64_t> constant_difference(Expr a, Expr b, std::span<const Expr> given, Effort effort) {
+    Question question = question_given(given);
+    Affine apart = sum(question.seen_by(Side::First, a), question.seen_by(Side::First, b), -1);
+    Wide value = apart.constant;
+    if (!apart.is_constant()) {
+      const Solution example = solve(question, effort);
+      if (example.answer != Answer::Yes) return std::nullopt;
+      value = apart.value(example.values);
+      apart.constant -= value;
+      question.require_nonzero(std::move(apart));
+      if (solve(question, effort).answer != Answer::No) return std::nullopt;
+    }
+    return is_narrow(value) ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
+  }
+
+  uint32_t solver_questions() const { return z3_.questions(); }
+
+ private:
+  using Pair = std::array<const Access*, 2>;
+
+  Solution solve(Question& question, Effort effort) {
+    for (const Assumption& assumption : graph_.assumptions)
+      question.assume(Side::First, assumption.condition);
+    if (effort == Effort::SolverOnly) return z3_.solve(question);
+    Solution solution = question.solve_quickly();
+    return solution.answer == Answer::Unknown && effort == Effort::Full ? z3_.solve(question) : solution;
+  }
+
+  Question question_given(std::span<const Expr> conditions) {
+    Question question(model_, kSameTrip);
+    for (const Expr condition : conditions) question.assume(Side::First, condition);
+    return question;
+  }
+
+  /// None where the answer depends on the addresses.
+  std::optional<Answer> overlap_of_buffers(BufferId a, BufferId b) const {
+    const Buffer& first = graph_[a];
+    const Buffer& second = graph_[b];
+    if (a == b || (first.offset && second.offset)) return std::nullopt;
+    const bool may_alias =
+        first.space == Space::Global && second.space == Space::Global && !first.noalias && !second.noalias;
+    return may_alias ? Answer::Unknown : Answer::No;
+  }
+
+  bool is_one_element(const Access& access) const {
+    return access.size == size_of(graph_[view_of(graph_[access.node])].element);
+  }
+
+  static Affine difference(Question& question, const Affine& first, const Affine& second) {
+    Affine seen = question.seen_by(Side::First, first);
+    return sum(std::move(seen), question.seen_by(Side::Second, second), -1);
+  }
+
+  static void require_congruent(Question& question, Affine form, Type type) {
+    Range range = exactly(form.constant);
+    for (const Term& term : form.terms)
+      range = range + question.system().unknowns[term.unknown] * term.factor;
+    const Wide modulus = Wide{1} << bits_of(type);
+    form.add(question.add_unknown(divided(range, modulus)), -modulus);
+    question.require(std::move(form), exactly(0));
+  }
+
+  void require_overlap(Question& question, Pair accesses) {
+    const Footprint& first = trace_.footprint(*accesses[0]);
+    const Footprint& second = trace_.footprint(*accesses[1]);
+    // Distinct elements of one view are distinct bytes if its buffer is written. Comparing indices there
+    // avoids the products with strides that offsets hold.
+    const bool by_index = is_one_element(*accesses[0]) && is_one_element(*accesses[1]) &&
+                          (accesses[0]->writes() || accesses[1]->writes());
+    for (const Position& here : first.path) {
+      const auto there = std::ranges::find(second.path, here.view, &Position::view);
+      if (!by_index || there == second.path.end() || !is_common(question, here.view)) continue;
+      for (size_t axis = 0; axis < here.indices.size(); ++axis)
+        require_equal(question, here.indices[axis], there->indices[axis]);
+      return;
+    }
+    Affine apart = difference(question, model_.exact(first.offset).form, model_.exact(second.offset).form);
+    apart.constant +=
+        Wide{graph_[accesses[0]->buffer].offset.value_or(0)} - graph_[accesses[1]->buffer].offset.value_or(0);
+    question.require(std::move(apart), {1 - Wide{accesses[0]->size}, Wide{accesses[1]->size} - 1});
+  }
+
+  /// Whether a view names the same memory for both sides.
+  bool is_common(const Question& question, ViewId view) {
+    bool common = true;
+    for_each_expr(graph_, view,
+                  [&](Expr e) { common = common && question.is_common(model_.variation_of(e)); });
+    return common;
+  }
+
+  void require_equal(Question& question, Expr first, Expr second) {
+    question.require(difference(question, model_.exact(first).form, model_.exact(second).form), exactly(0));
+    // An exclusive or with a common value is opaque, but one to one.
+    const Expression& x = graph_.exprs[first];
+    if (first != second || x.op != Op::Xor) return;
+    for (const size_t i : {0, 1}) {
+      if (question.is_common(model_.variation_of(x.operand[i])))
+        return require_equal(question, x.operand[1 - i], x.operand[1 - i]);
+    }
+  }
+
+  /// Gives the two threads' numbers.
+  std::array<Affine, 2> require_threads(Question& question, const Pairing& pairing) {
+    const Affine& flat = model_.exact(graph_.flat_thread()).form;
+    std::array threads{question.seen_by(Side::First, flat), question.seen_by(Side::Second, flat)};
+    if (pairing.between == Between::DifferentThreads)
+      question.require_nonzero(sum(threads[0], threads[1], -1));
+    if (pairing.between == Between::DifferentWaves) {
+      if (pairing.wave_size == 0) throw Error("a question about waves needs their size");
+      const auto wave_of = [&](const Affine& thread) {
+        Affine wave = question.add_unknown({0, (graph_.thread_count() - 1) / pairing.wave_size});
+        question.require(sum(thread, wave, -Wide{pairing.wave_size}), {0, pairing.wave_size - 1});
+        return wave;
+      };
+      Affine first = wave_of(threads[0]);
+      question.require_nonzero(sum(std::move(first), wave_of(threads[1]), -1));
+    }
+    return threads;
+  }
+
+  void require_trips(Question& question, const Pairing& pairing) {
+    const auto* loop = graph_[pairing.loop].as<ops::For>();
+    if (!loop || model_.variation_of(loop->step).by_thread) return;
+    const Progress progress = model_.progress_of(*loop);
+    question.require(difference(question, sum(progress.travelled, progress.step), progress.travelled),
+                     pairing.next_trip ? exactly(0) : at_most(0));
+  }
+
+  void assume_reached(Question& question, Side side, const Access& access) {
+    const Footprint& footprint = trace_.footprint(access);
+    for (const Expr guard : footprint.guards) question.assume(side, guard);
+    for (const Position& position : footprint.path) {
+      const std::vector<DimensionId>& axes = graph_[graph_[position.view].map].from;
+      for (size_t axis = 0; axis < axes.size(); ++axis) {
+        const Affine index = question.seen_by(side, position.indices[axis]);
+        question.require(index, at_least(0));
+        question.require(sum(index, question.seen_by(side, graph_[axes[axis]].size), -1), at_most(-1));
+      }
+    }
+  }
+
+  AccessTrace& trace_;
+  Graph& graph_;
+  IntegerModel model_;
+  Z3Solver z3_;
+};
+
+Prover::Prover(AccessTrace& trace, ProverOptions options)
+    : implementation_(std::make_unique<Implementation>(trace, options)) {}
+Prover::~Prover() = default;
+
+Overlap Prover::can_overlap(const Access& first, const Access& second, const Pairing& pairing,
+                            Effort effort) {
+  return or_else(Overlap{}, [&] { return implementation_->can_overlap(first, second, pairing, effort); });
+}
+
+bool Prover::is_thread_private(std::span<const Access* const> accesses) {
+  return accesses.empty() || or_else(false, [&] { return implementation_->is_thread_private(accesses); });
+}
+
+Answer Prover::can_hold(std::span<const Expr> conditions, Effort effort) {
+  return or_else(Answer::Unknown, [&] { return implementation_->can_hold(conditions, effort); });
+}
+
+Answer Prover::is_monotonic(Expr e, Expr variable, Direction direction, std::span<const Expr> given,
+                            Effort effort) {
+  return or_else(Answer::Unknown,
+                 [&] { return implementation_->is_monotonic(e, variable, direction, given, effort); });
+}
+
+std::optional<int64_t> Prover::constant_difference(Expr a, Expr b, std::span<const Expr> given,
+                                                   Effort effort) {
+  return or_else(std::optional<int64_t>{},
+                 [&] { return implementation_->constant_difference(a, b, given, effort); });
+}
+
+uint32_t Prover::solver_questions() const { return implementation_->solver_questions(); }
+
+}  // namespace heddle

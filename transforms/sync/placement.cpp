@@ -1,0 +1,416 @@
+// The kernel is first cut down to an outline: sequences of steps, each of which is an access, a uniform
+// branch or a loop. A divergent branch is no step, since lockstep runs its two blocks one after the other and
+// a barrier in either will be reached by all.
+//
+// The outline is solved from the inside out. A solved step is summed up by the accesses that can be reached
+// from its start with no barrier between, those that can so reach its end, and whether some path crosses it
+// with none. One sweep along a sequence keeps the accesses that are pending since the last barrier, and
+// places a barrier just before the first step that depends on one: as late as can be, so that it serves the
+// most. A dependence that enters a loop is thus served outside it, unless the loop's own barrier already
+// does. A loop's body is swept a second time with what its last trip left pending.
+//
+// This is done in rounds: for dependences between waves, then for those inside a wave that are still uncut,
+// and then for those through global memory, which add no barrier but mark one that is there.
+#include "sync/placement.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace heddle::sync {
+namespace {
+
+using Accesses = std::vector<const Access*>;
+using Role = PlannedBarrier::Role;
+
+struct Summary {
+  Accesses exposed;
+  Accesses pending;
+  bool transparent = true;
+};
+
+struct Step;
+using Sequence = std::vector<Step>;
+
+struct Step {
+  enum class Kind : uint8_t { Accesses, Barrier, Branch, Loop };
+  Kind kind = Kind::Accesses;
+  Role role = Role::Before;
+  NodeId anchor;                        // the node that `barrier` goes with
+  std::optional<ops::Barrier> barrier;  // comes before the step
+  std::optional<Dependence> reason;
+  Summary summary;
+  std::vector<Sequence> bodies;
+
+  // Loops only.
+  NodeId loop;
+  size_t exit = 0;  // the step at which threads leave, which holds the vote if there is one
+  bool divergent = false;
+  bool runs_once = false;  // a whole trip comes before the first chance to leave
+};
+
+void append(Accesses& to, const Accesses& more) { to.insert(to.end(), more.begin(), more.end()); }
+
+template <class Steps, class Visit>
+void for_each_step(Steps& steps, const Visit& visit) {
+  for (auto& step : steps) {
+    visit(step);
+    for (auto& body : step.bodies) for_each_step(body, visit);
+  }
+}
+
+class Outliner {
+ public:
+  Outliner(AccessTrace& trace, const Dependences& dependences)
+      : trace_(trace),
+        graph_(trace.graph()),
+        matters_(graph_.control.nodes.size()),
+        unavailable_(graph_.control.nodes.size()) {
+    for (const Access& access : trace.accesses()) {
+      if (!dependences.may_depend(access)) continue;
+      for (NodeId at = access.node; at && !matters_[at.index]; at = trace.parent_of(at))
+        matters_[at.index] = true;
+    }
+  }
+
+  Sequence outline() {
+    Sequence steps;
+    add_block(graph_.control.body, false, steps);
+    return steps;
+  }
+
+ private:
+  void add_block(const Block& block, bool divergent, Sequence& steps) {
+    for (const NodeId id : block) {
+      const Node& node = graph_[id];
+      unavailable_[id.index] = divergent;
+      if (const auto* given = node.as<ops::Barrier>(); given && !divergent) {
+        steps.push_back({.kind = Step::Kind::Barrier, .role = Role::Given, .anchor = id, .barrier = *given});
+      } else if (!matters_[id.index]) {
+        continue;
+      } else if (const auto* branch = node.as<ops::If>()) {
+        add_branch(id, *branch, divergent, steps);
+      } else if (node.as<ops::For>() || node.as<ops::Loop>()) {
+        add_loop(id, divergent, steps);
+      } else {
+        add_accesses(id, steps);
+      }
+    }
+  }
+
+  /// A barrier before the first step in a divergent branch goes before the branch, which then stays whole.
+  NodeId take_anchor(NodeId id) { return open_branch_ ? std::exchange(open_branch_, {}) : id; }
+
+  void add_branch(NodeId id, const ops::If& branch, bool divergent, Sequence& steps) {
+    if (divergent || !trace_.is_uniform(branch.condition)) {
+      if (!open_branch_) open_branch_ = id;
+      add_block(branch.then, true, steps);
+      add_block(branch.otherwise, true, steps);
+      return;
+    }
+    Step step{.kind = Step::Kind::Branch, .anchor = id, .bodies = std::vector<Sequence>(2)};
+    add_block(branch.then, false, step.bodies[0]);
+    add_block(branch.otherwise, false, step.bodies[1]);
+    steps.push_back(std::move(step));
+  }
+
+  void add_loop(NodeId id, bool divergent, Sequence& steps) {
+    Step step{
+        .kind = Step::Kind::Loop, .anchor = take_anchor(id), .bodies = std::vector<Sequence>(1), .loop = id};
+    Sequence& body = step.bodies[0];
+    const Step vote{.kind = Step::Kind::Barrier, .role = Role::Vote, .anchor = id};
+    if (const auto* counted = graph_[id].as<ops::For>()) {
+      step.divergent = !all_can_count(*counted, divergent);
+      step.runs_once = !step.divergent && surely_runs(*counted);
+      unavailable_[id.index] = step.divergent;
+      body.push_back(vote);
+      add_block(counted->body, divergent || step.divergent, body);
+    } else {
+      const auto& loop = *graph_[id].as<ops::Loop>();
+      step.divergent = divergent || !trace_.is_uniform(loop.condition);
+      add_block(loop.head, step.divergent, body);
+      step.exit = body.size();
+      body.push_back(vote);
+      add_block(loop.tail, step.divergent, body);
+    }
+    steps.push_back(std::move(step));
+  }
+
+  /// Whether every thread can follow a loop's trips, even one that is shut out of its body.
+  bool all_can_count(const ops::For& loop, bool guarded) {
+    if (guarded && graph_.exprs[loop.step].range.low <= 0) return false;
+    return std::ranges::all_of(std::array{loop.begin, loop.end, loop.step}, [&](Expr e) {
+      int budget = 64;
+      return trace_.is_uniform(e) && (!guarded || is_available(e, budget));
+    });
+  }
+
+  /// Whether an expression uses no value that only some threads have. Gives up on a large one.
+  bool is_available(Expr e, int& budget) {
+    const Expression& expression = graph_.exprs[e];
+    if (!expression.has_values) return true;
+    if (expression.op == Op::Value) return !unavailable_[trace_.definition_of(e).index];
+    return --budget > 0 && std::ranges::all_of(expression.operands(),
+                                               [&](Expr operand) { return is_available(operand, budget); });
+  }
+
+  bool surely_runs(const ops::For& loop) const {
+    const Interval begin = graph_.exprs[loop.begin].range;
+    const Interval end = graph_.exprs[loop.end].range;
+    return begin.high < end.low && (begin.low >= 0 || is_signed(graph_.exprs.type(loop.begin)));
+  }
+
+  /// One access, or all those of an Independent block.
+  void add_accesses(NodeId id, Sequence& steps) {
+    const NodeId anchor = take_anchor(id);
+    // A tile is read back from staging by a long run of loads, which would all have one fate.
+    const Access* access = trace_.access_of(id);
+    const bool joins = access && is_staging_read(access) && !steps.empty() &&
+                       steps.back().kind == Step::Kind::Accesses &&
+                       std::ranges::all_of(steps.back().summary.exposed,
+                                           [&](const Access* other) { return is_staging_read(other); });
+    if (!joins) steps.push_back({.anchor = anchor});
+    gather(id, steps.back().summary);
+  }
+
+  bool is_staging_read(const Access* access) const {
+    return !access->writes() && graph_[access->buffer].staging;
+  }
+
+  void gather(NodeId id, Summary& summary) {
+    if (!matters_[id.index]) return;
+    const Access* access = trace_.access_of(id);
+    if (!access) {
+      for (const Block* block : blocks_of(graph_[id])) {
+        for (const NodeId inner : *block) gather(inner, summary);
+      }
+      return;
+    }
+    const auto alike = [&](const Access* other) {
+      return other->buffer == access->buffer && other->kind == access->kind;
+    };
+    if (graph_[access->buffer].staging && std::ranges::any_of(summary.exposed, alike)) return;
+    summary.exposed.push_back(access);
+    summary.pending.push_back(access);
+  }
+
+  AccessTrace& trace_;
+  const Graph& graph_;
+  std::vector<bool> matters_;      // the node is, or holds, an access that may depend on another
+  std::vector<bool> unavailable_;  // only some threads have the values that the node defines
+  NodeId open_branch_;
+};
+
+/// One pass over the outline, for the dependences that one kind of barrier serves.
+class Round {
+ public:
+  Round(const Graph& graph, Dependences& dependences, ops::Barrier kind, Scope vote_scope)
+      : graph_(graph), dependences_(dependences), kind_(kind), vote_scope_(vote_scope) {}
+
+  void solve(Sequence& steps) {
+    solve_nested(steps);
+    Pending pending;
+    sweep(steps, pending, {});
+  }
+
+ private:
+  struct Entry {
+    const Access* access = nullptr;
+    size_t step = 0;
+  };
+  struct Pending {
+    std::vector<Entry> reads, writes;  // in the order of their steps
+
+    bool empty() const { return reads.empty() && writes.empty(); }
+    void drop_before(size_t step) {
+      for (auto* entries : {&reads, &writes}) {
+        entries->erase(entries->begin(), std::ranges::lower_bound(*entries, step, {}, &Entry::step));
+      }
+    }
+  };
+  struct Conflict {
+    Dependence dependence;
+    size_t source_step = 0;
+  };
+
+  bool concerns(const Access* access) const {
+    return !kind_.orders_global || graph_[access->buffer].space == Space::Global;
+  }
+  bool is_wide_enough(const Step& step) const { return step.barrier && step.barrier->scope >= kind_.scope; }
+  bool has_barrier(const Step& step) const {
+    return is_wide_enough(step) && step.barrier->orders_global >= kind_.orders_global;
+  }
+  bool is_transparent(const Step& step) const { return !has_barrier(step) && step.summary.transparent; }
+  bool is_transparent(std::span<const Step> steps) const {
+    return std::ranges::all_of(steps, [&](const Step& step) { return is_transparent(step); });
+  }
+
+  void solve_nested(Sequence& steps) {
+    for (Step& step : steps) {
+      if (step.kind == Step::Kind::Branch) solve_branch(step);
+      if (step.kind == Step::Kind::Loop) solve_loop(step);
+    }
+  }
+
+  void solve_branch(Step& branch) {
+    branch.summary = {.transparent = false};
+    for (Sequence& body : branch.bodies) {
+      solve(body);
+      add_exposed(body, branch.summary.exposed);
+      add_pending(body, branch.summary.pending);
+      branch.summary.transparent |= is_transparent(body);
+    }
+  }
+
+  void solve_loop(Step& loop) {
+    Sequence& body = loop.bodies[0];
+    // A vote on every trip is the one cost that is worth starting Z3 to avoid.
+    const Effort outer_effort = effort_;
+    if (loop.divergent && !kind_.orders_global) effort_ = Effort::Full;
+    solve_nested(body);
+    sweep_around(loop);
+    if (loop.divergent && !body[loop.exit].barrier) add_vote_if_needed(loop);
+    effort_ = outer_effort;
+
+    const std::span<const Step> head = std::span(body).first(loop.exit + 1);
+    loop.summary = {.transparent = loop.runs_once ? is_transparent(body) : is_transparent(head)};
+    add_exposed(body, loop.summary.exposed);
+    add_pending(head, loop.summary.pending);
+    if (is_transparent(head)) add_pending(std::span(body).subspan(head.size()), loop.summary.pending);
+  }
+
+  /// A divergent loop that holds a barrier needs a vote. That is a barrier too, and may spare others.
+  void add_vote_if_needed(Step& loop) {
+    Sequence& body = loop.bodies[0];
+    std::optional<Dependence> reason;
+    for_each_step(body, [&](const Step& step) {
+      if (step.barrier && !reason) reason = step.reason;
+    });
+    if (!reason) return;
+    for (Step& step : body) step.barrier.reset();
+    body[loop.exit].barrier = {vote_scope_, false};
+    body[loop.exit].reason = reason;
+    sweep_around(loop);
+  }
+
+  void sweep_around(Step& loop) {
+    Sequence& body = loop.bodies[0];
+    Pending pending;
+    sweep(body, pending, {});
+    sweep(body, pending, {loop.loop, !is_transparent(body)});
+  }
+
+  /// With a loop in `distance`, this is the second lap: it numbers its steps on from the first, and only
+  /// follows what that left pending.
+  void sweep(Sequence& steps, Pending& pending, Distance distance) {
+    const size_t lap = distance.loop ? steps.size() : 0;
+    for (size_t now = lap; now < lap + steps.size(); ++now) {
+      const Step& step = steps[now - lap];
+      if (has_barrier(step)) pending.drop_before(now);
+      if (const auto conflict = find_conflict(pending, step.summary.exposed, distance)) {
+        pending.drop_before(serve(steps, now, *conflict));
+      }
+      if (!step.summary.transparent) pending.drop_before(now);
+      if (distance.loop) continue;
+      for (const Access* access : step.summary.pending) {
+        if (concerns(access)) (access->writes() ? pending.writes : pending.reads).push_back({access, now});
+      }
+    }
+  }
+
+  /// The conflict with the latest source.
+  std::optional<Conflict> find_conflict(const Pending& pending, const Accesses& sinks, Distance distance) {
+    std::optional<Conflict> latest;
+    const auto search = [&](const std::vector<Entry>& sources, const Access& sink) {
+      for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
+        if (latest && source->step <= latest->source_step) return;
+        const auto found = dependences_.between(*source->access, sink, distance, effort_);
+        if (found && found->scope >= kind_.scope) latest = {*found, source->step};
+      }
+    };
+    for (const Access* sink : sinks) {
+      if (!concerns(sink)) continue;
+      search(pending.writes, *sink);
+      if (sink->writes()) search(pending.reads, *sink);
+      if (latest && !kind_.orders_global) break;  // a new barrier serves all, wherever their sources are
+    }
+    return latest;
+  }
+
+  /// Cuts a conflict whose sink is in step `now`. Gives the step before which nothing is pending any more.
+  size_t serve(Sequence& steps, size_t now, const Conflict& conflict) {
+    if (!kind_.orders_global) {
+      steps[now % steps.size()].barrier = kind_;
+      steps[now % steps.size()].reason = conflict.dependence;
+      return now;
+    }
+    const auto mark = [&](Step& step) {
+      if (!is_wide_enough(step) || step.barrier->orders_global) return;
+      step.barrier->orders_global = true;
+      if (!step.reason) step.reason = conflict.dependence;
+    };
+    for (size_t at = now; at > conflict.source_step; --at) {
+      if (!is_wide_enough(steps[at % steps.size()])) continue;
+      mark(steps[at % steps.size()]);
+      return at;
+    }
+    // Earlier rounds left a barrier on every path, so here they are inside branches and loops.
+    for_each_step(steps, mark);
+    return now;
+  }
+
+  void add_exposed(std::span<const Step> steps, Accesses& to) const {
+    for (const Step& step : steps) {
+      if (has_barrier(step)) return;
+      append(to, step.summary.exposed);
+      if (!step.summary.transparent) return;
+    }
+  }
+
+  void add_pending(std::span<const Step> steps, Accesses& to) const {
+    size_t first = steps.size();
+    while (first > 0 && is_transparent(steps[first - 1])) --first;
+    for (const Step& step : steps.subspan(first > 0 ? first - 1 : 0)) append(to, step.summary.pending);
+  }
+
+  const Graph& graph_;
+  Dependences& dependences_;
+  ops::Barrier kind_;
+  Scope vote_scope_;
+  Effort effort_ = Effort::Quick;
+};
+
+std::vector<PlannedBarrier> barriers_of(const Sequence& steps) {
+  std::vector<PlannedBarrier> barriers;
+  for_each_step(steps, [&](const Step& step) {
+    if (step.barrier && step.reason)
+      barriers.push_back({step.role, step.anchor, *step.barrier, *step.reason});
+  });
+  return barriers;
+}
+
+}  // namespace
+
+std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& dependences, uint32_t wave_size) {
+  const Graph& graph = trace.graph();
+  const Scope widest = graph.thread_count() > wave_size ? Scope::Workgroup : Scope::Wave;
+  Sequence steps = Outliner(trace, dependences).outline();
+  const auto run_rounds = [&](bool global) {
+    if (widest == Scope::Workgroup)
+      Round(graph, dependences, {Scope::Workgroup, global}, widest).solve(steps);
+    if (widest == Scope::Wave || dependences.found_wave_scope()) {
+      Round(graph, dependences, {Scope::Wave, global}, widest).solve(steps);
+    }
+  };
+  run_rounds(false);
+
+  bool can_mark = false;
+  for_each_step(steps, [&](const Step& step) { can_mark |= step.barrier && !step.barrier->orders_global; });
+  if (can_mark && std::ranges::any_of(trace.accesses(), [&](const Access& access) {
+        return dependences.may_depend(access) && graph[access.buffer].space == Space::Global;
+      })) {
+    run_rounds(true);
+  }
+  return barriers_of(steps);
+}
+
+}  // namespace heddle::sync
