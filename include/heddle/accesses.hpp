@@ -38,6 +38,12 @@ struct Footprint {
   std::vector<Expr> guards;
 };
 
+/// A variable that starts as `start`, and whose lowest `kept_bits` bits no later assignment changes.
+struct Induction {
+  Expr start;
+  uint32_t kept_bits = 0;
+};
+
 /// Describes the graph as it was when traced. Adds expressions to the pool, and changes nothing else.
 class AccessTrace {
  public:
@@ -61,6 +67,8 @@ class AccessTrace {
 
   /// The node that defines a Value; none for one that is no part of the kernel.
   NodeId definition_of(Expr value);
+  /// What a variable keeps of its first value, as `i += 256` does. With no start, nothing is known.
+  Induction induction_of(VariableId variable);
   /// Whether any node uses a Value.
   bool is_used(Expr value);
   /// Whether all the threads that evaluate an expression together agree on it.
@@ -71,6 +79,7 @@ class AccessTrace {
   struct NodeFacts {
     NodeId parent;
     bool in_second_block = false;
+    uint32_t block_end = 0;  // in `order_`, past the last node in or below its block
     uint32_t loop_depth = 0;
     uint32_t access = kNone;
     uint32_t footprint = kNone;
@@ -78,6 +87,8 @@ class AccessTrace {
 
   void trace(const Block& block, NodeFacts facts);
   void find_uses();
+  void find_inductions();
+  uint32_t kept_bits(Expr value, VariableId variable, int depth);
 
   Graph& graph_;
   std::vector<NodeId> order_;
@@ -87,6 +98,7 @@ class AccessTrace {
   std::deque<Footprint> footprints_;
   std::vector<NodeId> definitions_;
   std::vector<bool> used_;
+  std::vector<Induction> inductions_;
   std::optional<Uniformity> uniformity_;
 };
 

@@ -10,6 +10,8 @@
 namespace heddle {
 namespace {
 
+constexpr int kMostTerms = 4;  // in a variable's step
+
 uint32_t bytes_of(const ExprPool& pool, std::span<const Expr> values) {
   return size_of(pool.type(values[0])) * static_cast<uint32_t>(values.size());
 }
@@ -60,6 +62,7 @@ void AccessTrace::trace(const Block& block, NodeFacts facts) {
       inner.in_second_block = true;
     }
   }
+  for (const NodeId id : block) nodes_[id.index].block_end = static_cast<uint32_t>(order_.size());
 }
 
 const Access* AccessTrace::access_of(NodeId node) const {
@@ -118,6 +121,52 @@ NodeId AccessTrace::definition_of(Expr value) {
     }
   }
   return value.index < definitions_.size() ? definitions_[value.index] : NodeId{};
+}
+
+/// How many low bits `value` surely has in common with a value of the variable.
+uint32_t AccessTrace::kept_bits(Expr value, VariableId variable, int depth) {
+  const Expression& x = graph_.exprs[value];
+  if (x.op == Op::Value) {
+    const auto* read = graph_[definition_of(value)].as<ops::Read>();
+    return read != nullptr && read->variable == variable ? bits_of(x.type) : 0;
+  }
+  if (depth == 0 || (x.op != Op::Add && x.op != Op::Sub)) return 0;
+  const auto through = [&](Expr kept, Expr added) {
+    return std::min<uint32_t>(kept_bits(kept, variable, depth - 1), graph_.exprs[added].trailing_zeros);
+  };
+  return std::max(through(x.operand[0], x.operand[1]),
+                  x.op == Op::Add ? through(x.operand[1], x.operand[0]) : 0);
+}
+
+/// The first use must be an assignment whose block holds all the others: then they see its values.
+void AccessTrace::find_inductions() {
+  inductions_.resize(graph_.control.variables.size());
+  std::vector<uint32_t> scope_ends(inductions_.size(), kNone);
+  for (uint32_t position = 0; position < order_.size(); ++position) {
+    const Node& node = graph_[order_[position]];
+    const auto* read = node.as<ops::Read>();
+    const auto* assign = node.as<ops::Assign>();
+    if (read == nullptr && assign == nullptr) continue;
+    const VariableId id = read != nullptr ? read->variable : assign->variable;
+    Induction& induction = inductions_[id.index];
+    if (scope_ends[id.index] == kNone) {
+      scope_ends[id.index] = nodes_[order_[position].index].block_end;
+      const Variable& variable = graph_[id];
+      if (assign != nullptr && is_integer(variable.type) && variable.shape.empty()) {
+        induction = {assign->value, bits_of(variable.type)};
+      }
+    } else if (position >= scope_ends[id.index]) {
+      induction = {};
+    } else if (assign != nullptr && induction.start) {
+      induction.kept_bits = std::min(induction.kept_bits, kept_bits(assign->value, id, kMostTerms));
+      if (induction.kept_bits == 0) induction = {};
+    }
+  }
+}
+
+Induction AccessTrace::induction_of(VariableId variable) {
+  if (inductions_.empty()) find_inductions();
+  return inductions_[variable.index];
 }
 
 void AccessTrace::find_uses() {

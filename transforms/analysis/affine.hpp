@@ -12,7 +12,7 @@ __extension__ using Wide = __int128;
 /// Numbers stay strictly between -kInfinity and kInfinity, which only a Range may hold.
 inline constexpr Wide kInfinity = Wide{1} << 125;
 
-/// Thrown by arithmetic that would leave those limits. The question is then left open.
+/// Thrown by arithmetic that would leave those limits, and for a question of too many parts. It stays open.
 struct TooLarge {};
 
 inline Wide checked(Wide value) {

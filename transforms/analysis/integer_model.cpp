@@ -14,6 +14,22 @@ namespace {
 
 constexpr int kMostMaskEdges = 6;
 constexpr int kMostConjuncts = 64;
+constexpr int kMostNesting = 256;
+
+/// Bounds the recursion, since definitions can chain through counters and variables without limit.
+class Nested {
+ public:
+  explicit Nested(int& depth) : depth_(depth) {
+    if (depth_ >= kMostNesting) throw TooLarge{};
+    ++depth_;
+  }
+  ~Nested() { --depth_; }
+  Nested(const Nested&) = delete;
+  Nested& operator=(const Nested&) = delete;
+
+ private:
+  int& depth_;
+};
 
 Wide power_of_two(Wide exponent) { return Wide{1} << static_cast<int>(exponent); }
 
@@ -74,6 +90,7 @@ Variation IntegerModel::variation_of(Expr e) {
   if (!x.has_values) return {x.stage > Stage::Workgroup};
   if (const auto variation = known(e).variation) return *variation;
 
+  const Nested nested(nesting_);
   Variation variation;
   const auto include = [&](Expr part) {
     const Variation other = variation_of(part);
@@ -96,6 +113,7 @@ Variation IntegerModel::variation_of(Expr e) {
 
 const Number& IntegerModel::exact(Expr e) {
   if (const Number* number = known(e).exact) return *number;
+  const Nested nested(nesting_);
   Number number = translate(e);
   // An empty range belongs to code that never runs, where any will do.
   const Range narrowed = meet(number.range, meet(bounds_of(e), range_of(number.form)));
@@ -105,6 +123,7 @@ const Number& IntegerModel::exact(Expr e) {
 
 const Number& IntegerModel::unwrapped(Expr e) {
   if (const Number* number = known(e).unwrapped) return *number;
+  const Nested nested(nesting_);
   std::optional<Number> number = ring_operation(e);
   const Number* kept = number ? &numbers_.emplace_back(std::move(*number)) : &exact(e);
   return *(known(e).unwrapped = kept);
@@ -183,9 +202,23 @@ Number IntegerModel::leaf(Expr e) {
   }
   if (const NodeId node = x.op == Op::Value ? trace_.definition_of(e) : NodeId{}) {
     if (const auto* loop = graph_[node].as<ops::For>()) return counter(*loop);
+    const auto* read = graph_[node].as<ops::Read>();
+    const Induction induction = read != nullptr ? trace_.induction_of(read->variable) : Induction{};
+    if (induction.start) return stepped(e, induction);
   }
   if (range.is_point()) return number_of(range.low);
   return {Affine::of(add_atom(range, e)), range};
+}
+
+/// `start + 2^kept_bits * atom`, which allows for any number of steps and of wraps.
+Number IntegerModel::stepped(Expr e, Induction induction) {
+  const Number& start = unwrapped(induction.start);
+  const Wide unit = power_of_two(induction.kept_bits);
+  const Range range = bounds_of(e);
+  const Unknown atom = add_atom(divided(range + start.range * -1, unit), e);
+  Number number{sum(start.form, Affine::of(atom), unit), range};
+  atoms_[atom].facts.push_back({number.form, range});
+  return number;
 }
 
 /// `begin + unit * atom`, where the unit divides every step. For a constant step the atom is the trip's

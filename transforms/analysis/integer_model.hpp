@@ -75,6 +75,7 @@ class IntegerModel {
   Number translate(Expr e);
   Number wrap(Expr e, Number number);
   Number leaf(Expr e);
+  Number stepped(Expr e, Induction induction);
   Number counter(const ops::For& loop);
   Number opaque(Expr e);
   Number quotient(Expr dividend, Wide divisor, Range remainder, Expr operation = {});
@@ -89,6 +90,7 @@ class IntegerModel {
   std::deque<Atom> atoms_;
   std::deque<Number> numbers_;
   std::vector<Known> known_;
+  int nesting_ = 0;
   std::map<std::tuple<Expr, Wide, Wide>, Number> quotients_;  // by dividend, divisor and least remainder
 };
 

@@ -70,7 +70,10 @@ Remarks insert_sync(Graph& graph, const Target& target, const ProverOptions& opt
   if (!barriers.empty()) sync::write_barriers(trace, barriers, target);
 
   graph.sync = Sync::Manual;
-  for (Buffer& buffer : graph.coordinates.buffers) buffer.staging = false;
+  for (Buffer& buffer : graph.coordinates.buffers) {
+    buffer.staging = false;
+    buffer.ordered_with.clear();
+  }
   return remarks;
 }
 

@@ -209,7 +209,7 @@ class Round {
   void solve(Sequence& steps) {
     solve_nested(steps);
     Pending pending;
-    sweep(steps, pending, {});
+    sweep(steps, pending, {0, steps.size()});
   }
 
  private:
@@ -226,6 +226,13 @@ class Round {
         entries->erase(entries->begin(), std::ranges::lower_bound(*entries, step, {}, &Entry::step));
       }
     }
+  };
+  /// Steps are numbered on through a loop's next trip.
+  struct Stretch {
+    size_t begin = 0;
+    size_t end = 0;
+    Distance carried;     // from an access of the first trip to one of the next
+    bool gathers = true;  // otherwise it only follows what is already pending
   };
   struct Conflict {
     Dependence dependence;
@@ -294,35 +301,50 @@ class Round {
 
   void sweep_around(Step& loop) {
     Sequence& body = loop.bodies[0];
+    const size_t count = body.size();
     Pending pending;
-    sweep(body, pending, {});
-    sweep(body, pending, {loop.loop, !is_transparent(body)});
+    const bool cut_within = sweep(body, pending, {0, count}).has_value();
+    const auto cut = sweep(body, pending, {count, 2 * count, {loop.loop, !is_transparent(body)}, false});
+    if (!cut || !cut_within || kind_.orders_global) return;
+
+    // Going once round from the new barrier finds the fewest others.
+    const size_t start = *cut - count;
+    for (Step& step : body) {
+      const bool is_ours = step.role == Role::Before && step.barrier && step.barrier->scope == kind_.scope;
+      if (is_ours && &step != &body[start]) step.barrier.reset();
+    }
+    pending = {};
+    sweep(body, pending, {start, start + count, {loop.loop, true}});
   }
 
-  /// With a loop in `distance`, this is the second lap: it numbers its steps on from the first, and only
-  /// follows what that left pending.
-  void sweep(Sequence& steps, Pending& pending, Distance distance) {
-    const size_t lap = distance.loop ? steps.size() : 0;
-    for (size_t now = lap; now < lap + steps.size(); ++now) {
-      const Step& step = steps[now - lap];
+  /// Gives the last step at which it cut a conflict.
+  std::optional<size_t> sweep(Sequence& steps, Pending& pending, const Stretch& stretch) {
+    std::optional<size_t> cut;
+    for (size_t now = stretch.begin; now < stretch.end; ++now) {
+      const Step& step = steps[now % steps.size()];
       if (has_barrier(step)) pending.drop_before(now);
-      if (const auto conflict = find_conflict(pending, step.summary.exposed, distance)) {
-        pending.drop_before(serve(steps, now, *conflict));
+      const size_t trip_begin = now - now % steps.size();
+      if (const auto conflict = find_conflict(pending, step.summary.exposed, trip_begin, stretch.carried)) {
+        cut = serve(steps, now, *conflict);
+        pending.drop_before(*cut);
       }
       if (!step.summary.transparent) pending.drop_before(now);
-      if (distance.loop) continue;
+      if (!stretch.gathers) continue;
       for (const Access* access : step.summary.pending) {
         if (concerns(access)) (access->writes() ? pending.writes : pending.reads).push_back({access, now});
       }
     }
+    return cut;
   }
 
   /// The conflict with the latest source.
-  std::optional<Conflict> find_conflict(const Pending& pending, const Accesses& sinks, Distance distance) {
+  std::optional<Conflict> find_conflict(const Pending& pending, const Accesses& sinks, size_t trip_begin,
+                                        Distance carried) {
     std::optional<Conflict> latest;
     const auto search = [&](const std::vector<Entry>& sources, const Access& sink) {
       for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
         if (latest && source->step <= latest->source_step) return;
+        const Distance distance = source->step < trip_begin ? carried : Distance{};
         const auto found = dependences_.between(*source->access, sink, distance, effort_);
         if (found && found->scope >= kind_.scope) latest = {*found, source->step};
       }
