@@ -24,7 +24,7 @@ std::string explain(const Reason& reason, const Program& program) {
     case Reason::Kind::Overwrites:
       return fmt::format("reuses {}, which {} may still write", isa::to_text(reason.registers), earlier());
     case Reason::Kind::Barrier: return "a barrier does not wait for LDS accesses";
-    case Reason::Kind::Fence: return "a fence needs every earlier access done";
+
     case Reason::Kind::Hazard:
       return fmt::format("hazard on {} after {}", isa::to_text(reason.registers), earlier());
     case Reason::Kind::Clause: return "ends a clause that could not be replayed";

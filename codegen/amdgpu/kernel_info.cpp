@@ -13,7 +13,7 @@ constexpr uint32_t kKeepSubnormals = 3;
 
 uint32_t granules(uint32_t count, uint32_t granule) { return (std::max(count, 1U) + granule - 1) / granule; }
 
-/// Where the accumulation registers would begin.
+/// Where the accumulation registers begin.
 uint32_t accumulation_offset(const KernelInfo& kernel) { return 4 * granules(kernel.vector_registers, 4); }
 
 class MsgpackWriter {
@@ -107,7 +107,7 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
   writer.key("amdhsa.kernels");
   writer.array(1);
   writer.map(15);
-  number(".agpr_count", 0);
+  number(".agpr_count", kernel.accumulation_registers);
   writer.key(".args");
   writer.array(kernel.arguments.size());
   for (const ArgumentInfo& argument : kernel.arguments) {
@@ -130,7 +130,7 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
   text(".symbol", kernel.name + ".kd");
   writer.key(".uses_dynamic_stack");
   writer.flag(false);
-  number(".vgpr_count", kernel.vector_registers);
+  number(".vgpr_count", unified_registers(kernel));
   number(".vgpr_spill_count", kernel.spilled_vectors);
   number(".wavefront_size", chip.wave_size);
   writer.end();
@@ -147,10 +147,16 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
 
 }  // namespace
 
+uint32_t unified_registers(const KernelInfo& kernel) {
+  return kernel.accumulation_registers == 0 ? kernel.vector_registers
+                                            : accumulation_offset(kernel) + kernel.accumulation_registers;
+}
+
 std::string target_id(const Chip& chip) { return fmt::format("amdgcn-amd-amdhsa--{}", chip.name); }
 
 std::string descriptor_bytes(const KernelInfo& kernel, const Chip& chip, uint64_t entry_offset) {
-  constexpr uint32_t kDx10Clamp = 1U << 21, kIeeeMode = 1U << 23, kArgumentPointer = 1U << 3;
+  // IEEE mode is off, so that v_min and v_max pass over a signalling NaN as they do a quiet one.
+  constexpr uint32_t kDx10Clamp = 1U << 21, kArgumentPointer = 1U << 3;
   std::array<uint32_t, kDescriptorBytes / 4> words{};
   words[0] = kernel.shared_bytes;
   words[1] = kernel.scratch_bytes;
@@ -158,9 +164,9 @@ std::string descriptor_bytes(const KernelInfo& kernel, const Chip& chip, uint64_
   words[4] = static_cast<uint32_t>(entry_offset);
   words[5] = static_cast<uint32_t>(entry_offset >> 32);
   words[11] = accumulation_offset(kernel) / 4 - 1;
-  words[12] = (granules(kernel.vector_registers, 8) - 1) |
+  words[12] = (granules(unified_registers(kernel), 8) - 1) |
               (granules(kernel.scalar_registers + chip.hidden_scalar_registers, 8) - 1) << 6 |
-              kKeepSubnormals << 16 | kKeepSubnormals << 18 | kDx10Clamp | kIeeeMode;
+              kKeepSubnormals << 16 | kKeepSubnormals << 18 | kDx10Clamp;
   words[13] =
       (kernel.scratch_bytes != 0 ? 1U : 0U) | KernelInfo::kUserSgprs << 1 | kernel.last_thread_axis << 11;
   for (unsigned axis = 0; axis < 3; ++axis) words[13] |= kernel.reads_group[axis] ? 1U << (7 + axis) : 0U;
@@ -182,11 +188,12 @@ std::string descriptor_directives(const KernelInfo& kernel) {
       {"system_sgpr_workgroup_id_y", kernel.reads_group[1]},
       {"system_sgpr_workgroup_id_z", kernel.reads_group[2]},
       {"system_vgpr_workitem_id", kernel.last_thread_axis},
-      {"next_free_vgpr", kernel.vector_registers},
+      {"next_free_vgpr", unified_registers(kernel)},
       {"next_free_sgpr", kernel.scalar_registers},
       {"accum_offset", accumulation_offset(kernel)},
       {"float_denorm_mode_32", kKeepSubnormals},
       {"float_denorm_mode_16_64", kKeepSubnormals},
+      {"ieee_mode", 0},
   };
   std::string out;
   for (const auto& [name, value] : fields)

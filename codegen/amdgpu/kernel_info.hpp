@@ -29,11 +29,15 @@ struct KernelInfo {
   uint32_t scratch_bytes = 0;  // for each thread
   uint32_t scalar_registers = 0;
   uint32_t vector_registers = 0;
+  uint32_t accumulation_registers = 0;
   uint32_t spilled_scalars = 0;
   uint32_t spilled_vectors = 0;
   std::array<bool, 3> reads_group{};
   uint32_t last_thread_axis = 0;
 };
+
+/// Vector and accumulation registers come out of one file.
+uint32_t unified_registers(const KernelInfo& kernel);
 
 inline constexpr uint32_t kDescriptorBytes = 64;
 

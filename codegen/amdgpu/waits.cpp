@@ -71,11 +71,7 @@ class WaitInserter {
     for (const Load& load : state.loads) mark(load.result, 1);
     for (uint32_t index = program_.starts[block]; index < program_.starts[block + 1]; ++index) {
       const isa::Instruction& instruction = program_.lines[index].instruction;
-      if (instruction.opcode == isa::Opcode::s_waitcnt) {
-        const auto counts = isa::WaitCounts::from(instruction.immediate);
-        retire(state, {counts.vm, counts.lgkm});
-        continue;
-      }
+
       if (!state.loads.empty() || instruction.opcode == isa::Opcode::s_barrier)
         wait_before(index, state, found);
       issue(index, state);
@@ -122,7 +118,6 @@ class WaitInserter {
   }
 
   void retire(InFlight& state, Counts counts) {
-    if (state.scalar_load && counts[Lgkm] != 0) counts[Lgkm] = kNoWait[Lgkm];
     if (counts[Lgkm] == 0) state.scalar_load = state.any_lgkm = false;
     std::erase_if(state.loads, [&](const Load& load) {
       const bool done = load.age >= counts[load.counter];

@@ -1,0 +1,73 @@
+#include "amdgpu/generate.hpp"
+
+#include <fmt/core.h>
+
+#include "amdgpu/code_object.hpp"
+#include "amdgpu/kernel.hpp"
+#include "amdgpu/lower.hpp"
+#include "amdgpu/select/select.hpp"
+
+namespace heddle::amdgpu {
+namespace {
+
+#ifdef NDEBUG
+constexpr Validation kValidation = Validation::Off;
+#else
+constexpr Validation kValidation = Validation::On;
+#endif
+
+const Chip& chip_of(const Target& target) {
+  if (target.name != kGfx942.name)
+    throw InternalError(fmt::format("the AMDGPU back end does not know {}", target.name));
+  return kGfx942;
+}
+
+MachineKernel compile_for(const linear::Program& program, const Chip& chip) {
+  const uint32_t threads = program.threads[0] * program.threads[1] * program.threads[2];
+  return compile_to_machine(program, chip, register_budget(chip, threads), kValidation);
+}
+
+}  // namespace
+
+MachineKernel compile_to_machine(const linear::Program& program, const Chip& chip,
+                                 const RegisterBudget& budget, Validation validation) {
+  VirtualProgram selected = select_instructions(program);
+  remove_dead_code(selected);
+  const std::optional<Allocation> allocation = allocate_registers(selected, budget);
+  if (!allocation || allocation->stack_words > budget.accumulators + chip.max_scratch_bytes / 4) {
+    throw Error({program.file},
+                fmt::format("kernel '{}' keeps more values at once than {} can hold, even in scratch "
+                            "memory; use smaller tiles or unroll less",
+                            program.name, chip.name));
+  }
+  if (validation == Validation::On) validate_allocation(selected, *allocation, budget);
+  Program machine = lower_to_machine(selected, *allocation, budget);
+  insert_waits(machine);
+  insert_hazard_padding(machine, chip);  // after the waits, which count as wait states and end clauses
+  resolve_branches(machine);
+  return {std::move(machine), std::move(selected.kernel)};
+}
+
+Code to_code(const MachineKernel& kernel, const Chip& chip) {
+  Encoded encoded = encode(kernel.program);
+  return {.bytes = write_code_object(kernel.info, chip, encoded.words),
+          .entry = kernel.info.name,
+          .resources = {.vector_registers = unified_registers(kernel.info),
+                        .scalar_registers = kernel.info.scalar_registers + chip.hidden_scalar_registers,
+                        .spilled_bytes = kernel.info.scratch_bytes,
+                        .shared_bytes = kernel.info.shared_bytes},
+          .origins = std::move(encoded.origins)};
+}
+
+Code generate(const linear::Program& program, const Target& target) {
+  Code code = to_code(compile_for(program, chip_of(target)), chip_of(target));
+  code.source_file = program.file;
+  return code;
+}
+
+std::string assembly(const linear::Program& program, const Target& target) {
+  const MachineKernel kernel = compile_for(program, chip_of(target));
+  return print_assembly(kernel.program, kernel.info, chip_of(target));
+}
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,286 @@
+// Each step becomes instructions on the registers that it was given. A copy becomes nothing, moves, or spill
+// code; a guard narrows EXEC around its access; control steps become blocks and branches, less the branches
+// that would not pay.
+#include "amdgpu/lower.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace heddle::amdgpu {
+namespace {
+
+using isa::Opcode;
+using isa::Operand;
+
+constexpr uint32_t kNoBranch = UINT32_MAX;
+constexpr uint32_t kScratchReach = 4096;
+
+Opcode opposite(Opcode branch) {
+  if (branch == Opcode::s_cbranch_execz) return Opcode::s_cbranch_execnz;
+  return branch == Opcode::s_cbranch_scc0 ? Opcode::s_cbranch_scc1 : Opcode::s_cbranch_scc0;
+}
+
+/// Whether the instruction does no harm when no lane is active.
+bool may_run_idle(const Line& line) {
+  const isa::OpcodeInfo& info = isa::info(line.instruction.opcode);
+  return info.format != isa::Format::Sopp && info.format != isa::Format::Smem && !info.is_mfma() &&
+         line.instruction.opcode != Opcode::v_readfirstlane_b32 &&
+         line.instruction.opcode != Opcode::v_readlane_b32;
+}
+
+class Lowerer {
+ public:
+  Lowerer(const Allocation& allocation, const RegisterBudget& budget, Program& out)
+      : allocation_(allocation), budget_(budget), out_(out) {}
+
+  void run(const std::vector<Step>& steps) {
+    out_.lines.reserve(steps.size() + steps.size() / 2);
+    begin_block();
+    for (const Step& step : steps) {
+      origin_ = step.origin;
+      if (step.kind == Step::Kind::Machine) {
+        lower_instruction(step);
+      } else if (step.kind == Step::Kind::Copy) {
+        lower_copy(step.dst, step.src[0]);
+      } else if (step.is_control()) {
+        lower_control(step);
+      }
+    }
+    begin_block();
+  }
+
+ private:
+  struct Open {
+    uint32_t branch = kNoBranch;  // the line that jumps to the region's next label
+    uint32_t head = 0;
+  };
+
+  isa::Instruction& emit(const isa::Instruction& instruction) {
+    return out_.lines.emplace_back(Line{.instruction = instruction, .origin = origin_}).instruction;
+  }
+
+  uint32_t place_of(const Value& value) const { return allocation_.places[value.slot()]; }
+
+  Operand register_of(const Value& value) const {
+    if (value.storage == Storage::Fixed) return {static_cast<uint16_t>(value.payload)};
+    if (value.is_none()) return isa::kNone;
+    return value.is_vector() ? isa::vgpr(place_of(value)) : isa::sgpr(place_of(value));
+  }
+
+  static void set_constant(isa::Instruction& instruction, unsigned source, uint64_t bits) {
+    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
+    const auto code = isa::inline_constant(bits, info.is_mfma() ? isa::Type::B32 : info.src[source]);
+    instruction.src[source] = code.value_or(isa::kLiteral);
+    if (!code) instruction.literal = static_cast<uint32_t>(bits);
+  }
+
+  void lower_instruction(const Step& step) {
+    const Value& guard = step.src[Step::kGuard];
+    if (!guard.is_none()) narrow_exec(register_of(guard));
+    isa::Instruction& instruction = emit({.opcode = step.opcode, .dst = register_of(step.dst)});
+    for (unsigned i = 0; i < Step::kGuard; ++i) {
+      const Value& source = step.src[i];
+      if (source.is_constant()) {
+        set_constant(instruction, i, source.payload);
+      } else {
+        instruction.src[i] = register_of(source);
+      }
+      instruction.neg |= static_cast<unsigned>(source.negated) << i;
+      instruction.abs |= static_cast<unsigned>(source.absolute) << i;
+    }
+    if (isa::info(step.opcode).has(isa::kCarryOut)) instruction.carry = isa::kVcc;
+    if (step.dpp) {
+      instruction.encoding = isa::Encoding::Dpp;
+      instruction.dpp = {.control = static_cast<uint16_t>(step.immediate), .bound_ctrl = true};
+    } else {
+      instruction.immediate = step.immediate;
+    }
+    if (guard.is_none()) return;
+    emit({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {isa::kVcc}});
+    after_guarded_ = out_.lines.size();
+    last_guard_ = register_of(guard);
+  }
+
+  /// Right after another guarded access, VCC still holds the whole EXEC.
+  void narrow_exec(Operand guard) {
+    if (after_guarded_ != out_.lines.size() || out_.starts.back() == out_.lines.size()) {
+      emit({.opcode = Opcode::s_and_saveexec_b64, .dst = isa::kVcc, .src = {guard}});
+      return;
+    }
+    out_.lines.pop_back();
+    if (guard != last_guard_)
+      emit({.opcode = Opcode::s_and_b64, .dst = isa::kExec, .src = {isa::kVcc, guard}});
+  }
+
+  void lower_copy(const Value& to, const Value& from) {
+    if (to.storage == Storage::Stack) return access_stack(place_of(to), register_of(from), to.size, true);
+    if (from.storage == Storage::Stack) return access_stack(place_of(from), register_of(to), to.size, false);
+    if (to.storage == Storage::Lane) return access_lanes(place_of(to), register_of(from), to.size, true);
+    if (from.storage == Storage::Lane) return access_lanes(place_of(from), register_of(to), to.size, false);
+    if (from.is_constant()) return move_constant(register_of(to), from.payload, to.size);
+    const Operand dst = register_of(to), src = register_of(from);
+    if (dst == src) return;
+    if (to.size == 1) {
+      emit({.opcode = move_opcode(dst, 1), .dst = dst, .src = {src}});
+      return;
+    }
+    // Tuples may overlap, so the order matters.
+    for (unsigned i = 0; i < to.size; i += 2) {
+      const unsigned offset = dst.code < src.code ? i : to.size - 2 - i;
+      emit({.opcode = move_opcode(dst, 2), .dst = dst + offset, .src = {src + offset}});
+    }
+  }
+
+  static Opcode move_opcode(Operand dst, unsigned size) {
+    if (dst.is_vector()) return size == 1 ? Opcode::v_mov_b32 : Opcode::v_mov_b64;
+    return size == 1 ? Opcode::s_mov_b32 : Opcode::s_mov_b64;
+  }
+
+  void move_constant(Operand dst, uint64_t bits, unsigned size) {
+    if (size == 2 && !isa::inline_constant(bits, isa::Type::B64)) {
+      move_constant(dst, bits & UINT32_MAX, 1);
+      move_constant(dst + 1, bits >> 32, 1);
+      return;
+    }
+    if (size == 1 && bits == 0 && dst.index() % 2 == 1 && out_.starts.back() < out_.lines.size()) {
+      isa::Instruction& last = out_.lines.back().instruction;
+      if (last.opcode == move_opcode(dst, 1) && last.dst + 1 == dst && last.src[0] == isa::small_integer(0)) {
+        last.opcode = move_opcode(dst, 2);
+        return;
+      }
+    }
+    set_constant(emit({.opcode = move_opcode(dst, size), .dst = dst}), 0, bits);
+  }
+
+  /// The vector registers that hold spilled scalars come after all the others.
+  void access_lanes(uint32_t first, Operand registers, unsigned size, bool stores) {
+    for (unsigned i = 0; i < size; ++i) {
+      const Operand holder = isa::vgpr(allocation_.vectors + (first + i) / kLanesInRegister);
+      const Operand lane = isa::small_integer(static_cast<int>((first + i) % kLanesInRegister));
+      if (stores) {
+        emit({.opcode = Opcode::v_writelane_b32, .dst = holder, .src = {registers + i, lane}});
+      } else {
+        emit({.opcode = Opcode::v_readlane_b32, .dst = registers + i, .src = {holder, lane}});
+      }
+    }
+  }
+
+  void access_stack(uint32_t word, Operand registers, unsigned size, bool stores) {
+    if (word < budget_.accumulators) {
+      for (unsigned i = 0; i < size; ++i) {
+        const Operand home = isa::agpr(word + i);
+        emit({.opcode = stores ? Opcode::v_accvgpr_write_b32 : Opcode::v_accvgpr_read_b32,
+              .dst = stores ? home : registers + i,
+              .src = {stores ? registers + i : home}});
+      }
+      return;
+    }
+    constexpr Opcode kLoads[] = {Opcode::scratch_load_dword, Opcode::scratch_load_dwordx2,
+                                 Opcode::scratch_load_dwordx3, Opcode::scratch_load_dwordx4};
+    constexpr Opcode kStores[] = {Opcode::scratch_store_dword, Opcode::scratch_store_dwordx2,
+                                  Opcode::scratch_store_dwordx3, Opcode::scratch_store_dwordx4};
+    const uint32_t offset = 4 * (word - budget_.accumulators);
+    isa::Instruction access = {.opcode = (stores ? kStores : kLoads)[size - 1],
+                               .immediate = static_cast<int32_t>(offset % kScratchReach)};
+    (stores ? access.src[1] : access.dst) = registers;
+    if (offset >= kScratchReach) {
+      access.src[2] = isa::sgpr(allocation_.scalars);
+      move_constant(access.src[2], offset / kScratchReach * kScratchReach, 1);
+    }
+    emit(access);
+  }
+
+  uint32_t begin_block() {
+    out_.starts.push_back(out_.lines.size());
+    return out_.starts.size() - 1;
+  }
+
+  uint32_t branch(Opcode opcode) {
+    emit({.opcode = opcode});
+    begin_block();
+    return out_.lines.size() - 1;
+  }
+
+  /// Points the forward branch at `line` here, or removes it if it is no quicker than what it jumps over.
+  void land(uint32_t line) {
+    constexpr uint32_t kWorthSkipping = 12;
+    if (line == kNoBranch) return;
+    const auto body = out_.lines.begin() + line + 1;
+    const bool idles = out_.lines[line].instruction.opcode == Opcode::s_cbranch_execz &&
+                       out_.lines.end() - body < kWorthSkipping &&
+                       std::all_of(body, out_.lines.end(), may_run_idle);
+    if (body != out_.lines.end() && !idles) {
+      out_.lines[line].target = begin_block();
+      return;
+    }
+    out_.lines.erase(body - 1);
+    for (auto start = out_.starts.rbegin(); start != out_.starts.rend() && *start > line; ++start) --*start;
+    after_guarded_ = kNoBranch;
+  }
+
+  void end_loop(const Open& loop) {
+    if (loop.branch + 1 == out_.lines.size()) {
+      Line& leave = out_.lines.back();
+      leave.instruction.opcode = opposite(leave.instruction.opcode);
+      leave.target = loop.head;
+      return;
+    }
+    const uint32_t back = branch(Opcode::s_branch);
+    out_.lines[back].target = loop.head;
+    out_.lines[loop.branch].target = out_.starts.size() - 1;
+  }
+
+  void lower_control(const Step& step) {
+    switch (step.kind) {
+      case Step::Kind::If: open_.push_back({.branch = branch(step.opcode)}); break;
+      case Step::Kind::Else:
+        if (step.diverges()) {
+          land(std::exchange(open_.back().branch, kNoBranch));
+        } else {
+          const uint32_t to_else = std::exchange(open_.back().branch, branch(Opcode::s_branch));
+          out_.lines[to_else].target = out_.starts.size() - 1;
+        }
+        break;
+      case Step::Kind::Skip:
+      case Step::Kind::Leave: open_.back().branch = branch(step.opcode); break;
+      case Step::Kind::EndIf:
+        land(open_.back().branch);
+        open_.pop_back();
+        break;
+      case Step::Kind::Loop: open_.push_back({.head = begin_block()}); break;
+      default: end_loop(open_.back()); open_.pop_back();
+    }
+  }
+
+  const Allocation& allocation_;
+  const RegisterBudget& budget_;
+  Program& out_;
+  std::vector<Open> open_;
+  uint32_t origin_ = 0;
+  uint32_t after_guarded_ = kNoBranch;  // the number of lines when the last guarded access ended
+  Operand last_guard_;
+};
+
+}  // namespace
+
+Program lower_to_machine(VirtualProgram& program, const Allocation& allocation,
+                         const RegisterBudget& budget) {
+  KernelInfo& kernel = program.kernel;
+  kernel.accumulation_registers = std::min(allocation.stack_words, budget.accumulators);
+  kernel.scratch_bytes = 4 * (allocation.stack_words - kernel.accumulation_registers);
+  kernel.spilled_scalars = allocation.lanes;
+  kernel.spilled_vectors = allocation.stack_words;
+  // The hardware fills some registers whether or not the kernel reads them.
+  const uint32_t inputs =
+      KernelInfo::kUserSgprs + std::count(kernel.reads_group.begin(), kernel.reads_group.end(), true);
+  kernel.scalar_registers =
+      std::max(allocation.scalars + (kernel.scratch_bytes > kScratchReach ? 1 : 0), inputs);
+  kernel.vector_registers =
+      std::max(allocation.vectors + (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister, 1U);
+
+  Program out = {.origins = std::move(program.origins)};
+  Lowerer(allocation, budget, out).run(program.steps);
+  return out;
+}
+
+}  // namespace heddle::amdgpu

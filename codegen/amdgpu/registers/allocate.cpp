@@ -1,0 +1,234 @@
+// Linear scan over groups of coalesced temporaries. In the order in which they come to life, each group takes
+// the lowest aligned run of free registers, and gives each register back when that part of it dies. Where a
+// group does not fit, the live ones that are used least for the time that they have left are chosen for
+// spilling, and allocation starts again on the changed program. Lanes and stack words are two more banks, so
+// the same scan packs what was spilled.
+#include "amdgpu/registers/allocate.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "amdgpu/registers/spill.hpp"
+#include "heddle/error.hpp"
+
+namespace heddle::amdgpu {
+namespace {
+
+constexpr uint32_t kNone = UINT32_MAX;
+
+class Bank {
+ public:
+  void set_limit(uint32_t limit) { limit_ = limit; }
+  uint32_t used() const { return owners_.size(); }
+  uint32_t owner(uint32_t place) const { return owners_[place]; }
+
+  /// A run never crosses a multiple of 64.
+  std::optional<uint32_t> find(unsigned size, int alignment) const {
+    const uint64_t aligned = alignment == 1   ? ~uint64_t{0}
+                             : alignment == 2 ? 0x5555555555555555
+                                              : 0x1111111111111111;
+    uint32_t place = 64 * busy_.size();
+    for (size_t word = 0; word < busy_.size(); ++word) {
+      uint64_t starts = ~busy_[word] & aligned;
+      for (unsigned i = 1; i < size; ++i) starts &= ~busy_[word] >> i;
+      if (starts == 0) continue;
+      place = 64 * word + std::countr_zero(starts);
+      break;
+    }
+    return place + size <= limit_ ? std::optional(place) : std::nullopt;
+  }
+
+  void take(uint32_t place, uint32_t group) {
+    if (place >= owners_.size()) {
+      owners_.resize(place + 1, kNone);
+      busy_.resize(place / 64 + 1);
+    }
+    owners_[place] = group;
+    busy_[place / 64] |= uint64_t{1} << place % 64;
+  }
+
+  void release(uint32_t place, uint32_t group) {
+    if (owners_[place] != group) return;
+    owners_[place] = kNone;
+    busy_[place / 64] &= ~(uint64_t{1} << place % 64);
+  }
+
+ private:
+  uint32_t limit_ = UINT32_MAX;
+  std::vector<uint64_t> busy_;
+  std::vector<uint32_t> owners_;
+};
+
+/// Lists of items by the time at which something happens to them.
+class Calendar {
+ public:
+  Calendar(Time times, uint32_t items) : first_(times, kNone), next_(items) {}
+  void add(Time time, uint32_t item) { next_[item] = std::exchange(first_[time], item); }
+
+  template <class Visit>
+  void for_each(Time time, Visit visit) const {
+    for (uint32_t item = first_[time]; item != kNone; item = next_[item]) visit(item);
+  }
+
+ private:
+  std::vector<uint32_t> first_;
+  std::vector<uint32_t> next_;
+};
+
+/// A group is named by the index of its leading temporary.
+class Scan {
+ public:
+  Scan(const VirtualProgram& program, Liveness& liveness, uint32_t scalars, uint32_t vectors)
+      : program_(program),
+        liveness_(liveness),
+        times_(2 * program.steps.size() + 1),
+        deaths_(times_, program.slots()),
+        places_(program.slots()) {
+    bank(Storage::Scalar).set_limit(scalars);
+    bank(Storage::Vector).set_limit(vectors);
+  }
+
+  /// Gives the groups that must be spilled.
+  std::vector<uint32_t> run() {
+    Calendar births(times_, program_.temporaries.size());
+    for (auto group = static_cast<uint32_t>(program_.temporaries.size()); group-- > 0;) {
+      const Temporary& temporary = program_.temporaries[group];
+      if (liveness_.leader(temporary.first) != temporary.first) continue;
+      Time birth = kNone;
+      for (unsigned i = 0; i < temporary.size; ++i)
+        birth = std::min(birth, liveness_.begin(temporary.first + i));
+      if (birth == kNone) continue;
+      if (temporary.preset == Temporary::kAnywhere) {
+        births.add(birth, group);
+      } else {
+        put(group, temporary.preset, 0);
+      }
+    }
+    for (Time now = 0; now < times_; ++now) {
+      deaths_.for_each(now, [&](Slot slot) {
+        bank(program_.temporary_of(slot).bank).release(places_[slot], program_.temporary_index[slot]);
+      });
+      births.for_each(now, [&](uint32_t group) { place(group, now); });
+    }
+    return std::move(victims_);
+  }
+
+  Allocation result() && {
+    for (Slot slot = 0; slot < places_.size(); ++slot) places_[slot] = places_[liveness_.leader(slot)];
+    return {.places = std::move(places_),
+            .scalars = bank(Storage::Scalar).used(),
+            .vectors = bank(Storage::Vector).used(),
+            .lanes = bank(Storage::Lane).used(),
+            .stack_words = bank(Storage::Stack).used()};
+  }
+
+ private:
+  Bank& bank(Storage storage) {
+    return banks_[static_cast<size_t>(storage) - static_cast<size_t>(Storage::Scalar)];
+  }
+
+  void put(uint32_t group, uint32_t place, Time now) {
+    const Temporary& temporary = program_.temporaries[group];
+    for (unsigned i = 0; i < temporary.size; ++i) {
+      const Slot slot = temporary.first + i;
+      places_[slot] = place + i;
+      bank(temporary.bank).take(place + i, group);
+      deaths_.add(std::max(liveness_.end(slot), now + 1), slot);
+    }
+  }
+
+  void place(uint32_t group, Time now) {
+    const Temporary& temporary = program_.temporaries[group];
+    Bank& registers = bank(temporary.bank);
+    while (true) {
+      if (const auto place = registers.find(temporary.size, alignment_of(temporary)))
+        return put(group, *place, now);
+      const uint32_t victim = cheapest_to_spill(registers, group, now);
+      victims_.push_back(victim);
+      if (victim == group) return;
+      const Temporary& evicted = program_.temporaries[victim];
+      for (unsigned i = 0; i < evicted.size; ++i) registers.release(places_[evicted.first + i], victim);
+    }
+  }
+
+  uint32_t cheapest_to_spill(const Bank& registers, uint32_t newcomer, Time now) {
+    if (costs_.empty()) prepare_to_spill();
+    uint32_t cheapest = kNone;
+    float lowest = 0;
+    for (uint32_t place = 0; place <= registers.used(); ++place) {
+      const uint32_t group = place < registers.used() ? registers.owner(place) : newcomer;
+      if (group == kNone || !spillable_[group]) continue;
+      const Temporary& temporary = program_.temporaries[group];
+      float freed = 1;
+      for (unsigned i = 0; i < temporary.size; ++i) {
+        freed += static_cast<float>(std::max(liveness_.end(temporary.first + i), now) - now);
+      }
+      if (cheapest != kNone && costs_[group] / freed >= lowest) continue;
+      cheapest = group;
+      lowest = costs_[group] / freed;
+    }
+    if (cheapest == kNone) throw InternalError("one instruction needs more registers than there are");
+    return cheapest;
+  }
+
+  void prepare_to_spill() {
+    costs_ = spill_costs(program_, liveness_);
+    spillable_.resize(costs_.size());
+    for (const Temporary& temporary : program_.temporaries) {
+      if (temporary.spillable) spillable_[program_.temporary_index[liveness_.leader(temporary.first)]] = true;
+    }
+  }
+
+  const VirtualProgram& program_;
+  Liveness& liveness_;
+  Time times_;
+  Calendar deaths_;
+  std::array<Bank, 4> banks_;
+  std::vector<uint32_t> places_;
+  std::vector<uint32_t> victims_;
+  std::vector<float> costs_;
+  std::vector<bool> spillable_;
+};
+
+}  // namespace
+
+RegisterBudget register_budget(const Chip& chip, uint32_t threads) {
+  constexpr uint32_t kGranule = 8;
+  const uint32_t threads_in_round = chip.wave_size * chip.simds;
+  const uint32_t waves_in_simd = (threads + threads_in_round - 1) / threads_in_round;
+  const uint32_t share = chip.vector_registers_in_simd / waves_in_simd / kGranule * kGranule;
+  const uint32_t vectors = std::min(share, chip.vector_registers);
+  return {.scalars = chip.scalar_registers, .vectors = vectors, .accumulators = share - vectors};
+}
+
+std::optional<Allocation> allocate_registers(VirtualProgram& program, const RegisterBudget& budget) {
+  // Spilling a little more than is needed leaves room for the reloads, which saves rounds.
+  constexpr uint32_t kHeadroom = 8, kFewestVectors = 24;
+  const uint32_t scalars = budget.scalars - 1;
+  uint32_t lane_registers = 0;
+  while (lane_registers + kFewestVectors <= budget.vectors) {
+    const uint32_t vectors = budget.vectors - lane_registers;
+    Liveness liveness(program);
+    coalesce(program, liveness);
+    Scan scan(program, liveness, scalars, vectors);
+    std::vector<uint32_t> victims = scan.run();
+    if (victims.empty()) {
+      Allocation allocation = std::move(scan).result();
+      lane_registers = (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister;
+      if (allocation.vectors + lane_registers <= budget.vectors) return allocation;
+      continue;
+    }
+    const auto headroom = [&](Storage bank) {
+      const auto in_bank = [&](uint32_t victim) { return program.temporaries[victim].bank == bank; };
+      return std::any_of(victims.begin(), victims.end(), in_bank) ? kHeadroom : 0;
+    };
+    const std::vector<uint32_t> more =
+        Scan(program, liveness, scalars - headroom(Storage::Scalar), vectors - headroom(Storage::Vector))
+            .run();
+    spill(program, liveness, more.empty() ? victims : more);
+  }
+  return std::nullopt;
+}
+
+}  // namespace heddle::amdgpu

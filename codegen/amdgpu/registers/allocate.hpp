@@ -1,0 +1,41 @@
+// Register allocation.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "amdgpu/chip.hpp"
+#include "amdgpu/virtual.hpp"
+
+namespace heddle::amdgpu {
+
+/// What one wave may use, given that its whole workgroup must fit a compute unit.
+struct RegisterBudget {
+  uint32_t scalars = 0;
+  uint32_t vectors = 0;
+  uint32_t accumulators = 0;  // serve as the first words of the stack
+};
+RegisterBudget register_budget(const Chip& chip, uint32_t threads);
+
+struct Allocation {
+  std::vector<uint32_t> places;  // by slot: its register, lane or stack word
+  uint32_t scalars = 0;
+  uint32_t vectors = 0;
+  uint32_t lanes = 0;
+  uint32_t stack_words = 0;
+};
+
+inline constexpr uint32_t kLanesInRegister = 64;
+
+/// Adds spill code to the program where it must. It leaves room within the budget for the vector registers
+/// that hold the lanes, and for one scalar register to address the stack. Gives nothing if even that is too
+/// much.
+std::optional<Allocation> allocate_registers(VirtualProgram& program, const RegisterBudget& budget);
+
+/// Throws InternalError unless every step, on every path, finds its operands in their places. It shares no
+/// code with the allocator, and is much slower.
+void validate_allocation(const VirtualProgram& program, const Allocation& allocation,
+                         const RegisterBudget& budget);
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,68 @@
+// Where each slot is live, and which slots may share a register.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "amdgpu/virtual.hpp"
+
+namespace heddle::amdgpu {
+
+/// Step i reads at time 2i and writes at time 2i + 1.
+using Time = uint32_t;
+
+/// Slots that will share one register form a class, with the lifetimes of them all.
+class Liveness {
+ public:
+  explicit Liveness(const VirtualProgram& program);
+
+  /// The slot that stands for the class.
+  Slot leader(Slot slot) {
+    while (classes_[slot].leader != slot)
+      slot = classes_[slot].leader = classes_[classes_[slot].leader].leader;
+    return slot;
+  }
+
+  // These take leaders. A class is live only from begin() up to end(); if never, begin() is the greater.
+  Time begin(Slot slot) const { return classes_[slot].begin; }
+  Time end(Slot slot) const { return classes_[slot].end; }
+  /// Whether one is written while the other is live, other than by a copy between them.
+  bool interfere(Slot a, Slot b) { return clobbers(a, b) || clobbers(b, a); }
+  void join(Slot into, Slot from);
+
+ private:
+  class Walker;
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  /// A stretch of time in which a slot is live. It starts with a write, or where control flow enters.
+  struct Segment {
+    Time begin;
+    Time end;
+    Slot copied_from;
+    uint32_t next;
+
+    bool is_written() const { return begin % 2 == 1; }
+  };
+  struct Class {
+    Slot leader = 0;
+    uint32_t first_segment = kNone;
+    uint32_t last_segment = kNone;
+    uint32_t segments = 0;
+    Time begin = UINT32_MAX;
+    Time end = 0;
+  };
+
+  bool clobbers(Slot writer, Slot other);
+
+  std::vector<Class> classes_;
+  std::vector<Segment> segments_;
+};
+
+/// Joins the two sides of every copy that it can, those in inner loops first. A temporary only ever joins
+/// one that has room for all of it, so afterwards the leaders' temporaries are the groups to allocate.
+void coalesce(const VirtualProgram& program, Liveness& liveness);
+
+/// How many loops surround each step.
+std::vector<uint8_t> loop_depths(const VirtualProgram& program);
+
+}  // namespace heddle::amdgpu

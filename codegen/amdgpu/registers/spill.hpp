@@ -1,0 +1,17 @@
+// Moves values out of registers.
+#pragma once
+
+#include <span>
+
+#include "amdgpu/registers/liveness.hpp"
+
+namespace heddle::amdgpu {
+
+/// For each leading temporary, how often its group is read or written, with loops counting several times.
+std::vector<float> spill_costs(const VirtualProgram& program, Liveness& liveness);
+
+/// Gives each group led by one of `victims` a home in lanes or on the stack. Every step that touched it gets
+/// short-lived temporaries instead, and copies between those and the home. Leaves `liveness` out of date.
+void spill(VirtualProgram& program, Liveness& liveness, std::span<const uint32_t> victims);
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,29 @@
+// Operations on values. Integer ones use the scalar unit unless an operand is a vector, and take their width,
+// 32 or 64 bits, from their first operand. Masks count as 64-bit integers.
+#pragma once
+
+#include "amdgpu/select/emitter.hpp"
+#include "heddle/expression.hpp"
+
+namespace heddle::amdgpu {
+
+Value add(Emitter& e, const Value& a, const Value& b);
+Value subtract(Emitter& e, const Value& a, const Value& b);
+Value multiply(Emitter& e, const Value& a, const Value& b);
+Value shift_left(Emitter& e, const Value& a, const Value& count);
+Value shift_right(Emitter& e, const Value& a, const Value& count, bool is_signed);
+/// And, Or or Xor.
+Value bitwise(Emitter& e, Op op, const Value& a, const Value& b);
+/// Eq, Ne, Lt or Le.
+Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b);
+Value select(Emitter& e, const Value& mask, const Value& a, const Value& b);
+Value convert_integer(Emitter& e, const Value& a, Type from, Type to);
+
+/// The operations of linear::Kind::Compute on operands of this type, but for Select and conversions.
+Value integer_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b);
+Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b, const Value& c);
+Value convert_float(Emitter& e, const Value& a, Type from, Type to);
+
+[[noreturn]] void not_selectable(Op op, Type type);
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,279 @@
+#include "amdgpu/select/emitter.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace heddle::amdgpu {
+namespace {
+
+using isa::Opcode;
+
+constexpr uint32_t kNever = UINT32_MAX;
+constexpr uint32_t kRecentSteps = 48;
+constexpr uint32_t kMoveReuseSteps = 96;
+
+uint8_t signed_width(int64_t value) {
+  return std::bit_width(static_cast<uint64_t>(value < 0 ? ~value : value)) + 1;
+}
+
+bool is_inline(const Value& value, isa::Type type) {
+  return value.is_constant() && isa::inline_constant(value.payload, type).has_value();
+}
+
+/// The opcode that gives the same result with its first two sources swapped, or s_nop.
+Opcode swapped(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::v_sub_u32: return Opcode::v_subrev_u32;
+    case Opcode::v_sub_f32: return Opcode::v_subrev_f32;
+    case Opcode::v_sub_co_u32: return Opcode::v_subrev_co_u32;
+    case Opcode::v_add_u32:
+    case Opcode::v_add_f32:
+    case Opcode::v_mul_f32:
+    case Opcode::v_mul_u32_u24:
+    case Opcode::v_min_f32:
+    case Opcode::v_max_f32:
+    case Opcode::v_min_i32:
+    case Opcode::v_max_i32:
+    case Opcode::v_min_u32:
+    case Opcode::v_max_u32:
+    case Opcode::v_and_b32:
+    case Opcode::v_or_b32:
+    case Opcode::v_xor_b32: return opcode;
+    default: return Opcode::s_nop;
+  }
+}
+
+}  // namespace
+
+Value constant32(uint32_t bits) {
+  return {.payload = bits,
+          .storage = Storage::Constant,
+          .size = 1,
+          .bits = static_cast<uint8_t>(std::bit_width(bits)),
+          .signed_bits = signed_width(static_cast<int32_t>(bits)),
+          .uniform = true};
+}
+
+Value constant64(uint64_t bits) {
+  return {.payload = bits,
+          .storage = Storage::Constant,
+          .size = 2,
+          .bits = static_cast<uint8_t>(std::bit_width(bits)),
+          .signed_bits = signed_width(static_cast<int64_t>(bits)),
+          .uniform = true};
+}
+
+Value with_bits(Value value, unsigned bits) {
+  value.bits = std::min<unsigned>({value.bits, bits, 32U * value.size});
+  value.signed_bits = std::min<unsigned>(value.signed_bits, value.bits + 1U);
+  return value;
+}
+
+Value Emitter::add(const Temporary& temporary) {
+  for (unsigned i = 0; i < temporary.size; ++i) written_by_.push_back(kNever);
+  return with_bits(program_.add(temporary), 64);
+}
+
+Value Emitter::fresh(Storage bank, unsigned size) {
+  return add({.size = static_cast<uint8_t>(size), .bank = bank});
+}
+
+bool Emitter::is_variable(const Value& value) const {
+  return value.is_virtual() && program_.temporary_of(value.slot()).variable;
+}
+
+void Emitter::emit(Step step) {
+  step.origin = origin_;
+  if (step.dst.is_virtual()) std::fill_n(&written_by_[step.dst.slot()], step.dst.size, program_.steps.size());
+  program_.steps.push_back(step);
+}
+
+void Emitter::control(Step::Kind kind, Opcode branch) {
+  emit({.kind = kind, .opcode = branch});
+  straight_from_ = program_.steps.size();
+}
+
+void Emitter::copy(const Value& to, const Value& from) {
+  if (to.storage == Storage::Scalar && from.is_vector()) {
+    for (unsigned i = 0; i < to.size; ++i) {
+      emit({.opcode = Opcode::v_readfirstlane_b32, .dst = to.slice(i, 1), .src = {from.slice(i, 1)}});
+    }
+  } else if (!to.same(from)) {
+    emit({.kind = Step::Kind::Copy, .dst = to, .src = {from}});
+  }
+}
+
+Value Emitter::moved(const Value& value, Storage bank) {
+  const auto like_value = [&](const Value& home) {
+    Value result = value;
+    result.payload = home.payload;
+    result.storage = bank;
+    return result;
+  };
+  for (const Move& move : moves_) {
+    if (move.from.same(value) && move.to.storage == bank && move.step >= straight_from_ &&
+        move.step + kMoveReuseSteps > program_.steps.size() && sources_intact(move.step)) {
+      return like_value(move.to);
+    }
+  }
+  const Value to = fresh(bank, value.size);
+  moves_[move_count_++ % moves_.size()] = {value, to, static_cast<uint32_t>(program_.steps.size())};
+  Value plain = value;
+  plain.negated = plain.absolute = false;
+  copy(to, plain);
+  return like_value(to);
+}
+
+/// A scalar instruction has room for one literal of 32 bits.
+void Emitter::legalize_scalar(const isa::OpcodeInfo& info, Sources& sources) {
+  bool has_literal = false;
+  for (unsigned i = 0; i < 2; ++i) {
+    if (!sources[i].is_constant() || is_inline(sources[i], info.src[i])) continue;
+    if (has_literal || isa::registers(info.src[i]) > 1) {
+      sources[i] = in_scalar(sources[i]);
+    } else {
+      has_literal = true;
+    }
+  }
+}
+
+/// A vector instruction reads at most one scalar register or literal, over the constant bus. Only the first
+/// source of a short form may be a literal.
+void Emitter::legalize_vector(Opcode opcode, Sources& sources) {
+  const isa::OpcodeInfo& info = isa::info(opcode);
+  Value bus = info.has(isa::kReadsVcc) ? kVcc : info.src[2] == isa::Type::Mask ? sources[2] : Value{};
+  const bool modified =
+      sources[0].negated || sources[0].absolute || sources[1].negated || sources[1].absolute;
+  const bool is_short = !modified && (info.format == isa::Format::Vop1 ||
+                                      (info.format == isa::Format::Vop2 && sources[1].is_vector()));
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    Value& source = sources[i];
+    if (source.is_none() || source.is_vector() || info.src[i] == isa::Type::Mask ||
+        is_inline(source, info.src[i])) {
+      continue;
+    }
+    if (bus.is_none()) {
+      if (i != 0 || !is_short || source.size != 1) source = in_scalar(source);
+      bus = source;
+    } else if (!source.same(bus) || info.src[2] == isa::Type::Mask) {
+      source = in_vector(source);
+    }
+  }
+}
+
+bool Emitter::fit_together(Opcode opcode, const Sources& sources) {
+  const Value* bus = nullptr;
+  for (unsigned i = 0; i < sources.size(); ++i) {
+    const Value& source = sources[i];
+    if (source.is_vector() || is_inline(source, isa::info(opcode).src[i])) continue;
+    if (source.is_constant() || (bus != nullptr && !bus->same(source))) return false;
+    bus = &source;
+  }
+  return true;
+}
+
+void Emitter::alu_to(const Value& dst, Opcode opcode, Sources sources) {
+  if (isa::info(opcode).is_salu()) {
+    legalize_scalar(isa::info(opcode), sources);
+  } else {
+    if (sources[0].is_vector() && !sources[1].is_vector() && swapped(opcode) != Opcode::s_nop) {
+      opcode = swapped(opcode);
+      std::swap(sources[0], sources[1]);
+    }
+    legalize_vector(opcode, sources);
+  }
+  emit({.opcode = opcode, .dst = dst, .src = {sources[0], sources[1], sources[2]}});
+}
+
+Value Emitter::alu(Opcode opcode, const Value& a, const Value& b, const Value& c) {
+  const isa::OpcodeInfo& info = isa::info(opcode);
+  const bool scalar = info.is_salu() || info.has(isa::kScalarDst);
+  const Value dst = fresh(scalar ? Storage::Scalar : Storage::Vector, isa::registers(info.dst));
+  alu_to(dst, opcode, {a, b, c});
+  return dst;
+}
+
+Value Emitter::half(const Value& value, unsigned index) const {
+  if (value.is_constant()) return constant32(value.payload >> 32 * index);
+  if (index == 1 && value.bits <= 32) return constant32(0);
+  Value part = value.slice(index, 1);
+  const Step* step = definition(part);
+  if (step != nullptr && step->kind == Step::Kind::Copy && !is_variable(step->src[0])) part = step->src[0];
+  if (index == 0) part.signed_bits = std::min(part.signed_bits, value.signed_bits);
+  return with_bits(part, value.bits - 32 * index);
+}
+
+Value Emitter::low(const Value& value) const { return value.size == 1 ? value : half(value, 0); }
+Value Emitter::high(const Value& value) const { return half(value, 1); }
+
+Value Emitter::pair(const Value& low, const Value& high) {
+  if (low.is_constant() && high.is_constant()) return constant64(low.payload | high.payload << 32);
+  const Value both = fresh(low.is_vector() || high.is_vector() ? Storage::Vector : Storage::Scalar, 2);
+  copy(both.slice(0, 1), low);
+  copy(both.slice(1, 1), high);
+  return with_bits(both, high.is(0) ? std::min<unsigned>(low.bits, 32) : 32 + high.bits);
+}
+
+Value Emitter::gather(std::span<const Value> values) {
+  const Value& first = values.front();
+  if (values.size() == 1) return in_vector(first);
+  unsigned size = 0;
+  bool in_place = first.is_vector() && (first.slot() - program_.temporary_of(first.slot()).first) % 2 == 0;
+  for (const Value& value : values) {
+    in_place = in_place && value.is_vector() && value.slot() == first.slot() + size &&
+               program_.temporary_index[value.slot()] == program_.temporary_index[first.slot()];
+    size += value.size;
+  }
+  if (in_place) return first.slice(0, size);
+  const Value tuple = fresh(Storage::Vector, size);
+  size = 0;
+  for (const Value& value : values) {
+    copy(tuple.slice(size, value.size), value);
+    size += value.size;
+  }
+  return tuple;
+}
+
+bool Emitter::sources_intact(uint32_t step) const {
+  for (const Value& source : program_.steps[step].src) {
+    if (source.storage == Storage::Fixed) return false;
+    if (!is_variable(source)) continue;
+    if (step < straight_from_) return false;
+    for (unsigned i = 0; i < source.size; ++i) {
+      const uint32_t written = written_by_[source.slot() + i];
+      if (written != kNever && written >= step) return false;
+    }
+  }
+  return true;
+}
+
+const Step* Emitter::definition(const Value& value) const {
+  if (!value.is_virtual() || is_variable(value)) return nullptr;
+  const uint32_t step = written_by_[value.slot()];
+  if (step == kNever || !program_.steps[step].dst.same(value) || !sources_intact(step)) return nullptr;
+  return &program_.steps[step];
+}
+
+const Step* Emitter::recent_definition(const Value& value) const {
+  if (!value.is_virtual()) return nullptr;
+  const uint32_t step = written_by_[value.slot()];
+  return step >= straight_from_ && step + kRecentSteps >= program_.steps.size() ? definition(value) : nullptr;
+}
+
+bool Emitter::set_scc(const Value& mask) {
+  if (const Step* step = definition(mask)) {
+    if (step->opcode == Opcode::s_not_b64) return !set_scc(Value(step->src[0]));
+    const uint32_t before = written_by_[mask.slot()] - 1;
+    const bool of_scc =
+        step->opcode == Opcode::s_cselect_b64 && step->src[0].is(UINT64_MAX) && step->src[1].is(0);
+    if (of_scc && isa::info(program_.steps[before].opcode).format == isa::Format::Sopc &&
+        sources_intact(before)) {
+      emit(program_.steps[before]);
+      return true;
+    }
+  }
+  alu_to(kVcc, Opcode::s_and_b64, {mask, kExec});
+  return true;
+}
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,81 @@
+// Appends steps to a virtual program, and makes their operands legal on the way.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "amdgpu/virtual.hpp"
+
+namespace heddle::amdgpu {
+
+Value constant32(uint32_t bits);
+Value constant64(uint64_t bits);
+/// `value`, with the promise that it fits in so many bits.
+Value with_bits(Value value, unsigned bits);
+
+class Emitter {
+ public:
+  using Sources = std::array<Value, 3>;
+
+  explicit Emitter(VirtualProgram& program) : program_(program) {}
+
+  void set_origin(uint32_t origin) { origin_ = origin; }
+  Value fresh(Storage bank, unsigned size);
+  Value add(const Temporary& temporary);
+  bool is_variable(const Value& value) const;
+
+  /// Appends a step as it is.
+  void emit(Step step);
+  void control(Step::Kind kind, isa::Opcode branch = isa::Opcode::s_nop);
+  /// From a vector to a scalar, it takes the first active lane.
+  void copy(const Value& to, const Value& from);
+
+  /// An ALU instruction on any operands. Those that it cannot take where they are get moved.
+  void alu_to(const Value& dst, isa::Opcode opcode, Sources sources);
+  Value alu(isa::Opcode opcode, const Value& a, const Value& b = {}, const Value& c = {});
+  /// Whether a VOP3 instruction could take these without a move.
+  static bool fit_together(isa::Opcode opcode, const Sources& sources);
+
+  Value in_vector(const Value& value) { return value.is_vector() ? value : moved(value, Storage::Vector); }
+  /// Of anything but a vector.
+  Value in_scalar(const Value& value) { return value.is_constant() ? moved(value, Storage::Scalar) : value; }
+
+  /// The halves of a 64-bit value. The low half of a smaller one is itself.
+  Value low(const Value& value) const;
+  Value high(const Value& value) const;
+  Value pair(const Value& low, const Value& high);
+  /// The values side by side in vector registers.
+  Value gather(std::span<const Value> values);
+
+  /// The step that computed `value`, if its sources still hold what they did then. Selection fuses
+  /// instructions by looking here, and dead code removal takes the steps that it has gone around.
+  const Step* definition(const Value& value) const;
+  /// The same, if it is so near that using its sources costs few registers.
+  const Step* recent_definition(const Value& value) const;
+
+  /// Sets SCC from a mask that the active lanes agree on. Returns the state of SCC that stands for true.
+  bool set_scc(const Value& mask);
+
+ private:
+  struct Move {
+    Value from;
+    Value to;
+    uint32_t step = 0;
+  };
+
+  Value moved(const Value& value, Storage bank);
+  Value half(const Value& value, unsigned index) const;
+  bool sources_intact(uint32_t step) const;
+  void legalize_scalar(const isa::OpcodeInfo& info, Sources& sources);
+  void legalize_vector(isa::Opcode opcode, Sources& sources);
+
+  VirtualProgram& program_;
+  std::vector<uint32_t> written_by_;  // the last step to write each slot
+  uint32_t straight_from_ = 0;        // the step after the last control flow
+  uint32_t origin_ = 0;
+  std::array<Move, 16> moves_;  // the latest, for reuse
+  uint32_t move_count_ = 0;
+};
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,429 @@
+// One walk over the linear program gives each register a Value. A register with one definition simply stands
+// for whatever its operation returned: a constant, a scalar where all operands were scalars, or a vector. A
+// variable has a home, and is copied into; the allocator removes most of those copies. A branch or a loop on
+// a uniform condition is a scalar branch. Any other saves EXEC, narrows it, and restores it at the end.
+#include "amdgpu/select/select.hpp"
+
+#include <algorithm>
+
+#include "amdgpu/select/arguments.hpp"
+#include "amdgpu/select/arithmetic.hpp"
+#include "amdgpu/select/memory.hpp"
+
+namespace heddle::amdgpu {
+namespace {
+
+using isa::Opcode;
+using linear::Kind;
+using Operands = std::span<const linear::Operand>;
+
+unsigned slots_for(Type type) { return type == boolean || size_of(type) == 8 ? 2 : 1; }
+
+Opcode matrix_opcode(MatrixOp op) {
+  switch (op) {
+    case MatrixOp::MfmaF16: return Opcode::v_mfma_f32_16x16x16_f16;
+    case MatrixOp::MfmaBF16: return Opcode::v_mfma_f32_16x16x16_bf16;
+    case MatrixOp::MfmaI8: return Opcode::v_mfma_i32_16x16x32_i8;
+    case MatrixOp::MfmaF32: return Opcode::v_mfma_f32_16x16x4_f32;
+    default: throw InternalError("the kernel was lowered for the matrix instructions of another target");
+  }
+}
+
+KernelInfo describe_kernel(const linear::Program& program) {
+  // Scalar loads read whole words.
+  KernelInfo kernel = {.name = program.name,
+                       .argument_bytes = (program.argument_bytes + 3) / 4 * 4,
+                       .threads = program.threads[0] * program.threads[1] * program.threads[2],
+                       .shared_bytes = program.shared_bytes,
+                       .last_thread_axis = program.threads[2] > 1   ? 2U
+                                           : program.threads[1] > 1 ? 1U
+                                                                    : 0U};
+  for (const linear::Argument& argument : program.arguments) {
+    kernel.arguments.push_back({argument.offset, size_of(argument.type), argument.is_pointer});
+  }
+  for (const linear::Instruction& instruction : program.instructions) {
+    if (instruction.kind == Kind::GroupId) kernel.reads_group[instruction.index] = true;
+  }
+  return kernel;
+}
+
+class Selector {
+ public:
+  Selector(const linear::Program& program, VirtualProgram& out)
+      : program_(program),
+        out_(out),
+        e_(out),
+        arguments_(program, e_, receive_inputs()),
+        values_(program.registers.size()) {}
+
+  void run() {
+    survey();
+    for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
+      const linear::Instruction& instruction = program_.instructions[position_];
+      note_origin(instruction.place);
+      select(instruction, program_.results_of(instruction), program_.operands_of(instruction));
+    }
+    e_.emit({.opcode = Opcode::s_endpgm});
+  }
+
+ private:
+  /// An If or a Loop, by the positions of its ends.
+  struct Region {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    bool diverges = false;
+    Value saved_exec;
+  };
+  /// Where a bool variable is mentioned.
+  struct Flag {
+    uint32_t first = UINT32_MAX;
+    uint32_t last = 0;
+    uint32_t block = 0;  // of the first mention
+  };
+
+  /// Copies what the hardware hands over into ordinary temporaries, and gives the arguments' address.
+  Value receive_inputs() {
+    std::vector<Value> inputs;
+    const auto receive = [&](Storage bank, uint8_t size, int preset) {
+      inputs.push_back(
+          e_.add({.size = size, .bank = bank, .spillable = false, .preset = static_cast<int16_t>(preset)}));
+      e_.emit({.kind = Step::Kind::Entry, .dst = inputs.back()});
+    };
+    receive(Storage::Vector, 1, 0);
+    receive(Storage::Scalar, 2, 0);
+    int next = KernelInfo::kUserSgprs;
+    for (const bool read : out_.kernel.reads_group) {
+      if (read) receive(Storage::Scalar, 1, next++);
+    }
+    for (Value& input : inputs) input = snapshot(input);
+    thread_ids_ = inputs[0];
+    for (unsigned axis = 0, index = 2; axis < 3; ++axis) {
+      if (out_.kernel.reads_group[axis]) group_ids_[axis] = inputs[index++];
+    }
+    return inputs[1];
+  }
+
+  /// Finds what must be known before the walk reaches it.
+  void survey() {
+    std::vector<uint32_t> blocks = {0};
+    for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
+      const linear::Instruction& instruction = program_.instructions[position_];
+      const Kind kind = instruction.kind;
+      const Operands operands = program_.operands_of(instruction);
+      note_flags(program_.results_of(instruction), blocks.back());
+      note_flags(operands, blocks.back());
+      if (kind == Kind::Else || kind == Kind::EndIf || kind == Kind::EndLoop) {
+        block_ends_[blocks.back()] = position_;
+        blocks.pop_back();
+      }
+      if (kind == Kind::If || kind == Kind::Else || kind == Kind::Loop) {
+        blocks.push_back(block_ends_.size());
+        block_ends_.push_back(0);
+      }
+      if (kind == Kind::If || kind == Kind::Loop) {
+        open_.push_back(regions_.size());
+        regions_.push_back({.begin = position_});
+      }
+      if (kind == Kind::If || kind == Kind::LeaveUnless) {
+        regions_[open_.back()].diverges =
+            !operands[0].is_constant() && !program_.registers[operands[0].reg].uniform;
+      } else if (kind == Kind::EndIf || kind == Kind::EndLoop) {
+        regions_[open_.back()].end = position_;
+        open_.pop_back();
+      } else if (kind == Kind::Mma) {
+        house_accumulators(program_.results_of(instruction));
+      } else if (kind == Kind::Shuffle && instruction.shuffle == ops::Shuffle::Mode::Xor &&
+                 crosses_half_waves(instruction.index) && lane_address_.is_none()) {
+        lane_address_ = lane_address(e_);
+      }
+    }
+    clear_flags();
+  }
+
+  /// Variables that a matrix instruction updates share one tuple.
+  void house_accumulators(Operands results) {
+    for (const linear::Operand& result : results) {
+      if (!program_.registers[result.reg].variable || !values_[result.reg].is_none()) return;
+    }
+    const Value tuple =
+        e_.add({.size = static_cast<uint8_t>(results.size()), .bank = Storage::Vector, .variable = true});
+    for (unsigned i = 0; i < results.size(); ++i) values_[results[i].reg] = with_bits(tuple.slice(i, 1), 32);
+  }
+
+  void note_flags(Operands operands, uint32_t block) {
+    for (const linear::Operand& operand : operands) {
+      if (operand.type != boolean || operand.is_constant() || !program_.registers[operand.reg].variable)
+        continue;
+      flags_.resize(program_.registers.size());
+      Flag& uses = flags_[operand.reg];
+      if (uses.first > position_) uses = {.first = position_, .block = block};
+      uses.last = position_;
+    }
+  }
+
+  /// Whether lanes that are inactive here may still need their bits of a bool variable. Then a write must
+  /// merge with the old mask.
+  bool merges(uint32_t flag) const {
+    const Flag& uses = flags_[flag];
+    return std::any_of(open_.begin(), open_.end(), [&](uint32_t index) {
+      const Region& region = regions_[index];
+      return region.diverges && (uses.first <= region.begin || uses.last >= region.end);
+    });
+  }
+
+  /// A merge reads the old mask, so a bool variable starts as zeros unless its first write comes before all
+  /// its other uses on every path.
+  void clear_flags() {
+    for (uint32_t flag = 0; flag < flags_.size(); ++flag) {
+      const Flag& uses = flags_[flag];
+      if (uses.first <= uses.last && uses.last > block_ends_[uses.block])
+        e_.copy(home_of(flag), constant64(0));
+    }
+  }
+
+  void note_origin(const Place& place) {
+    const Origin& last = out_.origins.back();
+    if (place.line != last.line || place.column != last.column || place.statement != last.statement) {
+      out_.origins.push_back({.statement = place.statement, .line = place.line, .column = place.column});
+    }
+    e_.set_origin(out_.origins.size() - 1);
+  }
+
+  Value home_of(uint32_t variable) {
+    if (values_[variable].is_none()) {
+      const linear::Register& reg = program_.registers[variable];
+      // The scalar unit has no floating point.
+      const bool scalar = reg.type == boolean || (reg.uniform && !is_float(reg.type));
+      values_[variable] = e_.add({.size = static_cast<uint8_t>(slots_for(reg.type)),
+                                  .bank = scalar ? Storage::Scalar : Storage::Vector,
+                                  .variable = true});
+    }
+    return values_[variable];
+  }
+
+  Value value_of(const linear::Operand& operand) {
+    if (operand.is_constant()) {
+      if (operand.type == boolean) return constant64(operand.bits != 0 ? UINT64_MAX : 0);
+      return size_of(operand.type) == 8 ? constant64(operand.bits) : constant32(operand.bits);
+    }
+    const linear::Register& reg = program_.registers[operand.reg];
+    Value value = reg.variable ? home_of(operand.reg) : values_[operand.reg];
+    if (value.is_none()) throw InternalError("a register is read before its definition");
+    value.uniform |= reg.uniform;
+    return value;
+  }
+
+  /// Of at most four operands. The span lasts until the next call.
+  std::span<const Value> values_of(Operands operands) {
+    for (size_t i = 0; i < operands.size(); ++i) several_.at(i) = value_of(operands[i]);
+    return {several_.data(), operands.size()};
+  }
+
+  Value snapshot(const Value& value) {
+    Value copy = value;
+    copy.payload = e_.fresh(value.storage, value.size).payload;
+    e_.copy(copy, value);
+    return copy;
+  }
+
+  void assign(const linear::Operand& result, const Value& value) {
+    if (!program_.registers[result.reg].variable) {
+      values_[result.reg] = e_.is_variable(value) ? snapshot(value) : value;
+      return;
+    }
+    const Value home = home_of(result.reg);
+    if (result.type != boolean || !merges(result.reg)) {
+      e_.copy(home, value);
+    } else if (value.is_constant()) {
+      e_.alu_to(home, value.is(0) ? Opcode::s_andn2_b64 : Opcode::s_or_b64, {home, kExec});
+    } else {
+      const Value active = e_.alu(Opcode::s_and_b64, value, kExec);
+      e_.alu_to(home, Opcode::s_or_b64, {e_.alu(Opcode::s_andn2_b64, home, kExec), active});
+    }
+  }
+
+  void assign_each(Operands results, const Value& tuple) {
+    if (results.size() == 1) return assign(results[0], tuple);
+    const unsigned size = tuple.size / results.size();
+    for (unsigned i = 0; i < results.size(); ++i)
+      assign(results[i], with_bits(tuple.slice(i * size, size), 64));
+  }
+
+  void select(const linear::Instruction& instruction, Operands results, Operands operands) {
+    const auto memory = [&] {
+      return MemoryOperand{instruction.space, value_of(operands[0]), value_of(operands[1]),
+                           instruction.offset};
+    };
+    switch (instruction.kind) {
+      case Kind::Compute: return assign(results[0], compute(instruction.op, results[0].type, operands));
+      case Kind::Copy: return assign(results[0], value_of(operands[0]));
+      case Kind::Argument: return assign(results[0], arguments_.value_at(position_));
+      case Kind::ThreadId: return assign(results[0], thread_id(instruction.index));
+      case Kind::GroupId: return assign(results[0], with_bits(group_ids_[instruction.index], 31));
+      case Kind::Load: return assign_each(results, load(e_, memory(), results[0].type, results.size()));
+      case Kind::Store: return store(e_, memory(), operands[2].type, values_of(operands.subspan(2)));
+      case Kind::Atomic: {
+        const Value old = atomic(e_, memory(), instruction.atomic, operands[2].type, value_of(operands[2]),
+                                 !results.empty());
+        if (!results.empty()) assign(results[0], old);
+        return;
+      }
+      case Kind::CompareSwap: {
+        const Value old = compare_and_swap(e_, memory(), value_of(operands[2]), value_of(operands[3]));
+        if (!results.empty()) assign(results[0], old);
+        return;
+      }
+      case Kind::Shuffle: return assign(results[0], shuffle(instruction, value_of(operands[0])));
+      case Kind::Mma: return multiply_matrices(matrix_opcode(instruction.matrix), results, operands);
+      case Kind::Barrier:
+        // A wave's own accesses to one kind of memory stay in order.
+        if (instruction.barrier.scope == Scope::Workgroup) e_.emit({.opcode = Opcode::s_barrier});
+        return;
+      case Kind::TrapUnless: return trap_unless(value_of(operands[0]));
+      case Kind::If: return begin_if(value_of(operands[0]));
+      case Kind::Else: return begin_else();
+      case Kind::Loop: return begin_loop();
+      case Kind::LeaveUnless: return leave_unless(value_of(operands[0]));
+      case Kind::EndIf: return end_region(Step::Kind::EndIf);
+      case Kind::EndLoop: return end_region(Step::Kind::EndLoop);
+    }
+  }
+
+  Value compute(Op op, Type result, Operands operands) {
+    const Type type = operands[0].type;
+    const Value a = value_of(operands[0]);
+    const Value b = operands.size() > 1 ? value_of(operands[1]) : Value{};
+    const Value c = operands.size() > 2 ? value_of(operands[2]) : Value{};
+    if (op == Op::Bitcast) return a;
+    if (op == Op::Select && result == boolean) {
+      const Value taken = bitwise(e_, Op::And, a, b);
+      return bitwise(e_, Op::Or, taken, c.is(0) ? c : e_.alu(Opcode::s_andn2_b64, c, a));
+    }
+    if (op == Op::Select) return amdgpu::select(e_, a, b, c);
+    if (op == Op::Convert) {
+      return is_integer(type) && is_integer(result) ? convert_integer(e_, a, type, result)
+                                                    : convert_float(e_, a, type, result);
+    }
+    return is_float(type) ? float_operation(e_, op, type, a, b, c) : integer_operation(e_, op, type, a, b);
+  }
+
+  Value thread_id(uint32_t axis) {
+    constexpr uint32_t kFieldBits = 10;
+    const uint32_t count = program_.threads[axis];
+    if (count == 1) return constant32(0);
+    Value id = thread_ids_;
+    if (out_.kernel.last_thread_axis != 0) {
+      id = e_.alu(Opcode::v_bfe_u32, id, constant32(kFieldBits * axis), constant32(kFieldBits));
+    }
+    return with_bits(id, constant32(count - 1).bits);
+  }
+
+  Value shuffle(const linear::Instruction& instruction, const Value& value) {
+    if (instruction.shuffle == ops::Shuffle::Mode::Xor)
+      return shuffle_xor(e_, value, instruction.index, lane_address_);
+    return value.is_vector() ? e_.alu(Opcode::v_readlane_b32, value, constant32(instruction.index % 64))
+                             : value;
+  }
+
+  /// The accumulator is updated in place, because the hardware then forwards it without wait states.
+  void multiply_matrices(Opcode opcode, Operands results, Operands operands) {
+    const unsigned words = isa::registers(isa::info(opcode).src[0]);
+    const Operands c = operands.subspan(2 * words);
+    Step step = {.opcode = opcode};
+    step.src[0] = e_.gather(values_of(operands.first(words)));
+    step.src[1] = e_.gather(values_of(operands.subspan(words, words)));
+    if (std::all_of(c.begin(), c.end(),
+                    [&](const linear::Operand& operand) { return value_of(operand).is(0); })) {
+      step.src[2] = constant32(0);
+      step.dst = e_.fresh(Storage::Vector, c.size());
+    } else {
+      step.dst = step.src[2] = e_.gather(values_of(c));
+      const auto is_result = [&](const linear::Operand& in, const linear::Operand& out) {
+        return in.reg == out.reg;
+      };
+      if (!e_.is_variable(step.dst) || !std::equal(c.begin(), c.end(), results.begin(), is_result)) {
+        step.dst = step.src[2] = snapshot(step.dst);
+      }
+    }
+    e_.emit(step);
+    assign_each(results, step.dst);
+  }
+
+  void trap_unless(const Value& condition) {
+    constexpr int32_t kAbort = 2;
+    e_.alu_to(kVcc, Opcode::s_andn2_b64, {kExec, condition});
+    e_.control(Step::Kind::If, Opcode::s_cbranch_scc0);
+    e_.emit({.opcode = Opcode::s_trap, .immediate = kAbort});
+    e_.control(Step::Kind::EndIf);
+  }
+
+  Region& open_region() {
+    open_.push_back(next_region_++);
+    return regions_[open_.back()];
+  }
+
+  Opcode branch_unless(const Value& uniform_condition) {
+    return e_.set_scc(uniform_condition) ? Opcode::s_cbranch_scc0 : Opcode::s_cbranch_scc1;
+  }
+
+  void begin_if(const Value& condition) {
+    Region& region = open_region();
+    if (!region.diverges) return e_.control(Step::Kind::If, branch_unless(condition));
+    region.saved_exec = e_.alu(Opcode::s_and_saveexec_b64, condition);
+    e_.control(Step::Kind::If, Opcode::s_cbranch_execz);
+  }
+
+  void begin_else() {
+    const Region& region = regions_[open_.back()];
+    e_.control(Step::Kind::Else, region.diverges ? Opcode::s_cbranch_execz : Opcode::s_branch);
+    if (!region.diverges) return;
+    e_.alu_to(kExec, Opcode::s_andn2_b64, {region.saved_exec, kExec});
+    e_.control(Step::Kind::Skip, Opcode::s_cbranch_execz);
+  }
+
+  void begin_loop() {
+    Region& region = open_region();
+    if (region.diverges) region.saved_exec = e_.alu(Opcode::s_mov_b64, kExec);
+    e_.control(Step::Kind::Loop);
+  }
+
+  void leave_unless(const Value& condition) {
+    if (!regions_[open_.back()].diverges) return e_.control(Step::Kind::Leave, branch_unless(condition));
+    e_.alu_to(kExec, Opcode::s_and_b64, {kExec, condition});
+    e_.control(Step::Kind::Leave, Opcode::s_cbranch_execz);
+  }
+
+  void end_region(Step::Kind kind) {
+    const Region& region = regions_[open_.back()];
+    open_.pop_back();
+    e_.control(kind);
+    if (region.diverges) e_.alu_to(kExec, Opcode::s_mov_b64, {region.saved_exec});
+  }
+
+  const linear::Program& program_;
+  VirtualProgram& out_;
+  Emitter e_;
+  Value thread_ids_;
+  std::array<Value, 3> group_ids_;
+  ArgumentLoader arguments_;
+  Value lane_address_;
+  std::vector<Value> values_;  // by register
+  std::array<Value, 4> several_;
+  std::vector<Flag> flags_;                          // by register
+  std::vector<uint32_t> block_ends_ = {UINT32_MAX};  // of the kernel, each branch and each loop
+  std::vector<Region> regions_;                      // in the order of their beginnings
+  std::vector<uint32_t> open_;
+  uint32_t next_region_ = 0;
+  uint32_t position_ = 0;
+};
+
+}  // namespace
+
+VirtualProgram select_instructions(const linear::Program& program) {
+  VirtualProgram out = {.kernel = describe_kernel(program)};
+  out.steps.reserve(2 * program.instructions.size() + 16);
+  Selector(program, out).run();
+  return out;
+}
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,14 @@
+// Instruction selection.
+#pragma once
+
+#include "amdgpu/virtual.hpp"
+#include "linear.hpp"
+
+namespace heddle::amdgpu {
+
+VirtualProgram select_instructions(const linear::Program& program);
+
+/// Removes the steps whose results nothing reads.
+void remove_dead_code(VirtualProgram& program);
+
+}  // namespace heddle::amdgpu

@@ -1,0 +1,122 @@
+// Machine instructions on virtual registers, with control flow still structured: what selection makes and
+// register allocation takes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "amdgpu/isa/instruction.hpp"
+#include "amdgpu/kernel_info.hpp"
+#include "heddle/code.hpp"
+
+namespace heddle::amdgpu {
+
+/// From Scalar on, these are the banks that the allocator fills. Spilled scalars live in lanes of vector
+/// registers, and spilled vectors on the stack.
+enum class Storage : uint8_t { None, Constant, Fixed, Scalar, Vector, Lane, Stack };
+
+/// One 32-bit virtual register.
+using Slot = uint32_t;
+
+/// An operand: a constant, a named register such as VCC, or consecutive slots of one temporary. A bool is a
+/// mask of two scalar slots, whose bits for inactive lanes mean nothing. A value of 8 or 16 bits lies in the
+/// low bits of a slot, under whatever `bits` and `signed_bits` allow.
+struct Value {
+  uint64_t payload = 0;  // the bits, the operand code, or the first slot
+  Storage storage = Storage::None;
+  uint8_t size = 0;          // in slots
+  uint8_t bits = 64;         // all higher bits are zero
+  uint8_t signed_bits = 64;  // all higher bits repeat the highest of these
+  bool negated = false;
+  bool absolute = false;
+  bool uniform = false;  // of a mask: the active lanes agree
+
+  bool is_none() const { return storage == Storage::None; }
+  bool is_constant() const { return storage == Storage::Constant; }
+  bool is_vector() const { return storage == Storage::Vector; }
+  bool is_virtual() const { return storage >= Storage::Scalar; }
+  bool is(uint64_t constant) const { return is_constant() && payload == constant; }
+  bool same(const Value& other) const {
+    return storage == other.storage && payload == other.payload && size == other.size;
+  }
+  Slot slot() const { return static_cast<Slot>(payload); }
+  /// Of a virtual value.
+  Value slice(unsigned offset, unsigned count) const {
+    return {.payload = payload + offset, .storage = storage, .size = static_cast<uint8_t>(count)};
+  }
+};
+
+constexpr Value fixed_pair(isa::Operand first) {
+  return {.payload = first.code, .storage = Storage::Fixed, .size = 2};
+}
+inline constexpr Value kExec = fixed_pair(isa::kExec);
+/// Never allocated. It takes every carry, and serves within short sequences.
+inline constexpr Value kVcc = fixed_pair(isa::kVcc);
+
+/// Slots that get consecutive registers.
+struct Temporary {
+  static constexpr int16_t kAnywhere = -1;
+  Slot first = 0;
+  uint8_t size = 0;
+  Storage bank = Storage::Vector;
+  bool variable = false;  // may be written again after it has been read
+  bool spillable = true;
+  int16_t preset = kAnywhere;  // the register in which the hardware hands it over
+};
+
+/// Vector tuples start at even registers, and scalar ones of four or more at multiples of four.
+constexpr int alignment_of(const Temporary& temporary) {
+  return temporary.size == 1 ? 1 : temporary.bank == Storage::Scalar && temporary.size >= 4 ? 4 : 2;
+}
+
+struct Step {
+  enum class Kind : uint8_t {
+    Machine,
+    Copy,
+    Entry,  // dst holds what the hardware put there
+    // For If, Skip and Leave, `opcode` is the branch that is taken to pass over the code that follows. With
+    // s_cbranch_execz, lanes diverge: EXEC is set by ordinary steps, and the wave runs both sides.
+    If,
+    Else,
+    Skip,  // to the end of a divergent Else
+    EndIf,
+    Loop,
+    Leave,
+    EndLoop,
+  };
+  /// src[kGuard] of a memory instruction is a mask of the lanes that take part; the others keep their dst.
+  static constexpr unsigned kGuard = 3;
+
+  Kind kind = Kind::Machine;
+  isa::Opcode opcode = isa::Opcode::s_nop;
+  int32_t immediate = 0;  // for v_mov_b32, a DPP control if `dpp`
+  uint32_t origin = 0;
+  bool dpp = false;
+  Value dst;
+  std::array<Value, 4> src;
+
+  bool is_control() const { return kind >= Kind::If; }
+  bool diverges() const { return opcode == isa::Opcode::s_cbranch_execz; }
+  bool reads_dst() const { return !src[kGuard].is_none() && dst.is_virtual(); }
+};
+
+struct VirtualProgram {
+  std::vector<Step> steps;
+  std::vector<Temporary> temporaries;
+  std::vector<uint32_t> temporary_index;  // by slot
+  std::vector<Origin> origins = {Origin{}};
+  KernelInfo kernel;  // all but the counts of registers and scratch
+
+  uint32_t slots() const { return temporary_index.size(); }
+  const Temporary& temporary_of(Slot slot) const { return temporaries[temporary_index[slot]]; }
+
+  Value add(Temporary temporary) {
+    temporary.first = slots();
+    for (unsigned i = 0; i < temporary.size; ++i) temporary_index.push_back(temporaries.size());
+    temporaries.push_back(temporary);
+    return {.payload = temporary.first, .storage = temporary.bank, .size = temporary.size};
+  }
+};
+
+}  // namespace heddle::amdgpu
