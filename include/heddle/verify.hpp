@@ -1,4 +1,4 @@
-// The verifier. graph/verify.cpp opens with the list of what it checks.
+// The verifier. graph/verify/verify.cpp opens with the list of what it checks.
 #pragma once
 
 #include <cstdint>

@@ -1,0 +1,241 @@
+// The YAML format, stated once for the reader and the writer. `io(key, field)` is a field that is always
+// there, and `io(key, field, usual)` is one that is left out where it has its usual value.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "heddle/graph.hpp"
+#include "heddle/visitor.hpp"
+
+namespace heddle::yaml {
+
+inline constexpr uint32_t kVersion = 1;
+
+// The names of enumerators, in their order.
+
+using Names = std::vector<std::string_view>;
+
+inline Names names_of(Sync) { return {"lockstep", "manual"}; }
+inline Names names_of(Space) { return {"global", "shared"}; }
+inline Names names_of(Scope) { return {"wave", "workgroup"}; }
+inline Names names_of(AtomicOp) { return {"add", "min", "max", "and", "or", "xor", "exchange"}; }
+inline Names names_of(ReduceOp) { return {"sum", "min", "max"}; }
+inline Names names_of(ops::Shuffle::Mode) { return {"xor", "index"}; }
+inline Names names_of(Dimension::Kind) { return {"memory", "axis", "thread", "register"}; }
+inline Names names_of(MatrixOp) {
+  Names names;
+  for (const MatrixInstruction& instruction : matrix_instructions()) names.push_back(instruction.name);
+  return names;
+}
+
+// The names of a variant's alternatives.
+
+using MapKind = decltype(IndexMap::how);
+
+inline std::string_view kind_of(const Operation& operation) { return name_of(operation); }
+inline std::string_view kind_of(const MapKind& how) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"strided", "slice", "transpose", "reshape", "reinterpret", "distribute"});
+  static_assert(kNames.size() == std::variant_size_v<MapKind>);
+  return kNames[how.index()];
+}
+
+/// A constant as to_string() writes it, if that is what the text is.
+std::optional<Scalar> parse_scalar(Type type, std::string_view text);
+
+// Operations.
+
+void fields(auto& io, Element& element) {
+  io("view", element.view);
+  io("indices", element.indices);
+  io("guard", element.guard, Expr{});
+}
+void fields(auto& io, ops::Read& op) {
+  io("result", op.result);
+  io("variable", op.variable);
+}
+void fields(auto& io, ops::Assign& op) {
+  io("variable", op.variable);
+  io("value", op.value);
+}
+void fields(auto& io, ops::Load& op) {
+  io("results", op.results);
+  fields(io, op.from);
+}
+void fields(auto& io, ops::Store& op) {
+  fields(io, op.to);
+  io("values", op.values);
+}
+void fields(auto& io, ops::Atomic& op) {
+  io("result", op.result);
+  io("op", op.op);
+  fields(io, op.at);
+  io("operand", op.operand);
+}
+void fields(auto& io, ops::Declare& op) { io("buffer", op.buffer); }
+void fields(auto& io, ops::LoadTile& op) {
+  io("result", op.result);
+  io("view", op.view);
+}
+void fields(auto& io, ops::StoreTile& op) {
+  io("view", op.view);
+  io("value", op.value);
+}
+void fields(auto& io, ops::Reduce& op) {
+  io("result", op.result);
+  io("op", op.op);
+  io("tile", op.tile);
+  io("axis", op.axis, ops::Reduce::kAllAxes);
+}
+void fields(auto& io, ops::MatMul& op) {
+  io("result", op.result);
+  io("a", op.a);
+  io("b", op.b);
+}
+void fields(auto& io, ops::If& op) {
+  io("condition", op.condition);
+  io("then", op.then);
+  io("else", op.otherwise, Block{});
+}
+void fields(auto& io, ops::For& op) {
+  io("counter", op.counter);
+  io("begin", op.begin);
+  io("end", op.end);
+  io("step", op.step);
+  io("unroll", op.unroll, 1U);
+  io("body", op.body);
+}
+void fields(auto& io, ops::Loop& op) {
+  io("head", op.head);
+  io("condition", op.condition);
+  io("tail", op.tail);
+}
+void fields(auto& io, ops::Independent& op) { io("body", op.body); }
+void fields(auto& io, ops::Assert& op) { io("condition", op.condition); }
+void fields(auto& io, ops::Barrier& op) {
+  io("scope", op.scope);
+  io("orders_global", op.orders_global);
+}
+void fields(auto& io, ops::Shuffle& op) {
+  io("result", op.result);
+  io("mode", op.mode);
+  io("value", op.value);
+  io("lane", op.lane);
+}
+void fields(auto& io, ops::Mma& op) {
+  io("results", op.results);
+  io("op", op.op);
+  io("a", op.a);
+  io("b", op.b);
+  io("c", op.c);
+}
+
+// The control graph.
+
+void fields(auto& io, Node& node) {
+  io.kind(node.operation);
+  std::visit([&](auto& op) { fields(io, op); }, node.operation);
+  io.place(node.place);
+}
+void fields(auto& io, Variable& variable) {
+  io("name", variable.name);
+  io("type", variable.type);
+  io("shape", variable.shape, Shape{});
+}
+
+// The coordinate graph.
+
+void fields(auto& io, Dimension& dimension) {
+  io("kind", dimension.kind);
+  io("size", dimension.size, Expr{});
+}
+void fields(auto& io, Digit& digit) {
+  io("size", digit.size);
+  io("axis", digit.axis, Digit::kBroadcast);
+  io("stride", digit.stride, 0U);
+}
+void fields(auto& io, maps::Strided& how) { io("strides", how.strides); }
+void fields(auto& io, maps::Slice& how) {
+  io("starts", how.starts);
+  io("kept", how.kept);
+}
+void fields(auto&, maps::Transpose&) {}
+void fields(auto&, maps::Reshape&) {}
+void fields(auto&, maps::Reinterpret&) {}
+void fields(auto& io, maps::Distribute& how) {
+  io("threads", how.layout.threads);
+  io("registers", how.layout.registers);
+}
+void fields(auto& io, IndexMap& map) {
+  io.kind(map.how);
+  io("from", map.from);
+  io("to", map.to);
+  std::visit([&](auto& how) { fields(io, how); }, map.how);
+}
+void fields(auto& io, View& view) {
+  io("name", view.name, std::string());
+  io("buffer", view.buffer);
+  io("element", view.element);
+  io("parent", view.parent, ViewId{});
+  io("map", view.map);
+}
+void fields(auto& io, Buffer& buffer) {
+  io("name", buffer.name);
+  io("space", buffer.space);
+  io("view", buffer.view);
+  io("alignment", buffer.alignment);
+  io("parameter", buffer.parameter, ParameterId{});
+  io("noalias", buffer.noalias, false);
+  io("ordered_with", buffer.ordered_with, std::vector<BufferId>{});
+  io("offset", buffer.offset, std::optional<uint32_t>{});
+  io("staging", buffer.staging, false);
+  io.place(buffer.place);
+}
+
+// The kernel.
+
+void fields(auto& io, Parameter& parameter) {
+  io("name", parameter.name);
+  io("type", parameter.type);
+  io("tensor", parameter.tensor, BufferId{});
+  io("definition", parameter.definition, Expr{});
+  io.place(parameter.place);
+}
+void fields(auto& io, Assumption& assumption) {
+  io("condition", assumption.condition);
+  io.place(assumption.place);
+}
+/// Those that are not tables.
+void kernel_fields(auto& io, auto& graph) {
+  io("name", graph.name);
+  io("file", graph.file, std::string());
+  io.place(graph.place);
+  io("threads", graph.threads);
+  io("grid", graph.grid);
+  io("sync", graph.sync);
+  io("wave_size", graph.wave_size, 0U);
+  io("assumptions", graph.assumptions);
+  io("body", graph.control.body);
+}
+
+/// Calls `action(key, label prefix, table)` for each table but that of the expressions.
+void for_each_table(auto& graph, auto&& action) {
+  action("parameters", "p", graph.parameters);
+  action("nodes", "n", graph.control.nodes);
+  action("variables", "x", graph.control.variables);
+  action("buffers", "b", graph.coordinates.buffers);
+  action("views", "v", graph.coordinates.views);
+  action("maps", "m", graph.coordinates.maps);
+  action("dimensions", "d", graph.coordinates.dimensions);
+}
+
+/// A `Per<Id>` for each kind of id.
+template <template <class> class Per>
+using PerId = std::tuple<Per<Expr>, Per<ParameterId>, Per<NodeId>, Per<VariableId>, Per<BufferId>,
+                         Per<ViewId>, Per<MapId>, Per<DimensionId>>;
+
+}  // namespace heddle::yaml

@@ -1,0 +1,182 @@
+// Checks the shape of the control graph, and each operation alone. verify.cpp lists the invariants.
+#include <bit>
+
+#include "heddle/verify.hpp"
+#include "heddle/views.hpp"
+#include "verify/violation.hpp"
+
+namespace heddle {
+namespace {
+
+uint64_t product_of(const std::vector<Digit>& digits) {
+  uint64_t product = 1;
+  for (const Digit& digit : digits) product *= digit.size;
+  return product;
+}
+
+class OperationChecker : Checker {
+ public:
+  explicit OperationChecker(const Graph& graph) : Checker(graph), seen_(graph.control.nodes.size()) {}
+
+  void check_block(const Block& block, uint32_t depth, bool independent) {
+    const Violation::Subject owner = subject_;
+    need(depth <= kMaxBlockDepth, "blocks nest more than {} deep", kMaxBlockDepth);
+    for (const NodeId id : block) {
+      need(graph_.control.nodes.contains(id), "it holds a node that does not exist");
+      subject_ = id;
+      need(!seen_[id.index], "it is in more than one place");
+      seen_[id.index] = true;
+      const Node& node = graph_[id];
+      const bool on_tiles = check_expressions(node);
+      need(!independent || !(on_tiles || node.as<ops::Barrier>()), "it cannot be in an independent block");
+      std::visit([&](const auto& op) { check(op); }, node.operation);
+      for (const Block* inner : blocks_of(node)) {
+        check_block(*inner, depth + 1, independent || node.as<ops::Independent>());
+      }
+      subject_ = owner;
+    }
+  }
+
+ private:
+  /// Gives whether any is a tile.
+  bool check_expressions(const Node& node) const {
+    bool on_tiles = false;
+    for_each_operand(node, [&](Expr operand) {
+      need(exists(operand), "an operand is missing");
+      on_tiles = on_tiles || pool_[operand].is_tile();
+    });
+    for (const Expr result : results_of(node)) {
+      need(exists(result) && pool_[result].op == Op::Value, "a result must be a value");
+      on_tiles = on_tiles || pool_[result].is_tile();
+    }
+    return on_tiles;
+  }
+
+  void expect(std::string_view what, Expr e, Type type, const Shape& shape = {}) const {
+    need(pool_.type(e) == type, "{} must be {}, not {}", what, name_of(type), name_of(pool_.type(e)));
+    need(pool_.shape(e) == shape, "{} {}", what, shape.empty() ? "cannot be a tile" : "has the wrong shape");
+  }
+  void expect(std::string_view what, const std::vector<Expr>& exprs, size_t count, Type type) const {
+    need(exprs.size() == count, "it takes {} words for {}, not {}", count, what, exprs.size());
+    for (const Expr e : exprs) expect(what, e, type);
+  }
+
+  const Variable& variable(VariableId id) const {
+    need(graph_.control.variables.contains(id), "its variable does not exist");
+    return graph_[id];
+  }
+  const View& view(ViewId id) const {
+    need(graph_.coordinates.views.contains(id), "its view does not exist");
+    return graph_[id];
+  }
+
+  void check(const Element& element) const {
+    const size_t rank = graph_[view(element.view).map].from.size();
+    need(element.indices.size() == rank, "it has {} indices for {} axes", element.indices.size(), rank);
+    for (const Expr index : element.indices) need(is_scalar_integer(index), "an index must be an integer");
+    if (element.guard) expect("its guard", element.guard, boolean);
+  }
+  void check_moved(const std::vector<Expr>& values) const {
+    need(std::has_single_bit(values.size()) && values.size() <= 4, "it moves 1, 2 or 4 values, not {}",
+         values.size());
+    const Type type = pool_.type(values[0]);
+    for (const Expr value : values) expect("each value", value, type);
+    need(values.size() * size_of(type) <= 16, "it moves more than 16 bytes");
+  }
+  void check_tile(ViewId id, Expr tile) const {
+    const Type type = view(id).element;
+    const Shape shape = shape_of(graph_, id).value_or(Shape{});
+    need(!shape.empty(), "its view needs one or more constant extents");
+    expect("its tile", tile, type, shape);
+  }
+  void need_waves() const { need(graph_.wave_size != 0, "it needs the kernel to have a wave size"); }
+
+  void check(const ops::Read& op) const {
+    const Variable& from = variable(op.variable);
+    expect("its result", op.result, from.type, from.shape);
+  }
+  void check(const ops::Assign& op) const {
+    const Variable& to = variable(op.variable);
+    expect("its value", op.value, to.type, to.shape);
+  }
+  void check(const ops::Load& op) const {
+    check(op.from);
+    check_moved(op.results);
+  }
+  void check(const ops::Store& op) const {
+    check(op.to);
+    check_moved(op.values);
+  }
+  void check(const ops::Atomic& op) const {
+    check(op.at);
+    const Type type = graph_[op.at.view].element;
+    const bool bitwise = op.op == AtomicOp::And || op.op == AtomicOp::Or || op.op == AtomicOp::Xor;
+    need(size_of(type) >= 4 && (!bitwise || is_integer(type)), "it cannot update {}", name_of(type));
+    expect("its operand", op.operand, type);
+    expect("its result", op.result, type);
+  }
+  void check(const ops::Declare& op) const {
+    need(graph_.coordinates.buffers.contains(op.buffer) && graph_[op.buffer].space == Space::Shared,
+         "it needs a shared buffer");
+  }
+  void check(const ops::LoadTile& op) const { check_tile(op.view, op.result); }
+  void check(const ops::StoreTile& op) const { check_tile(op.view, op.value); }
+  void check(const ops::Reduce& op) const {
+    Shape shape = pool_.shape(op.tile);
+    need(!shape.empty() && pool_.type(op.tile) != boolean, "it needs a tile of numbers");
+    need(op.axis >= ops::Reduce::kAllAxes && op.axis < std::ssize(shape), "its tile has no axis {}", op.axis);
+    if (op.axis == ops::Reduce::kAllAxes) {
+      shape.clear();
+    } else {
+      shape[op.axis] = 1;
+    }
+    expect("its result", op.result, pool_.type(op.tile), shape);
+  }
+  void check(const ops::MatMul& op) const {
+    const Shape &a = pool_.shape(op.a), &b = pool_.shape(op.b);
+    const Type type = pool_.type(op.a);
+    need(a.size() == 2 && b.size() == 2 && a[1] == b[0], "it needs matrices of shapes [m, k] and [k, n]");
+    need(type == pool_.type(op.b) && type != boolean, "it needs numbers of one type");
+    expect("its result", op.result, product_type(type), {a[0], b[1]});
+  }
+  void check(const ops::If& op) const { expect("its condition", op.condition, boolean); }
+  void check(const ops::For& op) const {
+    need(is_scalar_integer(op.counter), "its counter must be an integer");
+    for (const Expr e : {op.begin, op.end, op.step}) expect("a bound or the step", e, pool_.type(op.counter));
+    need(op.unroll >= 1, "it cannot unroll 0 times");
+  }
+  void check(const ops::Loop& op) const { expect("its condition", op.condition, boolean); }
+  void check(const ops::Independent&) const {}
+  void check(const ops::Assert& op) const { expect("its condition", op.condition, boolean); }
+  void check(const ops::Barrier& op) const {
+    if (op.scope == Scope::Wave) need_waves();
+  }
+  void check(const ops::Shuffle& op) const {
+    need_waves();
+    const Type type = pool_.type(op.value);
+    need(size_of(type) == 4 && !pool_[op.value].is_tile(), "its value must be a scalar of 32 bits");
+    need(op.lane < graph_.wave_size, "a wave has no lane {}", op.lane);
+    expect("its result", op.result, type);
+  }
+  void check(const ops::Mma& op) const {
+    const MatrixInstruction& instruction = describe(op.op);
+    const uint64_t lanes = product_of(instruction.c.threads);
+    need(graph_.wave_size == lanes && graph_.thread_count() % lanes == 0, "{} needs whole waves of {} lanes",
+         instruction.name, lanes);
+    const uint32_t per_word = 4 / size_of(instruction.operand);
+    expect("a", op.a, product_of(instruction.a.registers) / per_word, u32);
+    expect("b", op.b, product_of(instruction.b.registers) / per_word, u32);
+    expect("c", op.c, product_of(instruction.c.registers), instruction.accumulator);
+    expect("the result", op.results, op.c.size(), instruction.accumulator);
+  }
+
+  std::vector<bool> seen_;
+};
+
+}  // namespace
+
+void verify_operations(const Graph& graph) {
+  OperationChecker(graph).check_block(graph.control.body, 0, false);
+}
+
+}  // namespace heddle

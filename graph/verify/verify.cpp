@@ -1,0 +1,134 @@
+// The invariants of a graph. Expressions are well typed by construction, so they are not among them.
+//
+// The kernel (this file)
+//  - A workgroup has 1 to kMaxThreads threads, and the wave size is 0, 32 or 64.
+//  - Parameters that the caller gives have distinct names, and come before the derived ones.
+//  - A tensor and its parameter name each other.
+//  - Tile operations, and the control flow around them, are uniform.
+// The coordinate graph (coordinates.cpp)
+//  - Every id is in range, there is no cycle, and no view lies more than kMaxViewDepth from memory.
+//  - A map's ranks fit its kind. Extents and starts are i32 or i64, and strides are i64.
+//  - A view's map leads to its parent's axes, or to memory if it is the whole of its buffer.
+//  - Only a reinterpretation changes the element type.
+//  - A shared buffer is row-major with constant extents, and is placed at a multiple of its element's size.
+// The control graph (operations.cpp), as far as the kernel's body reaches
+//  - Every id is in range, each node is in one block, and blocks nest at most kMaxBlockDepth deep.
+//  - Operands and results have the types, shapes and counts that their operation takes.
+//  - A wave operation needs a wave size, and a matrix instruction needs whole waves of its own size.
+//  - An independent block holds no barrier and no tile operation.
+// Scopes (scopes.cpp)
+//  - A result is a Value that one node defines. It is used only in its scope, also through views.
+//  - A shared buffer has one Declare, and is used only in its scope.
+//  - Leaves name parameters and axes that exist, with their own types and ranges.
+//  - The grid, the assumptions, derived arguments, and a tensor's extents and strides are known at launch.
+//  The
+//    grid uses only what the caller gives, and a derived argument only the parameters before it.
+//  - The device evaluates no Magic.
+#include "heddle/verify.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "heddle/uniformity.hpp"
+#include "heddle/visitor.hpp"
+#include "verify/violation.hpp"
+
+namespace heddle {
+namespace {
+
+Place place_of(const Graph& graph, Violation::Subject subject) {
+  return std::visit(
+      Overloaded{[&](ParameterId id) { return graph[id].place; }, [&](NodeId id) { return graph[id].place; },
+                 [&](BufferId id) { return graph[id].place; }, [&](auto) { return graph.place; }},
+      subject);
+}
+
+std::string title_of(const Graph& graph, Violation::Subject subject) {
+  return std::visit(
+      Overloaded{[&](std::monostate) { return std::string("kernel"); },
+                 [&](ParameterId id) { return fmt::format("parameter '{}'", graph[id].name); },
+                 [&](NodeId id) { return fmt::format("{} node", name_of(graph[id].operation)); },
+                 [&](BufferId id) { return fmt::format("buffer '{}'", graph[id].name); },
+                 [](ViewId) { return std::string("view"); }, [](MapId) { return std::string("index map"); },
+                 [](DimensionId) { return std::string("dimension"); }},
+      subject);
+}
+
+class KernelChecker : Checker {
+ public:
+  using Checker::Checker;
+
+  void check_signature() {
+    const Dim3& threads = graph_.threads;
+    need(std::ranges::min(threads) >= 1 && std::ranges::max(threads) <= kMaxThreads &&
+             graph_.thread_count() <= kMaxThreads,
+         "a workgroup has 1 to {} threads, not {} x {} x {}", kMaxThreads, threads[0], threads[1],
+         threads[2]);
+    need(graph_.wave_size == 0 || graph_.wave_size == 32 || graph_.wave_size == 64,
+         "the wave size must be 0, 32 or 64, not {}", graph_.wave_size);
+    for (const Expr size : graph_.grid) need(is_scalar_integer(size), "the grid must be three integers");
+    for (const Assumption& assumption : graph_.assumptions) {
+      need(is_scalar(assumption.condition, boolean), "an assumption must be a bool");
+    }
+    std::vector<std::pair<std::string_view, ParameterId>> names;
+    for (uint32_t i = 0; i < graph_.parameters.size(); ++i) {
+      check_parameter({i});
+      if (!graph_.parameters[{i}].definition) names.emplace_back(graph_.parameters[{i}].name, ParameterId{i});
+    }
+    std::ranges::sort(names);
+    for (size_t i = 1; i < names.size(); ++i) {
+      subject_ = names[i].second;
+      need(names[i].first != names[i - 1].first, "another parameter has the same name");
+    }
+  }
+
+  void check_uniformity() {
+    std::optional<Uniformity> uniformity;
+    for_each_node(graph_, graph_.control.body, [&](NodeId id) {
+      const Node& node = graph_[id];
+      bool on_tiles = node.as<ops::LoadTile>() != nullptr;
+      for_each_operand(node, [&](Expr operand) { on_tiles = on_tiles || pool_[operand].is_tile(); });
+      if (!on_tiles) return;
+      if (!uniformity) uniformity.emplace(graph_);
+      subject_ = id;
+      need(uniformity->around(id) <= Stage::Workgroup, "the control flow around a tile must be uniform");
+      need(std::max(uniformity->of_decision(id), uniformity->of(view_of(node))) <= Stage::Workgroup,
+           "the scalars in a tile operation must be uniform");
+    });
+  }
+
+ private:
+  void check_parameter(ParameterId id) {
+    subject_ = id;
+    const Parameter& parameter = graph_[id];
+    if (parameter.definition) {
+      need(!parameter.tensor, "a tensor cannot be derived");
+      need(is_scalar(parameter.definition, parameter.type), "its definition must be a scalar of its type");
+    } else {
+      need(id.index == 0 || !graph_[ParameterId{id.index - 1}].definition,
+           "it comes after a derived argument");
+    }
+    if (!parameter.tensor) return;
+    need(parameter.type == u64, "a tensor's address must be u64");
+    need(graph_.coordinates.buffers.contains(parameter.tensor) && graph_[parameter.tensor].parameter == id,
+         "its tensor does not name it");
+  }
+};
+
+}  // namespace
+
+Violation::Violation(const Graph& graph, Subject subject, const std::string& cause)
+    : Error(graph.location(place_of(graph, subject)),
+            fmt::format("invalid {}: {}", title_of(graph, subject), cause)),
+      subject_(subject) {}
+
+void verify(const Graph& graph) {
+  KernelChecker kernel(graph);
+  kernel.check_signature();
+  verify_coordinates(graph);
+  verify_operations(graph);
+  verify_scopes(graph);
+  kernel.check_uniformity();
+}
+
+}  // namespace heddle
