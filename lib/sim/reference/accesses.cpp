@@ -1,0 +1,252 @@
+// The interpreter's loads, stores and atomics, of elements and of tiles.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "sim/reference/interpreter.hpp"
+
+namespace heddle::sim::reference {
+namespace {
+
+/// A tile is dealt out to the threads in runs of this many elements. Any dealing would do that depends on
+/// nothing but an element's place, because TileOrder finds what the race checker then misses.
+constexpr uint32_t kRunElements = 8;
+
+void step_row_major(std::vector<int64_t>& indices, const Shape& shape) {
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    if (++indices[axis] < shape[axis]) return;
+    indices[axis] = 0;
+  }
+}
+
+}  // namespace
+
+/// Readies the path, and gives the threads that the guard lets through.
+const Threads& Interpreter::prepare(const Element& element) {
+  path_.prepare(element.view, element.indices, expressions_);
+  if (!element.guard) return active();
+  const Values& guard = decide_by(element.guard);
+  guarded_ = active();
+  std::erase_if(guarded_, [&](uint32_t thread) { return guard[thread] == 0; });
+  return guarded_;
+}
+
+void Interpreter::check_alignment(const Storage::Access& access, std::span<const int64_t> indices,
+                                  std::string_view verb) const {
+  const uint64_t excess = (plan_[access.buffer].address + access.offset) & (access.size - 1);
+  if (excess == 0) return;
+  fault(access.actor.thread, fmt::format("{} {} misaligned: the address of these {} bytes is {} modulo {}",
+                                         verb, path_.name(indices), access.size, excess, access.size));
+}
+
+/// An access that is wider than an element must not run off the axis that it lies along, nor off its buffer.
+void Interpreter::check_wide(ViewId view, const Storage::Access& access, std::string_view verb) {
+  const uint32_t size = size_of(graph_[view].element), more = access.size / size - 1;
+  const auto report = [&](std::string_view why) {
+    fault(access.actor.thread, fmt::format("{} {} bytes at {} out of bounds: {}", verb, access.size,
+                                           path_.name(path_.indices()), why));
+  };
+  std::string problem;
+  for (size_t axis = path_.indices().size(); axis-- > 0;) {
+    indices_.assign(path_.indices().begin(), path_.indices().end());
+    indices_[axis] += more;
+    const Path::Found last = path_.find(indices_);
+    if (last.offset != access.offset + more * size) continue;
+    if (last.inside) return;
+    problem = fmt::format("they end at {}, which is {}", path_.name(indices_), path_.explain(indices_));
+  }
+  if (!problem.empty()) report(problem);
+  if (access.offset + access.size > plan_[access.buffer].end) report("they end outside the buffer");
+}
+
+Storage::Access Interpreter::locate(ViewId view, uint32_t thread, uint32_t size, std::string_view verb) {
+  if (const Unwritten unwritten = path_.choose(thread)) {
+    fault(thread, fmt::format("{} {} at an index made from", verb, graph_[graph_[view].buffer].name),
+          unwritten);
+  }
+  const Path::Found found = path_.find(path_.indices());
+  if (!found.inside) {
+    fault(thread, fmt::format("{} {} out of bounds: it is {}", verb, path_.name(path_.indices()),
+                              path_.explain(path_.indices())));
+  }
+  const Storage::Access access{graph_[view].buffer, found.offset, size, {thread, node_.index}};
+  if (size > size_of(graph_[view].element)) check_wide(view, access, verb);
+  check_alignment(access, path_.indices(), verb);
+  storage_.check_tile_order(access, 0);
+  return access;
+}
+
+/// Takes one value out of the bytes of a load, `at` bytes in.
+void Interpreter::unpack(const Storage::Access& access, const Bytes& bytes, ByteMask unwritten, uint32_t at,
+                         Type type, Values& to, size_t place) const {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &bytes[at], sizeof bits);
+  to.set(place, type == boolean ? (bits & 0xFF) != 0 : bits & mask_of(type));
+  if (const uint32_t own = unwritten >> at & Unwritten::all_of(type)) {
+    const int64_t offset = access.offset + at + std::countr_zero(own) - plan_[access.buffer].begin;
+    to.mark(place, {own, node_.index, static_cast<uint64_t>(offset)});
+  }
+}
+
+/// Puts one value into the bytes of a store, and gives those that were never written. Only a staging buffer
+/// may take such bytes: the author did not store them.
+ByteMask Interpreter::pack(const Storage::Access& access, const Values& from, size_t place, Type type,
+                           uint32_t at, Bytes& bytes) const {
+  const uint64_t bits = from[place];
+  std::memcpy(&bytes[at], &bits, size_of(type));
+  const Unwritten unwritten = from.unwritten(place);
+  if (unwritten && !graph_[access.buffer].staging) {
+    fault(access.actor.thread, "stores to " + plan_.name_element(access.buffer, access.offset + at),
+          unwritten);
+  }
+  return ByteMask{unwritten.bytes} << at;
+}
+
+void Interpreter::execute(const ops::Load& op) {
+  const Type type = graph_.exprs.type(op.results[0]);
+  const uint32_t size = size_of(type), total = size * op.results.size();
+  const BufferId buffer = graph_[op.from.view].buffer;
+  const Threads& threads = prepare(op.from);
+  const bool uniform = threads.empty() || (path_.is_uniform() && threads.size() == active().size());
+
+  std::array<Values*, 4> results{};
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    results[i] = &expressions_.define(op.results[i]);
+    results[i]->set_all(0);
+    if (!uniform) results[i]->expand(graph_.thread_count());
+  }
+  Bytes bytes{};
+  const auto load = [&](uint32_t thread, size_t place) {
+    const Storage::Access access = locate(op.from.view, thread, total, "reads");
+    const ByteMask unwritten = storage_.load(access, bytes.data());
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      unpack(access, bytes, unwritten, i * size, type, *results[i], place);
+    }
+  };
+  if (!uniform) {
+    for (const uint32_t thread : threads) load(thread, thread);
+  } else if (!threads.empty()) {
+    // Waves are consecutive threads, so whatever races with any reader races with the first or the last.
+    load(threads.front(), 0);
+    load(threads.back(), 0);
+  }
+  if (graph_[buffer].space == heddle::Space::Global) {
+    workgroup_->counters.global_load_bytes += total * threads.size();
+  }
+  storage_.finish(buffer);
+}
+
+void Interpreter::execute(const ops::Store& op) {
+  const Type type = graph_.exprs.type(op.values[0]);
+  const uint32_t size = size_of(type), total = size * op.values.size();
+  std::array<const Values*, 4> values{};
+  for (size_t i = 0; i < op.values.size(); ++i) values[i] = &expressions_[op.values[i]];
+  Bytes bytes{};
+  for (const uint32_t thread : prepare(op.to)) {
+    const Storage::Access access = locate(op.to.view, thread, total, "writes");
+    ByteMask unwritten = 0;
+    for (size_t i = 0; i < op.values.size(); ++i) {
+      unwritten |= pack(access, *values[i], thread, type, i * size, bytes);
+    }
+    storage_.store(access, bytes.data(), unwritten);
+  }
+  storage_.finish(graph_[op.to.view].buffer);
+}
+
+void Interpreter::execute(const ops::Atomic& op) {
+  const Type type = graph_.exprs.type(op.result);
+  const BufferId buffer = graph_[op.at.view].buffer;
+  const Values& operand = expressions_[op.operand];
+  const Threads& threads = prepare(op.at);
+  Values& result = expressions_.define(op.result);
+  result.set_all(0);
+  result.expand(graph_.thread_count());
+  for (const uint32_t thread : threads) {
+    Storage::Access access = locate(op.at.view, thread, size_of(type), "updates");
+    access.actor.atomic = true;
+    const auto report = [&](Unwritten unwritten) {
+      fault(thread, fmt::format("updates {} from", plan_.name_element(buffer, access.offset)), unwritten);
+    };
+    if (const Unwritten unwritten = operand.unwritten(thread)) report(unwritten);
+    const Workgroup::Loaded old = storage_.update(access, op.op, type, operand[thread]);
+    result.set(thread, old.bits);
+    if (!old.undefined) continue;
+    result.mark(thread, {Unwritten::all_of(type), node_.index,
+                         static_cast<uint64_t>(access.offset - plan_[buffer].begin)});
+    if (op.op != AtomicOp::Exchange) report(result.unwritten(thread));
+  }
+  storage_.finish(buffer);
+}
+
+/// Calls `action(access, first)` for each stretch of a tile's elements, from `first` on, that are inside,
+/// consecutive in memory, and one thread's.
+template <class Action>
+void Interpreter::for_each_run(ViewId view, const Shape& shape, std::string_view verb, Action&& action) {
+  const BufferId buffer = graph_[view].buffer;
+  const uint32_t size = size_of(graph_[view].element), count = element_count(shape);
+  path_.prepare(view, {}, expressions_);
+  if (const Unwritten unwritten = path_.choose(active()[0])) {
+    fault(active()[0], fmt::format("{} {} at an index made from", verb, graph_[buffer].name), unwritten);
+  }
+  indices_.assign(shape.size(), 0);
+  for (uint32_t begin = 0; begin < count; begin += kRunElements) {
+    const Actor actor{begin / kRunElements % graph_.thread_count(), node_.index};
+    Storage::Access run{buffer, 0, 0, actor};
+    uint32_t first = 0;
+    for (uint32_t i = begin; i < std::min(begin + kRunElements, count);
+         ++i, step_row_major(indices_, shape)) {
+      const Path::Found found = path_.find(indices_);
+      if (run.size != 0 && (!found.inside || found.offset != run.offset + run.size)) {
+        action(run, first);
+        run.size = 0;
+      }
+      if (!found.inside) continue;
+      const Storage::Access element{buffer, found.offset, size, actor};
+      if (run.size == 0) {
+        check_alignment(element, indices_, verb);
+        run.offset = found.offset;
+        first = i;
+      }
+      storage_.check_tile_order(element, i);
+      run.size += size;
+    }
+    if (run.size != 0) action(run, first);
+  }
+  storage_.finish(buffer);
+  count_steps(count);
+}
+
+void Interpreter::execute(const ops::LoadTile& op) {
+  const Type type = graph_.exprs.type(op.result);
+  const Shape& shape = graph_.exprs.shape(op.result);
+  const bool global = graph_[graph_[op.view].buffer].space == heddle::Space::Global;
+  Values& result = expressions_.define(op.result);
+  result.set_all(0);
+  result.expand(element_count(shape));
+  Bytes bytes{};
+  for_each_run(op.view, shape, "reads", [&](const Storage::Access& run, uint32_t place) {
+    const ByteMask unwritten = storage_.load(run, bytes.data());
+    for (uint32_t at = 0; at < run.size; at += size_of(type)) {
+      unpack(run, bytes, unwritten, at, type, result, place++);
+    }
+    if (global) workgroup_->counters.global_load_bytes += run.size;
+  });
+}
+
+void Interpreter::execute(const ops::StoreTile& op) {
+  const Type type = graph_.exprs.type(op.value);
+  const Values& value = expressions_[op.value];
+  Bytes bytes{};
+  for_each_run(op.view, graph_.exprs.shape(op.value), "writes",
+               [&](const Storage::Access& run, uint32_t place) {
+                 ByteMask unwritten = 0;
+                 for (uint32_t at = 0; at < run.size; at += size_of(type)) {
+                   unwritten |= pack(run, value, place++, type, at, bytes);
+                 }
+                 storage_.store(run, bytes.data(), unwritten);
+               });
+}
+
+}  // namespace heddle::sim::reference

@@ -1,0 +1,164 @@
+#include "sim/reference/collectives.hpp"
+
+#include <bit>
+#include <type_traits>
+
+#include "sim/arithmetic.hpp"
+
+namespace heddle::sim::reference {
+namespace {
+
+uint64_t convert(uint64_t bits, Type from, Type to) {
+  return from == to ? bits : evaluate(Op::Convert, to, from, bits);
+}
+
+/// The first that was never written among `count` values.
+Unwritten first_unwritten(const Values& values, size_t first, size_t stride, size_t count) {
+  if (values.all_written()) return {};
+  for (size_t i = 0; i < count; ++i) {
+    if (const Unwritten unwritten = values.unwritten(first + i * stride)) return unwritten;
+  }
+  return {};
+}
+
+/// `Number` is the host's type for the product's.
+template <class Number>
+void add_product_as(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c) {
+  using Bits = std::conditional_t<sizeof(Number) == 8, uint64_t, uint32_t>;
+  const Type product = product_type(operand);
+  const auto widen = [&](const Values& from, Type type, size_t rows, size_t columns, size_t pitch) {
+    std::vector<Number> to(rows * pitch);
+    for (size_t row = 0; row < rows; ++row) {
+      for (size_t column = 0; column < columns; ++column) {
+        const auto bits = static_cast<Bits>(convert(from[row * columns + column], type, product));
+        to[row * pitch + column] = std::bit_cast<Number>(bits);
+      }
+    }
+    return to;
+  };
+  const auto [m, n, k] = shape;
+  const uint32_t pitch = (n + 7) / 8 * 8;
+  std::vector<Number> sums = widen(c, product, m, n, pitch);
+  multiply_add(m, pitch, k, widen(a, operand, m, k, k).data(), widen(b, operand, k, n, pitch).data(),
+               sums.data());
+  for (size_t row = 0; row < m; ++row) {
+    for (size_t column = 0; column < n; ++column) {
+      c.set(row * n + column, std::bit_cast<Bits>(sums[row * pitch + column]));
+    }
+  }
+}
+
+void add_product_slowly(Type type, ProductShape shape, const Values& a, const Values& b, Values& c) {
+  for (size_t i = 0; i < c.size(); ++i) {
+    const size_t row = i / shape.n, column = i % shape.n;
+    for (size_t j = 0; j < shape.k; ++j) {
+      const uint64_t term = evaluate(Op::Mul, type, type, a[row * shape.k + j], b[j * shape.n + column]);
+      c.set(i, evaluate(Op::Add, type, type, c[i], term));
+    }
+  }
+}
+
+}  // namespace
+
+void reduce(ReduceOp op, Type type, const Shape& shape, int axis, const Values& tile, Values& out) {
+  const Op combine = op == ReduceOp::Sum ? Op::Add : op == ReduceOp::Min ? Op::Min : Op::Max;
+  const Type wide = type == f16 || type == bf16 ? f32 : type;
+  const size_t total = element_count(shape);
+  size_t length = total, stride = 1;
+  if (axis != ops::Reduce::kAllAxes) {
+    length = shape[axis];
+    for (size_t after = axis + 1; after < shape.size(); ++after) stride *= shape[after];
+  }
+  out.reset(total / length);
+  std::vector<uint64_t> line(length);
+  for (size_t i = 0; i < out.size(); ++i) {
+    const size_t first = i / stride * stride * length + i % stride;
+    for (size_t j = 0; j < length; ++j) line[j] = convert(tile[first + j * stride], type, wide);
+    for (size_t gap = 1; gap < length; gap *= 2) {
+      for (size_t j = 0; j + gap < length; j += 2 * gap) {
+        line[j] = evaluate(combine, wide, wide, line[j], line[j + gap]);
+      }
+    }
+    out.set(i, convert(line[0], wide, type));
+    if (const Unwritten unwritten = first_unwritten(tile, first, stride, length)) {
+      out.mark(i, unwritten.with(Unwritten::all_of(type)));
+    }
+  }
+}
+
+void add_product(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c) {
+  const auto [m, n, k] = shape;
+  const Type product = product_type(operand);
+  c.expand(size_t{m} * n);
+  switch (product) {
+    case Type::F32: add_product_as<float>(operand, shape, a, b, c); break;
+    case Type::F64: add_product_as<double>(operand, shape, a, b, c); break;
+    case Type::I32:
+    case Type::U32: add_product_as<int32_t>(operand, shape, a, b, c); break;
+    default: add_product_slowly(product, shape, a, b, c);
+  }
+  const auto spoil = [&](Unwritten unwritten, size_t first, size_t stride, size_t count) {
+    for (size_t i = 0; unwritten && i < count; ++i) {
+      c.mark(first + i * stride, unwritten.with(Unwritten::all_of(product)));
+    }
+  };
+  for (size_t row = 0; row < m; ++row) spoil(first_unwritten(a, row * k, 1, k), row * n, 1, n);
+  for (size_t column = 0; column < n; ++column) spoil(first_unwritten(b, column, n, k), column, n, m);
+}
+
+MatrixUnit::Fragment::Fragment(const Layout& layout, Type type, uint32_t rows, uint32_t columns)
+    : type(type) {
+  for (const Digit& digit : layout.threads) lanes *= digit.size;
+  for (const Digit& digit : layout.registers) registers *= digit.size;
+  const auto place_of = [&](const std::vector<Digit>& digits, uint32_t number) {
+    uint32_t place = 0;
+    for (const Digit& digit : digits) {
+      const uint32_t steps = number % digit.size * digit.stride;
+      if (digit.axis != Digit::kBroadcast) place += digit.axis == 0 ? steps * columns : steps;
+      number /= digit.size;
+    }
+    return place;
+  };
+  for (uint32_t lane = 0; lane < lanes; ++lane) {
+    for (uint32_t i = 0; i < registers; ++i) {
+      places.push_back(place_of(layout.threads, lane) + place_of(layout.registers, i));
+    }
+  }
+  matrix.reset(size_t{rows} * columns);
+}
+
+void MatrixUnit::Fragment::collect(uint32_t first_thread, Registers words) {
+  const uint32_t size = size_of(type), per_word = 4 / size;
+  matrix.reset(matrix.size());
+  for (uint32_t i = 0; i < registers; ++i) {
+    const Values& word = *words[i / per_word];
+    const uint32_t byte = i % per_word * size;
+    for (uint32_t lane = 0; lane < lanes; ++lane) {
+      const Unwritten unwritten = word.unwritten(first_thread + lane);
+      matrix.set(places[lane * registers + i], word[first_thread + lane] >> 8 * byte & mask_of(type),
+                 unwritten.with(unwritten.bytes >> byte & Unwritten::all_of(type)));
+    }
+  }
+}
+
+MatrixUnit::MatrixUnit(const MatrixInstruction& instruction)
+    : instruction_(instruction),
+      a_(instruction.a, instruction.operand, instruction.m, instruction.k),
+      b_(instruction.b, instruction.operand, instruction.k, instruction.n),
+      c_(instruction.c, instruction.accumulator, instruction.m, instruction.n) {}
+
+void MatrixUnit::run(uint32_t first_thread, Registers a, Registers b, Registers c,
+                     std::span<Values* const> results) {
+  a_.collect(first_thread, a);
+  b_.collect(first_thread, b);
+  c_.collect(first_thread, c);
+  add_product(instruction_.operand, {instruction_.m, instruction_.n, instruction_.k}, a_.matrix, b_.matrix,
+              c_.matrix);
+  for (uint32_t i = 0; i < c_.registers; ++i) {
+    for (uint32_t lane = 0; lane < c_.lanes; ++lane) {
+      results[i]->copy(first_thread + lane, c_.matrix, c_.places[lane * c_.registers + i]);
+    }
+  }
+}
+
+}  // namespace heddle::sim::reference

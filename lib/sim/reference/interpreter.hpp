@@ -1,0 +1,86 @@
+// Runs one workgroup after another. Each node runs for all active threads before the next begins. That is
+// lockstep's meaning, and under sync(manual) it is one of the allowed schedules.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "sim/reference/collectives.hpp"
+#include "sim/reference/expressions.hpp"
+#include "sim/reference/path.hpp"
+#include "sim/reference/storage.hpp"
+
+namespace heddle::sim::reference {
+
+class Interpreter {
+ public:
+  explicit Interpreter(const Plan& plan);
+  void run(Workgroup& workgroup);
+
+ private:
+  /// A variable. What no thread has assigned is unwritten, with no node to blame until it is read.
+  struct Slot {
+    Values values;
+    void clear(Type type) { values.set_all(0, {Unwritten::all_of(type), kNoNode}); }
+  };
+  static constexpr uint32_t kNoNode = kMaxSites - 1;
+  using Bytes = std::array<std::byte, 72>;  // the widest access, and room to take 8 bytes from anywhere in it
+
+  // interpreter.cpp: control, variables and arithmetic.
+  void run(const Block& block);
+  void execute(const ops::Read& op);
+  void execute(const ops::Assign& op);
+  void execute(const ops::Declare& op);
+  void execute(const ops::Reduce& op);
+  void execute(const ops::MatMul& op);
+  void execute(const ops::If& op);
+  void execute(const ops::For& op);
+  void execute(const ops::Loop& op);
+  void execute(const ops::Independent& op);
+  void execute(const ops::Assert& op);
+  void execute(const ops::Barrier& op);
+  void execute(const ops::Shuffle& op);
+  void execute(const ops::Mma& op);
+  void count_steps(uint64_t work);
+  const Values& decide_by(Expr e);
+  Threads whole_waves(std::string_view what);
+
+  // accesses.cpp: memory.
+  void execute(const ops::Load& op);
+  void execute(const ops::Store& op);
+  void execute(const ops::Atomic& op);
+  void execute(const ops::LoadTile& op);
+  void execute(const ops::StoreTile& op);
+  const Threads& prepare(const Element& element);
+  Storage::Access locate(ViewId view, uint32_t thread, uint32_t size, std::string_view verb);
+  void check_wide(ViewId view, const Storage::Access& access, std::string_view verb);
+  void check_alignment(const Storage::Access& access, std::span<const int64_t> indices,
+                       std::string_view verb) const;
+  template <class Action>
+  void for_each_run(ViewId view, const Shape& shape, std::string_view verb, Action&& action);
+  void unpack(const Storage::Access& access, const Bytes& bytes, ByteMask unwritten, uint32_t at, Type type,
+              Values& to, size_t place) const;
+  ByteMask pack(const Storage::Access& access, const Values& from, size_t place, Type type, uint32_t at,
+                Bytes& bytes) const;
+
+  [[noreturn]] void fault(uint32_t thread, std::string_view what) const;
+  /// Reports "<use> a value that was never written", and where it came from.
+  [[noreturn]] void fault(uint32_t thread, std::string_view use, Unwritten unwritten) const;
+  const Threads& active() const { return expressions_.active(); }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  Workgroup* workgroup_ = nullptr;
+  NodeId node_;  // the one that is running
+  Expressions expressions_;
+  Storage storage_;
+  Path path_;
+  std::vector<Slot> variables_;
+  std::vector<MatrixUnit> matrix_units_;  // by MatrixOp
+  Threads guarded_;
+  std::vector<int64_t> indices_;
+};
+
+}  // namespace heddle::sim::reference
