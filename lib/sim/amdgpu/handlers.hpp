@@ -1,0 +1,24 @@
+// What executes each family of instructions. A `choose` function sets a step's handler and flow; one that
+// returns false has left a step of another family alone.
+#pragma once
+
+#include "sim/amdgpu/program.hpp"
+#include "sim/amdgpu/wave.hpp"
+
+namespace heddle::sim::amdgpu {
+
+bool choose_control(Step& step);
+bool choose_cross_lane(Step& step);
+void choose_vector_alu(Step& step);
+void choose_memory(Step& step);
+
+void run_scalar_alu(Wave& wave, const Step& step);
+void run_matrix(Wave& wave, const Step& step);
+
+/// Whether a 16-bit result leaves the other half of its register alone, rather than clearing it.
+bool keeps_other_half(const isa::OpcodeInfo& row);
+
+/// Runs a step and works out which bits of its outputs are undefined.
+void run_with_undefined(Wave& wave, const Step& step);
+
+}  // namespace heddle::sim::amdgpu

@@ -1,0 +1,108 @@
+// A lane kernel is the arithmetic of a vector instruction, over all 64 lanes. Operand fetching, modifiers and
+// the EXEC mask are vector_alu.cpp's business. kernel() makes one from a function of one lane's values.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "sim/amdgpu/wave.hpp"
+#include "sim/arithmetic.hpp"
+
+namespace heddle::sim::amdgpu {
+
+/// The low words of the lanes, then the high words if the value has 64 bits.
+using LaneWords = std::array<uint32_t, 2 * kLanes>;
+
+struct LaneFrame {
+  std::array<const uint32_t*, 4> sources;  // a mask has become 0 or 1 for each lane
+  alignas(64) LaneWords result;
+  alignas(64) std::array<uint32_t, kLanes> flags;  // a comparison's result or a carry, as 0 or 1
+  uint32_t relations;                              // a comparison holds for these: see Relation
+  Rounding half_rounding;
+  bool ieee;  // whether min and max pass on a signalling NaN
+};
+
+enum Relation : uint32_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
+
+/// An f16 source.
+struct Half {
+  uint16_t bits;
+  float value() const { return from_f16(bits); }
+};
+
+/// An f16 result that is yet to be rounded.
+struct ToHalf {
+  double exact;
+};
+
+template <typename T>
+struct Flagged {
+  T value;
+  bool flag;
+};
+
+template <typename T>
+inline T read_lane(const uint32_t* words, unsigned lane) {
+  if constexpr (sizeof(T) == 8) {
+    return std::bit_cast<T>(words[lane] | uint64_t{words[kLanes + lane]} << 32);
+  } else if constexpr (sizeof(T) == 4) {
+    return std::bit_cast<T>(words[lane]);
+  } else {
+    return std::bit_cast<T>(static_cast<uint16_t>(words[lane]));
+  }
+}
+
+template <typename T>
+inline void write_lane(LaneFrame& frame, unsigned lane, T value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    frame.flags[lane] = value ? 1 : 0;
+  } else if constexpr (std::is_same_v<T, ToHalf>) {
+    frame.result[lane] = to_f16(value.exact, frame.half_rounding);
+  } else if constexpr (requires { value.flag; }) {
+    write_lane(frame, lane, value.value);
+    write_lane(frame, lane, value.flag);
+  } else if constexpr (sizeof(T) == 8) {
+    frame.result[lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value));
+    frame.result[kLanes + lane] = std::bit_cast<uint64_t>(value) >> 32;
+  } else if constexpr (sizeof(T) == 4) {
+    frame.result[lane] = std::bit_cast<uint32_t>(value);
+  } else {
+    frame.result[lane] = std::bit_cast<uint16_t>(value);
+  }
+}
+
+/// Calls `function` in each lane, with the sources read as these types.
+template <typename... Sources, typename Function>
+[[gnu::always_inline]] inline void map_lanes(LaneFrame& frame, Function function) {
+  const std::array<const uint32_t*, 4> sources = frame.sources;
+  const auto run = [&]<size_t... I>(std::index_sequence<I...>) {
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC ivdep  // no source lies in the frame
+#endif
+    for (unsigned lane = 0; lane < kLanes; ++lane)
+      write_lane(frame, lane, function(read_lane<Sources>(sources[I], lane)...));
+  };
+  run(std::index_sequence_for<Sources...>());
+}
+
+template <typename Function, typename Result, typename... Sources>
+LaneKernel kernel_with(Result (Function::* /*call*/)(Sources...) const) {
+  return [](LaneFrame& frame) { map_lanes<Sources...>(frame, Function{}); };
+}
+
+/// The types of the function's parameters and result say how to read and write the registers. A result may be
+/// wider than the destination.
+template <typename Function>
+LaneKernel kernel(Function /*function*/) {
+  return kernel_with<Function>(&Function::operator());
+}
+
+// Each gives null for an opcode that is not of its kind. Packed instructions use the kernel of one half.
+LaneKernel integer_kernel(isa::Opcode opcode);
+LaneKernel saturating_kernel(isa::Opcode opcode);
+LaneKernel float_kernel(isa::Opcode opcode);
+LaneKernel comparison_kernel(const isa::OpcodeInfo& row);
+
+}  // namespace heddle::sim::amdgpu

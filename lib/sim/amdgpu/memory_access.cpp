@@ -1,0 +1,389 @@
+// Loads, stores and atomics. Each format has its own way to find a lane's address; all that follows is
+// shared. Lanes take their turns in order.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "sim/amdgpu/bits.hpp"
+#include "sim/amdgpu/handlers.hpp"
+#include "sim/arithmetic.hpp"
+
+namespace heddle::sim::amdgpu {
+namespace {
+
+using isa::Access;
+using isa::Element;
+using isa::Format;
+
+uint64_t add_floats(Element element, uint64_t a, uint64_t b) {
+  const auto both_halves = [&](auto widen, auto narrow) {
+    const auto half = [&](unsigned shift) {
+      return uint64_t{narrow(double{widen(a >> shift)} + widen(b >> shift), Rounding::NearestEven)} << shift;
+    };
+    return half(0) | half(16);
+  };
+  const auto single = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
+  switch (element) {
+    case Element::F16: return both_halves(from_f16, to_f16);
+    case Element::Bf16: return both_halves(from_bf16, to_bf16);
+    case Element::F32: return std::bit_cast<uint32_t>(single(a) + single(b));
+    default: return std::bit_cast<uint64_t>(std::bit_cast<double>(a) + std::bit_cast<double>(b));
+  }
+}
+
+/// Whether `a` is the minimum (or maximum) of the two. A NaN loses to a number, and -0 is below +0.
+bool wins(Element element, bool maximum, uint64_t a, uint64_t b) {
+  const unsigned width = 8 * isa::size_of(element);
+  if (element == Element::U32 || element == Element::U64) return (a < b) != maximum;
+  if (element == Element::I32 || element == Element::I64)
+    return (sign_extend(a, width) < sign_extend(b, width)) != maximum;
+  const auto number = [&](uint64_t bits) {
+    return width == 64 ? std::bit_cast<double>(bits) : std::bit_cast<float>(static_cast<uint32_t>(bits));
+  };
+  const double x = number(a), y = number(b);
+  if (std::isnan(x) || std::isnan(y)) return std::isnan(y);
+  return (x < y || (std::signbit(x) && !std::signbit(y))) != maximum;
+}
+
+uint64_t combine(const isa::OpcodeInfo& row, uint64_t old, uint64_t data, uint64_t expected) {
+  const bool is_integer = row.element == Element::U32 || row.element == Element::U64;
+  switch (row.access) {
+    case Access::CompareSwap: return old == expected ? data : old;
+    case Access::Add: return is_integer ? old + data : add_floats(row.element, old, data);
+    case Access::Sub: return old - data;
+    case Access::Min:
+    case Access::Max: return wins(row.element, row.access == Access::Max, old, data) ? old : data;
+    case Access::And: return old & data;
+    case Access::Or: return old | data;
+    case Access::Xor: return old ^ data;
+    case Access::Inc: return old >= data ? 0 : old + 1;
+    case Access::Dec: return old == 0 || old > data ? data : old - 1;
+    default: return data;
+  }
+}
+
+void check_address(const Wave& wave, const Step& step, unsigned source, uint64_t lanes) {
+  const isa::Operand first = step.in.src[source];
+  for (unsigned i = 0; first.is_register() && i < isa::source_registers(step.in, source); ++i) {
+    const uint64_t undefined = wave.undefined[first.code + i] & lanes;
+    if (undefined != 0)
+      wave.group->fault(wave.actor(std::countr_zero(undefined)), "uses an undefined value as an address");
+  }
+}
+
+uint32_t shadow_of_bytes(ByteMask bytes) {
+  uint32_t shadow = 0;
+  for (unsigned i = 0; i < 4; ++i) shadow |= (bytes >> i & 1) != 0 ? 0xffU << 8 * i : 0;
+  return shadow;
+}
+
+bool is_argument(const Wave& wave, uint64_t address) {
+  return address >= wave.machine.arguments.start && address < wave.machine.arguments.end;
+}
+
+void run_scalar_load(Wave& wave, const Step& step) {
+  const uint64_t lane = uint64_t{1} << wave.first_lane();
+  check_address(wave, step, 0, lane);
+  check_address(wave, step, 1, lane);
+  const uint64_t address = wave.uniform(step, 0) + wave.uniform(step, 1) + step.in.immediate;
+  Workgroup& group = *wave.group;
+  if (address % 4 != 0)
+    wave.fault(fmt::format("makes a misaligned scalar load of {}", group.describe(Space::Global, address)));
+
+  // Compilers widen a scalar load where its alignment keeps it within the page.
+  uint32_t size = step.row->bytes();
+  const Memory::Allocation* allocation = wave.machine.memory.find(address, 1);
+  if (allocation != nullptr && !allocation->holds(address, size) && address % size == 0 &&
+      wave.machine.foreign()) {
+    wave.complain("reads past the end of an allocation, within the same page");
+    size = allocation->address + allocation->size - address;
+  }
+  std::array<uint32_t, 16> words{};
+  const ByteMask undefined =
+      group.load(Space::Global, address, words.data(), size, wave.actor(wave.first_lane(), step.in.sc0)) |
+      ~low_bits(size);
+  if (!is_argument(wave, address)) {
+    group.counters.global_load_bytes += size;
+    if (!step.in.sc0 && group.has_written(address, size)) {
+      wave.fault(fmt::format(
+          "makes a scalar load of {}, which the launch wrote; the scalar cache does not see stores",
+          group.describe(Space::Global, address)));
+    }
+  }
+  for (unsigned i = 0; i < step.row->elements; ++i) {
+    *wave.values[step.in.dst + i] = words[i];
+    *wave.shadows[step.in.dst + i] = shadow_of_bytes(undefined >> 4 * i);
+    wave.summarize(step.in.dst + i);
+  }
+}
+
+enum class Area : uint8_t { Global, Lds, Scratch };
+
+/// Where one lane goes. Beyond `size` bytes a buffer's range check makes loads give zero and drops stores.
+struct Place {
+  Area area;
+  uint64_t address;
+  uint32_t size;
+
+  Space space() const { return area == Area::Lds ? Space::Shared : Space::Global; }
+};
+
+/// One lane's data, with its undefined bits.
+struct Data {
+  std::array<uint32_t, 4> words{}, shadows{};
+
+  uint64_t pair() const { return words[0] | uint64_t{words[1]} << 32; }
+  ByteMask undefined_bytes(uint32_t size) const {
+    if ((shadows[0] | shadows[1] | shadows[2] | shadows[3]) == 0) return 0;
+    ByteMask bytes = 0;
+    for (unsigned i = 0; i < size; ++i) bytes |= ByteMask{(shadows[i / 4] >> 8 * (i % 4) & 255) != 0} << i;
+    return bytes;
+  }
+};
+
+class VectorAccess {
+ public:
+  VectorAccess(Wave& wave, const Step& step)
+      : wave_(wave),
+        group_(*wave.group),
+        step_(step),
+        in_(step.in),
+        row_(*step.row),
+        exec_(wave.exec()),
+        size_(row_.bytes()),
+        words_((size_ + 3) / 4),
+        coherent_(in_.sc0 || in_.sc1) {}
+
+  void run() {
+    if (exec_ == 0) return;
+    check_address(wave_, step_, 0, exec_);
+    if (row_.format != Format::Ds) check_address(wave_, step_, 2, exec_);
+    check_address(wave_, step_, 3, exec_);
+    const unsigned results = in_.dst.is_none() ? 0 : isa::registers(row_.dst);
+    const bool to_lds = row_.has(isa::kToLds) || in_.lds;
+    const unsigned parts = row_.has(isa::kTwoAddresses) ? 2 : 1;
+    // All addresses come first, since a load may overwrite them.
+    for (unsigned part = 0; part < parts; ++part) find_places(part);
+    if (row_.access == Access::Load) {
+      for (unsigned i = 0; i < results; ++i) wave_.define(in_.dst + i, exec_);
+    }
+    for (unsigned part = 0; part < parts; ++part) {
+      for (const unsigned lane : LanesOf{exec_}) {
+        const Place& place = places_[part][lane];
+        if (to_lds) {
+          transfer(place, lane);
+        } else if (row_.access == Access::Load) {
+          put(in_.dst + part * words_, lane, load(place, lane));
+        } else if (row_.access == Access::Store) {
+          store(place, lane, take(in_.src[1 + part], lane));
+        } else {
+          update(place, lane);
+        }
+      }
+    }
+  }
+
+ private:
+  uint32_t offset_in(unsigned lane, unsigned word = 0) const { return wave_.values[in_.src[0] + word][lane]; }
+  uint64_t pointer_in(unsigned lane) const { return offset_in(lane) | uint64_t{offset_in(lane, 1)} << 32; }
+
+  template <typename PlaceOf>
+  void place_lanes(unsigned part, PlaceOf place_of) {
+    Footprint& footprint = wave_.footprint;
+    for (const unsigned lane : LanesOf{exec_}) {
+      const Place place = places_[part][lane] = place_of(lane);
+      if (place.area == Area::Lds) {
+        footprint.lds_start = std::min<uint32_t>(footprint.lds_start, place.address);
+        footprint.lds_end = std::max<uint32_t>(footprint.lds_end, place.address + size_);
+      } else {
+        footprint.outside_lds = true;
+      }
+    }
+  }
+
+  void find_places(unsigned part) {
+    const int32_t immediate = in_.immediate;
+    const bool has_base = !in_.src[2].is_none() && row_.format != Format::Ds;
+    const uint64_t base = (has_base ? wave_.uniform(step_, 2) : 0) + immediate;
+    switch (row_.format) {
+      case Format::Ds: {
+        const uint32_t stride = row_.has(isa::kStride64) ? 64 * size_ : size_;
+        const uint32_t offset =
+            row_.has(isa::kTwoAddresses) ? (immediate >> 8 * part & 255) * stride : immediate;
+        return place_lanes(part,
+                           [&](unsigned lane) { return Place{Area::Lds, offset_in(lane) + offset, size_}; });
+      }
+      case Format::Global:
+        return place_lanes(part, [&](unsigned lane) {
+          return Place{Area::Global, base + (has_base ? offset_in(lane) : pointer_in(lane)), size_};
+        });
+      case Format::Scratch:
+        return place_lanes(part, [&](unsigned lane) {
+          return Place{Area::Scratch,
+                       static_cast<uint32_t>(base + (in_.src[0].is_none() ? 0 : offset_in(lane))), size_};
+        });
+      case Format::Flat:
+        return place_lanes(part, [&](unsigned lane) { return flat_place(pointer_in(lane)); });
+      default: return find_buffer_places();
+    }
+  }
+
+  /// The pointer picks the memory before the offset is added.
+  Place flat_place(uint64_t pointer) const {
+    const uint64_t aperture = pointer & ~uint64_t{UINT32_MAX};
+    if (aperture != kSharedAperture && aperture != kScratchAperture)
+      return {Area::Global, pointer + in_.immediate, size_};
+    return {aperture == kSharedAperture ? Area::Lds : Area::Scratch,
+            static_cast<uint32_t>(pointer + in_.immediate), size_};
+  }
+
+  void find_buffer_places() {
+    const uint32_t* resource = wave_.values[in_.src[2]];
+    if (resource[1] >> 31 != 0 || (resource[3] >> 23 & 1) != 0)
+      wave_.refuse("swizzled buffers are not modelled");
+    if ((resource[3] >> 15 & 15) == 0) wave_.fault("uses a buffer resource that has no data format");
+    const uint64_t base = (wave_.pair(in_.src[2]) & low_bits(48)) + wave_.uniform(step_, 3);
+    const uint32_t stride = in_.idxen ? resource[1] >> 16 & 0x3fff : 0, records = resource[2];
+    place_lanes(0, [&](unsigned lane) {
+      const uint64_t index = in_.idxen ? offset_in(lane) : 0;
+      const uint32_t offset = (in_.offen ? offset_in(lane, in_.idxen ? 1 : 0) : 0) + in_.immediate;
+      // The scalar offset is no part of the range check, and each word of a wide access has its own.
+      const uint32_t room = stride != 0 ? (index < records ? size_ : 0) : records - std::min(records, offset);
+      return Place{Area::Global, base + index * stride + offset,
+                   room >= size_      ? size_
+                   : row_.is_atomic() ? 0
+                                      : room / 4 * 4};
+    });
+  }
+
+  Data take(isa::Operand first, unsigned lane) const {
+    Data data;
+    const unsigned shift = row_.has(isa::kHighHalf) ? 16 : 0;
+    for (unsigned i = 0; i < words_; ++i) {
+      data.words[i] = wave_.values[first + i][lane] >> shift;
+      if (wave_.undefined[first.code + i] != 0) data.shadows[i] = wave_.shadows[first + i][lane] >> shift;
+    }
+    return data;
+  }
+
+  /// The lane must have been marked as defined.
+  void put(isa::Operand first, unsigned lane, const Data& data) {
+    for (unsigned i = 0; i < words_; ++i) {
+      wave_.values[first + i][lane] = data.words[i];
+      if (data.shadows[i] == 0) continue;
+      wave_.shadows[first + i][lane] = data.shadows[i];
+      wave_.undefined[first.code + i] |= uint64_t{1} << lane;
+    }
+  }
+
+  size_t scratch_offset(const Place& place, unsigned lane) const {
+    const uint32_t limit = wave_.machine.scratch_bytes;
+    if (place.address + size_ > limit) {
+      group_.fault(wave_.actor(lane), fmt::format("goes out of bounds: the {}-byte access at byte {} reaches "
+                                                  "outside its {} bytes of scratch memory",
+                                                  size_, place.address, limit));
+    }
+    return size_t{lane} * limit + place.address;
+  }
+
+  Data load(const Place& place, unsigned lane) {
+    Data data;
+    if (place.area == Area::Scratch) {
+      const size_t at = scratch_offset(place, lane);
+      std::memcpy(data.words.data(), &wave_.scratch.bytes[at], size_);
+      std::memcpy(data.shadows.data(), &wave_.scratch.shadow[at], size_);
+    } else if (place.size != 0) {
+      const ByteMask undefined = group_.load(place.space(), place.address, data.words.data(), place.size,
+                                             wave_.actor(lane, coherent_));
+      for (unsigned i = 0; undefined != 0 && i < words_; ++i)
+        data.shadows[i] = shadow_of_bytes(undefined >> 4 * i);
+      if (place.area == Area::Global && !is_argument(wave_, place.address))
+        group_.counters.global_load_bytes += place.size;
+    }
+    if (row_.element == Element::I8 || row_.element == Element::I16) {
+      data.words[0] = sign_extend(data.words[0], 8 * size_);
+      data.shadows[0] = sign_extend(data.shadows[0], 8 * size_);
+    }
+    return data;
+  }
+
+  void report_undefined(const Place& place, unsigned lane) const {
+    if (group_.warned(wave_.site)) return;
+    wave_.complain(
+        fmt::format("stores an undefined value to {}", group_.describe(place.space(), place.address)), lane);
+  }
+
+  void store(const Place& place, unsigned lane, const Data& data) {
+    if (place.area == Area::Scratch) {
+      const size_t at = scratch_offset(place, lane);
+      std::memcpy(&wave_.scratch.bytes[at], data.words.data(), size_);
+      std::memcpy(&wave_.scratch.shadow[at], data.shadows.data(), size_);
+    } else if (place.size != 0) {
+      // Other compilers pass padding through LDS, so there it only travels.
+      const ByteMask undefined = data.undefined_bytes(place.size);
+      if (undefined != 0 && !(place.area == Area::Lds && wave_.machine.foreign()))
+        report_undefined(place, lane);
+      group_.store(place.space(), place.address, data.words.data(), place.size, wave_.actor(lane, coherent_),
+                   undefined);
+    }
+  }
+
+  void update(const Place& place, unsigned lane) {
+    Data data = take(in_.src[1], lane), expected;
+    if (row_.access == Access::CompareSwap && row_.format == Format::Ds)
+      expected = std::exchange(data, take(in_.src[2], lane));
+    if (row_.access == Access::CompareSwap && row_.format != Format::Ds)
+      expected = take(in_.src[1] + words_, lane);
+    if (place.area == Area::Scratch)
+      group_.fault(wave_.actor(lane), "makes an atomic access to scratch memory");
+    Workgroup::Loaded old;
+    if (place.size != 0) {
+      if (place.address % size_ != 0) {
+        group_.fault(wave_.actor(lane), fmt::format("makes a misaligned atomic access to {}",
+                                                    group_.describe(place.space(), place.address)));
+      }
+      old = group_.update(place.space(), place.address, size_, wave_.actor(lane),
+                          [&](uint64_t bits) { return combine(row_, bits, data.pair(), expected.pair()); });
+      if ((data.undefined_bytes(size_) | expected.undefined_bytes(size_)) != 0) report_undefined(place, lane);
+      if (old.undefined && row_.access == Access::Swap)
+        group_.store(place.space(), place.address, data.words.data(), size_, wave_.actor(lane, true));
+    }
+    if (in_.dst.is_none()) return;
+    const uint32_t shadow = old.undefined ? UINT32_MAX : 0;
+    for (unsigned i = 0; i < words_; ++i) wave_.define(in_.dst + i, uint64_t{1} << lane);
+    put(in_.dst, lane,
+        {{static_cast<uint32_t>(old.bits), static_cast<uint32_t>(old.bits >> 32)}, {shadow, shadow}});
+  }
+
+  /// Starts a load into LDS. It lands at the wait that covers it.
+  void transfer(const Place& place, unsigned lane) {
+    if (wave_.undefined[isa::kM0.code] != 0) wave_.fault("uses an undefined value as an address");
+    const Data data = load(place, lane);
+    const uint32_t offset = *wave_.values[isa::kM0] + in_.immediate + 4 * lane;
+    group_.begin_async_store(offset, 4, wave_.actor(lane));
+    wave_.footprint.transfers.push_back({offset, data.words[0], data.undefined_bytes(4), wave_.actor(lane)});
+  }
+
+  Wave& wave_;
+  Workgroup& group_;
+  const Step& step_;
+  const isa::Instruction& in_;
+  const isa::OpcodeInfo& row_;
+  const uint64_t exec_;
+  const uint32_t size_, words_;
+  const bool coherent_;  // volatile, or an atomic load or store
+  std::array<std::array<Place, kLanes>, 2> places_;
+};
+
+void run_vector_access(Wave& wave, const Step& step) { VectorAccess(wave, step).run(); }
+
+}  // namespace
+
+void choose_memory(Step& step) {
+  step.run = step.row->format == Format::Smem ? run_scalar_load : run_vector_access;
+  step.flow = Flow::Memory;
+}
+
+}  // namespace heddle::sim::amdgpu

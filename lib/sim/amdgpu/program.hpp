@@ -1,0 +1,71 @@
+// A kernel's instructions, decoded once for the whole launch.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "amdgpu/isa/instruction.hpp"
+#include "sim/amdgpu/code_object.hpp"
+
+namespace heddle::sim::amdgpu {
+
+namespace isa = heddle::amdgpu::isa;
+
+struct Step;
+struct Wave;
+struct LaneFrame;
+
+using Handler = void (*)(Wave&, const Step&);
+using LaneKernel = void (*)(LaneFrame&);
+
+/// How undefined bits get from an instruction's inputs to its outputs.
+enum class Flow : uint8_t {
+  Lanewise,  // within each active lane
+  Whole,     // scalar, or between any lanes
+  Memory,    // the handler sees to it
+  Control,   // every input must be defined
+};
+
+// Where flat addresses find LDS and scratch. Global memory lies below both.
+constexpr uint64_t kSharedAperture = uint64_t{1} << 48, kScratchAperture = uint64_t{2} << 48;
+
+struct Step {
+  Handler run = nullptr;
+  LaneKernel kernel = nullptr;  // of a vector ALU instruction
+  const isa::OpcodeInfo* row = nullptr;
+  isa::Instruction in;
+  isa::RegisterList inputs, outputs;
+  std::array<uint64_t, 4> constants{};  // of the sources that are constant
+  uint32_t address = 0;                 // in the image
+  uint32_t target = 0;                  // the step that a branch goes to
+  Flow flow = Flow::Whole;
+  uint8_t cost = 1;  // in Counters::instructions
+};
+
+/// Picks the handler, and lists the registers.
+Step prepare(const isa::Instruction& instruction);
+
+/// The first register of the step that the descriptor does not give the wave, or an empty range.
+isa::RegisterRange undeclared_register(const Step& step, const Descriptor& descriptor);
+
+class Program {
+ public:
+  Program(const std::string& image, const Kernel& kernel);
+
+  /// The last step stands for every address that holds no instruction.
+  const std::vector<Step>& steps() const { return steps_; }
+  uint32_t step_at(uint64_t address) const;
+  /// The instruction and its distance from the entry.
+  std::string describe(uint32_t step) const;
+
+ private:
+  void decode(Extent extent);
+
+  const std::string& image_;
+  const Kernel& kernel_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace heddle::sim::amdgpu
