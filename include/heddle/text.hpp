@@ -13,7 +13,7 @@ namespace heddle {
 
 /// The latest version of the text format that `parse` reads.
 inline constexpr int kTextVersion = 1;
-inline constexpr size_t kMaxSourceBytes = size_t{64} << 20;
+inline constexpr size_t kMaxSourceBytes = size_t{32} << 20;
 
 struct ParseOptions {
   std::string file;                        // the name that messages give

@@ -1,0 +1,202 @@
+// The kernel's header, and the end of its building.
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "builder/names.hpp"
+#include "builder/state.hpp"
+#include "heddle/views.hpp"
+
+namespace heddle {
+
+Builder::Builder(std::string name, Site site) : state_(std::make_unique<State>(*this, site)) {
+  State& s = *state_;
+  if (!builder::is_identifier(name)) s.fail("'{}' cannot name a kernel: use letters, digits and '_'", name);
+  s.graph.name = std::move(name);
+  s.graph.place = s.place();
+}
+
+Builder::~Builder() = default;
+
+Builder::State& Builder::at(const Site& site) {
+  state_->site = site;
+  if (state_->finished) state_->fail("this builder has finished its kernel");
+  return *state_;
+}
+
+Graph Builder::finish(Site site) {
+  State& s = at(site);
+  if (!s.at_top_level()) s.fail("finish() was called inside a block");
+  if (!s.graph.grid[0]) s.fail("kernel '{}' needs a grid(...)", s.graph.name);
+  if (!s.has_threads) s.fail("kernel '{}' needs threads(...)", s.graph.name);
+  for (const auto& [id, type, place] : s.later_scalars) {
+    if (s.graph.parameters.contains(id)) {
+      const Parameter& parameter = s.graph[id];
+      if (parameter.type == type && !parameter.tensor && !parameter.definition) continue;
+    }
+    throw Error(s.graph.location(place),
+                fmt::format("parameter {} did not turn out to be a scalar of {}", id.index, name_of(type)));
+  }
+  s.finished = true;
+  s.graph.control.body = std::move(s.block());
+  s.keep_unwritten_variables_alive();
+  s.check_tiles();
+  return std::move(s.graph);
+}
+
+void Builder::State::check_parameter(std::string_view name) const {
+  if (!builder::is_identifier(name)) fail("'{}' cannot name a parameter: use letters, digits and '_'", name);
+  if (builder::is_reserved(name)) fail("'{}' is a reserved word", name);
+  if (!at_top_level()) fail("parameter '{}' must be declared at the top level", name);
+  if (graph.parameters.size() >= kMaxParameters) fail("a kernel has at most {} parameters", kMaxParameters);
+  for (const Parameter& parameter : graph.parameters) {
+    if (parameter.name == name) fail("there is already a parameter named '{}'", name);
+  }
+}
+
+void Builder::State::check_launch_time(Expr e, std::string_view what, Sees sees) const {
+  if (pool[e].is_tile()) fail("{} must be a scalar, not the tile {}", what, describe(e));
+  // Operands have lower ids than their users, so a heap visits each once, with its duplicates in a row.
+  std::vector<Expr> heap = {e};
+  for (Expr last; !heap.empty();) {
+    std::pop_heap(heap.begin(), heap.end());
+    const Expr next = heap.back();
+    heap.pop_back();
+    if (std::exchange(last, next) == next) continue;
+    const Expression& x = pool[next];
+    bool known = x.op != Op::Thread && x.op != Op::Group && x.op != Op::Value;
+    if (x.op == Op::Groups) known = sees == Sees::DerivedAndGroups;
+    if (const ParameterId id{static_cast<uint32_t>(x.payload)};
+        x.op == Op::Parameter && graph.parameters.contains(id)) {
+      known = sees >= (graph[id].definition ? Sees::DerivedAndGroups
+                       : graph[id].tensor   ? Sees::Addresses
+                                            : Sees::Scalars);
+    }
+    if (!known) fail("{} may depend on scalar parameters only", what);
+    for (const Expr operand : x.operands()) {
+      heap.push_back(operand);
+      std::push_heap(heap.begin(), heap.end());
+    }
+  }
+}
+
+void Builder::State::check_alignment(uint32_t bytes) const {
+  if (!std::has_single_bit(bytes)) fail("an alignment must be a power of two, not {}", bytes);
+}
+
+namespace {
+
+bool has_derived(const Graph& graph) {
+  return graph.parameters.size() > 0 && graph[ParameterId{graph.parameters.size() - 1}].definition;
+}
+
+}  // namespace
+
+Value Builder::scalar(std::string name, Type type, Site site) {
+  State& s = at(site);
+  s.check_parameter(name);
+  if (has_derived(s.graph)) s.fail("parameter '{}' must come before the derived ones", name);
+  return s.wrap(s.graph.value_of(s.graph.parameters.add({std::move(name), type, s.place()})));
+}
+
+Value Builder::later_scalar(uint32_t position, Type type, Site site) {
+  State& s = at(site);
+  if (position >= kMaxParameters) s.fail("a kernel has at most {} parameters", kMaxParameters);
+  s.later_scalars.push_back({{position}, type, s.place()});
+  return s.wrap(s.pool.parameter({position}, type));
+}
+
+Array Builder::tensor(std::string name, Type element, const Args& extents, const TensorOptions& options,
+                      Site site) {
+  State& s = at(site);
+  s.check_parameter(name);
+  if (has_derived(s.graph)) s.fail("parameter '{}' must come before the derived ones", name);
+  if (extents.size() > kMaxTileRank) s.fail("a tensor has at most {} axes", kMaxTileRank);
+  if (!options.strides.empty() && options.strides.size() != extents.size()) {
+    s.fail("'{}' needs a stride for each of its axes: {}, not {}", name, extents.size(),
+           options.strides.size());
+  }
+  const auto launch_integers = [&](const Args& args, std::string_view what) {
+    std::vector<Expr> exprs;
+    for (const Arg& arg : args) {
+      exprs.push_back(s.integer(arg, what));
+      s.check_launch_time(exprs.back(), what, State::Sees::Scalars);
+    }
+    return exprs;
+  };
+  const std::vector<Expr> sizes = launch_integers(extents, "a tensor's extent");
+  const std::vector<Expr> strides = launch_integers(options.strides, "a tensor's stride");
+  const Place place = s.place();
+  const BufferId id =
+      s.located([&] { return add_tensor(s.graph, std::move(name), element, sizes, strides, place); });
+  Buffer& buffer = s.graph[id];
+  if (options.alignment != 0) s.check_alignment(options.alignment);
+  buffer.alignment = std::max(buffer.alignment, options.alignment);
+  buffer.noalias = options.noalias;
+  return {this, buffer.view, 0};
+}
+
+Builder& Builder::grid(const Arg& x, const Arg& y, const Arg& z) {
+  State& s = at(x.at);
+  if (s.graph.grid[0]) s.fail("the grid is already given");
+  const std::array counts = {s.integer(x, "the grid"), s.integer(y, "the grid"), s.integer(z, "the grid")};
+  for (const Expr count : counts) s.check_launch_time(count, "the grid", State::Sees::Scalars);
+  s.graph.grid = counts;
+  return *this;
+}
+
+Builder& Builder::threads(const Arg& x, const Arg& y, const Arg& z) {
+  State& s = at(x.at);
+  if (s.has_threads) s.fail("the threads are already given");
+  const auto count = [&](const Arg& arg) {
+    return static_cast<uint32_t>(s.constant(arg, "the number of threads", 1, kMaxThreads));
+  };
+  s.graph.threads = {count(x), count(y), count(z)};
+  if (s.graph.thread_count() > kMaxThreads) {
+    s.fail("a workgroup has at most {} threads, not {}", kMaxThreads, s.graph.thread_count());
+  }
+  s.has_threads = true;
+  return *this;
+}
+
+Builder& Builder::sync(Sync mode, Site site) {
+  State& s = at(site);
+  if (mode != s.graph.sync && s.graph.sync == Sync::Manual) s.fail("the kernel is already sync(manual)");
+  s.graph.sync = mode;
+  return *this;
+}
+
+void Builder::assume(const Arg& condition) {
+  State& s = at(condition.at);
+  if (!s.at_top_level()) s.fail("'assume' belongs at the top level, because it is checked at launch");
+  const Expr e = s.condition(condition, "the condition of 'assume'");
+  s.check_launch_time(e, "the condition of 'assume'", State::Sees::Addresses);
+  s.graph.assumptions.push_back({e, s.place()});
+  s.end_statement();
+}
+
+Axes Builder::group(Site site) {
+  State& s = at(site);
+  return {s.wrap(s.pool.group(0)), s.wrap(s.pool.group(1)), s.wrap(s.pool.group(2))};
+}
+
+Axes Builder::groups(Site site) {
+  State& s = at(site);
+  return {s.wrap(s.pool.groups(0)), s.wrap(s.pool.groups(1)), s.wrap(s.pool.groups(2))};
+}
+
+Axes Builder::thread(Site site) {
+  State& s = at(site);
+  if (!s.has_threads) s.fail("'thread' cannot be used before threads(...) is given");
+  const auto along = [&](uint32_t axis) { return s.wrap(s.pool.thread(axis, s.graph.threads[axis])); };
+  return {along(0), along(1), along(2)};
+}
+
+Axes Builder::threads(Site site) {
+  State& s = at(site);
+  if (!s.has_threads) s.fail("'threads' cannot be used before threads(...) is given");
+  const auto along = [&](uint32_t axis) { return s.wrap(s.pool.integer(i32, s.graph.threads[axis])); };
+  return {along(0), along(1), along(2)};
+}
+
+}  // namespace heddle

@@ -1,0 +1,130 @@
+// The forms that transforms leave behind, so that a lowered kernel can be written down and read back.
+#include <algorithm>
+#include <bit>
+
+#include "builder/state.hpp"
+
+namespace heddle {
+namespace {
+
+uint32_t count_of(const std::vector<Digit>& digits) {
+  uint32_t count = 1;
+  for (const Digit& digit : digits) count *= digit.size;
+  return count;
+}
+
+bool is_access_width(Type type, size_t count) {
+  const size_t bytes = count * size_of(type);
+  return count <= 4 && bytes <= 16 && std::has_single_bit(bytes);
+}
+
+constexpr std::string_view kAccessWidths = "an access moves 1, 2 or 4 values, of at most 16 bytes in all";
+
+}  // namespace
+
+Builder& Builder::wave_size(const Arg& lanes) {
+  State& s = at(lanes.at);
+  const int64_t size = s.constant(lanes, "the wave size", 32, 64);
+  if (size != 32 && size != 64) s.fail("the wave size must be 32 or 64, not {}", size);
+  if (s.graph.wave_size != 0) s.fail("the wave size is already given");
+  s.graph.wave_size = static_cast<uint32_t>(size);
+  return *this;
+}
+
+BufferId Builder::State::tensor_of(const Array& array) const {
+  const View& view = graph[open(array)];
+  if (view.parent || graph[view.buffer].space != Space::Global) {
+    fail("'{}' is not a tensor parameter", name_of(array.view_));
+  }
+  return view.buffer;
+}
+
+void Builder::ordered_with(const Array& tensor, const Array& other, Site site) {
+  State& s = at(site);
+  s.graph[s.tensor_of(tensor)].ordered_with.push_back(s.tensor_of(other));
+}
+
+Value Builder::address(const Array& tensor, Site site) {
+  State& s = at(site);
+  return s.wrap(s.graph.value_of(s.graph[s.tensor_of(tensor)].parameter));
+}
+
+Value Builder::derive(std::string name, const Arg& definition) {
+  State& s = at(definition.at);
+  s.check_parameter(name);
+  const Expr e = s.typed(s.take(definition));
+  s.check_launch_time(e, "a derived parameter", State::Sees::DerivedAndGroups);
+  const ParameterId id = s.graph.parameters.add({std::move(name), s.pool.type(e), s.place(), {}, e});
+  s.end_statement();
+  return s.wrap(s.graph.value_of(id));
+}
+
+std::vector<Value> Builder::load_wide(const Subscripted& from, Type type, uint32_t count,
+                                      const std::optional<Arg>& guard, Site site) {
+  State& s = at(site);
+  if (!is_access_width(type, count)) s.fail("{}", kAccessWidths);
+  ops::Load load{{}, s.element(from, guard)};
+  std::vector<Value> values;
+  for (uint32_t i = 0; i < count; ++i) values.push_back(s.wrap(load.results.emplace_back(s.fresh(type))));
+  s.emit(std::move(load));
+  return values;
+}
+
+void Builder::store_wide(const Subscripted& to, const Args& values, const std::optional<Arg>& guard,
+                         Site site) {
+  State& s = at(site);
+  ops::Store store{s.element(to, guard)};
+  Type type = s.graph[store.to.view].element;
+  std::vector<Value> taken;
+  for (const Arg& value : values) {
+    taken.push_back(s.take(value));
+    if (taken.back().expr_) type = s.type_of(taken.back());
+  }
+  if (!is_access_width(type, values.size())) s.fail("{}", kAccessWidths);
+  for (const Value& value : taken) store.values.push_back(s.assigned(value, type, {}, "store"));
+  s.emit(std::move(store));
+  s.end_statement();
+}
+
+Value Builder::shuffle(ops::Shuffle::Mode mode, const Arg& value, const Arg& lane) {
+  State& s = at(value.at);
+  if (s.graph.wave_size == 0) s.fail("a shuffle needs wave(32) or wave(64) in the header");
+  const Expr e = s.typed(s.take(value));
+  if (s.pool[e].is_tile() || size_of(s.pool.type(e)) != 4) {
+    s.fail("a shuffle takes a scalar of 32 bits, not {}", s.describe(e));
+  }
+  const auto number = static_cast<uint32_t>(s.constant(lane, "the lane", 0, s.graph.wave_size - 1));
+  const Expr result = s.fresh(s.pool.type(e));
+  s.emit(ops::Shuffle{result, mode, e, number});
+  return s.wrap(result);
+}
+
+std::vector<Value> Builder::mma(MatrixOp op, const Args& a, const Args& b, const Args& c, Site site) {
+  State& s = at(site);
+  const MatrixInstruction& instruction = describe(op);
+  if (const uint32_t lanes = count_of(instruction.c.threads); s.graph.wave_size != lanes) {
+    s.fail("'{}' needs wave({}) in the header", instruction.name, lanes);
+  }
+  const auto registers = [&](const Args& args, const Layout& layout, Type element, Type word, char operand) {
+    const uint32_t count = count_of(layout.registers) * size_of(element) / size_of(word);
+    if (args.size() != count) {
+      s.fail("'{}' takes {} values of {} for {}, not {}", instruction.name, count, name_of(word), operand,
+             args.size());
+    }
+    std::vector<Expr> words;
+    for (const Arg& arg : args) words.push_back(s.assigned(s.take(arg), word, {}, instruction.name));
+    return words;
+  };
+  ops::Mma mma{{},
+               op,
+               registers(a, instruction.a, instruction.operand, u32, 'a'),
+               registers(b, instruction.b, instruction.operand, u32, 'b'),
+               registers(c, instruction.c, instruction.accumulator, instruction.accumulator, 'c')};
+  std::vector<Value> values;
+  while (values.size() < c.size())
+    values.push_back(s.wrap(mma.results.emplace_back(s.fresh(instruction.accumulator))));
+  s.emit(std::move(mma));
+  return values;
+}
+
+}  // namespace heddle

@@ -1,0 +1,226 @@
+// Shared buffers, views, loads, stores and atomics.
+#include <algorithm>
+
+#include "builder/state.hpp"
+#include "heddle/views.hpp"
+
+namespace heddle {
+namespace {
+
+bool has_window(const std::vector<Index>& indices) {
+  return std::ranges::any_of(indices, [](const Index& index) { return index.length.has_value(); });
+}
+
+size_t rank_of(const Graph& graph, ViewId view) { return graph[graph[view].map].from.size(); }
+
+}  // namespace
+
+ViewId Builder::State::open(const Array& array) const {
+  check_open(array.builder_, array.scope_, "array");
+  return array.view_;
+}
+
+std::string Builder::State::name_of(ViewId view) const {
+  while (graph[view].name.empty() && graph[view].parent) view = graph[view].parent;
+  return graph[view].parent ? graph[view].name : graph[graph[view].buffer].name;
+}
+
+Array Builder::State::make_view(const std::function<ViewId()>& make) {
+  const ViewId view = located(make);
+  uint32_t depth = 0;
+  for (ViewId above = graph[view].parent; above; above = graph[above].parent) ++depth;
+  if (depth > kMaxViewNesting) fail("views of views nest more than {} deep", kMaxViewNesting);
+  return {&builder_, view, scope()};
+}
+
+void Builder::State::check_subscripts(ViewId view, const std::vector<Index>& indices) {
+  if (const size_t rank = rank_of(graph, view); indices.size() != rank) {
+    fail("'{}' has {} {}, so it takes {} {}, not {}", name_of(view), rank, rank == 1 ? "axis" : "axes", rank,
+         rank == 1 ? "index" : "indices", indices.size());
+  }
+  for (const Index& index : indices) {
+    const Value* start = std::get_if<Value>(&index.start.value);
+    if (start && is_tile(take(index.start)))
+      fail("a tile as an index (a gather or a scatter) is not supported yet");
+  }
+}
+
+Array Builder::State::slice(const Array& array, const std::vector<Index>& indices) {
+  const ViewId parent = open(array);
+  check_subscripts(parent, indices);
+  std::vector<Subscript> subscripts;
+  for (const Index& index : indices) {
+    subscripts.push_back({integer(index.start, "an index")});
+    if (index.length) subscripts.back().length = integer(*index.length, "a slice's length");
+  }
+  return make_view([&] { return heddle::slice(graph, parent, subscripts); });
+}
+
+Element Builder::State::element(const Subscripted& subscripted, const std::optional<Arg>& guard) {
+  Element element{open(subscripted.array)};
+  check_subscripts(element.view, subscripted.indices);
+  if (has_window(subscripted.indices))
+    fail("this takes one element of '{}'; a tile is not supported here", name_of(element.view));
+  for (const Index& index : subscripted.indices) element.indices.push_back(integer(index.start, "an index"));
+  if (guard) element.guard = condition(*guard, "a guard");
+  return element;
+}
+
+Builder::State::Destination Builder::State::resolve(const Subscripted& subscripted) {
+  if (!has_window(subscripted.indices)) return element(subscripted);
+  Args lengths;
+  for (const Index& index : subscripted.indices) {
+    if (index.length) lengths.push_back(*index.length);
+  }
+  tile_shape(lengths);
+  return slice(subscripted.array, subscripted.indices).view_;
+}
+
+Value Builder::State::load(const Destination& from) {
+  if (const ViewId* view = std::get_if<ViewId>(&from)) {
+    const Expr tile = fresh(graph[*view].element, shape_of(graph, *view).value());
+    emit(ops::LoadTile{tile, *view});
+    return wrap(tile);
+  }
+  const auto& source = std::get<Element>(from);
+  const Expr value = fresh(graph[source.view].element);
+  emit(ops::Load{{value}, source});
+  return wrap(value);
+}
+
+void Builder::State::store(Destination to, const Value& value) {
+  if (const ViewId* view = std::get_if<ViewId>(&to)) {
+    emit(ops::StoreTile{
+        *view, assigned(value, graph[*view].element, shape_of(graph, *view).value(), name_of(*view))});
+  } else {
+    auto& target = std::get<Element>(to);
+    const Expr e = assigned(value, graph[target.view].element, {}, name_of(target.view));
+    emit(ops::Store{std::move(target), {e}});
+  }
+  end_statement();
+}
+
+Access Array::operator[](const Index& index) const { return (*this)[{index}]; }
+
+Access Array::operator[](std::initializer_list<Index> indices) const {
+  Subscripted source{*this, indices};
+  const Site site = source.indices.empty() ? builder_->state_->site : source.indices[0].start.at;
+  const Value value = builder_->load(source, site);
+  return {value, std::move(source), builder_->state_->block().back()};
+}
+
+Access::operator Subscripted() && {
+  Builder::State& s = *builder()->state_;
+  Block& block = s.block();
+  const auto load = std::find(block.rbegin(), block.rend(), load_);
+  if (load != block.rend()) block.erase(std::next(load).base());
+  return source_;
+}
+
+void Access::operator=(const Arg& value) && { builder()->store(std::move(*this), value); }
+
+void Access::update(Op op, const Arg& value) { builder()->update(op, std::move(*this), value); }
+
+Array Array::slice(const std::vector<Index>& indices, Site at) const {
+  return builder_->at(at).slice(*this, indices);
+}
+
+Array Array::reshape(const Args& extents, Site at) const {
+  Builder::State& s = builder_->at(at);
+  const ViewId parent = s.open(*this);
+  if (extents.size() > kMaxTileRank) s.fail("a view has at most {} axes", kMaxTileRank);
+  std::vector<Expr> sizes;
+  for (const Arg& extent : extents) sizes.push_back(s.integer(extent, "a view's extent"));
+  return s.make_view([&] { return heddle::reshape(s.graph, parent, sizes); });
+}
+
+Array Array::transpose(Site at) const {
+  Builder::State& s = builder_->at(at);
+  const ViewId parent = s.open(*this);
+  return s.make_view([&] { return heddle::transpose(s.graph, parent); });
+}
+
+Array Array::reinterpret(Type element, Site at) const {
+  Builder::State& s = builder_->at(at);
+  const ViewId parent = s.open(*this);
+  return s.make_view([&] { return heddle::reinterpret(s.graph, parent, element); });
+}
+
+Array Builder::shared(std::string name, Type element, const Args& extents, const SharedOptions& options,
+                      Site site) {
+  State& s = at(site);
+  if (extents.size() > kMaxTileRank) s.fail("a shared buffer has at most {} axes", kMaxTileRank);
+  Shape shape;
+  uint64_t bytes = size_of(element);
+  for (const Arg& extent : extents) {
+    shape.push_back(static_cast<uint32_t>(s.constant(extent, "a shared buffer's extent", 1, INT32_MAX)));
+    bytes *= shape.back();
+    if (bytes > INT32_MAX) s.fail("shared buffer '{}' is larger than any target's shared memory", name);
+  }
+  const Place place = s.place();
+  const BufferId id = s.located([&] { return add_shared(s.graph, std::move(name), element, shape, place); });
+  Buffer& buffer = s.graph[id];
+  if (options.alignment != 0) {
+    s.check_alignment(options.alignment);
+    buffer.alignment = std::max(options.alignment, size_of(element));
+  }
+  if (options.offset && *options.offset % buffer.alignment != 0) {
+    s.fail("the offset of '{}' must be a multiple of its alignment, {}", buffer.name, buffer.alignment);
+  }
+  buffer.offset = options.offset;
+  buffer.staging = options.staging;
+  s.emit(ops::Declare{id});
+  s.end_statement();
+  return {this, buffer.view, s.scope()};
+}
+
+Array Builder::view(std::string name, const Array& array, Site site) {
+  State& s = at(site);
+  View& view = s.graph.coordinates.views[s.open(array)];
+  if (view.parent && view.name.empty()) view.name = std::move(name);
+  s.end_statement();
+  return array;
+}
+
+Value Builder::load(const Subscripted& from, Site site) {
+  State& s = at(site);
+  return s.load(s.resolve(from));
+}
+
+void Builder::store(const Subscripted& to, const Arg& value) {
+  State& s = at(value.at);
+  s.store(s.resolve(to), s.take(value));
+}
+
+void Builder::update(Op op, const Subscripted& to, const Arg& value) {
+  State& s = at(value.at);
+  const State::Destination target = s.resolve(to);
+  const Value updated = apply(op, {s.load(target), value.at}, value);
+  s.store(target, updated);
+}
+
+Value Builder::atomic(AtomicOp op, const Subscripted& element, const Arg& operand,
+                      const std::optional<Arg>& guard) {
+  State& s = at(operand.at);
+  ops::Atomic atomic{{}, op, s.element(element, guard)};
+  const Type type = s.graph[atomic.at.view].element;
+  const std::string name = s.name_of(atomic.at.view);
+  if (size_of(type) < 4)
+    s.fail("atomics take elements of 32 or 64 bits, and '{}' holds {}", name, name_of(type));
+  if (is_float(type) && (op == AtomicOp::And || op == AtomicOp::Or || op == AtomicOp::Xor)) {
+    s.fail("'{}' holds {}, and the atomics on floats are add, min, max and exchange", name, name_of(type));
+  }
+  atomic.operand = s.assigned(s.take(operand), type, {}, name);
+  const Expr old = atomic.result = s.fresh(type);
+  s.emit(std::move(atomic));
+  return s.wrap(old);
+}
+
+Value atomic(AtomicOp op, const Subscripted& element, const Arg& operand) {
+  Builder& builder = *element.array.builder();
+  const Value old = builder.atomic(op, element, operand);
+  builder.end_statement();
+  return old;
+}
+
+}  // namespace heddle

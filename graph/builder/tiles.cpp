@@ -1,0 +1,193 @@
+// Tile expressions, broadcasting on assignment, and the check that tile statements are uniform.
+#include <algorithm>
+
+#include "builder/state.hpp"
+#include "heddle/uniformity.hpp"
+
+namespace heddle {
+namespace {
+
+bool handles_tile(const Graph& graph, const Node& node) {
+  if (const auto* read = node.as<ops::Read>()) return !graph[read->variable].shape.empty();
+  if (const auto* assign = node.as<ops::Assign>()) return !graph[assign->variable].shape.empty();
+  return node.as<ops::LoadTile>() || node.as<ops::StoreTile>() || node.as<ops::Reduce>() ||
+         node.as<ops::MatMul>();
+}
+
+constexpr std::string_view kDivergentScalar =
+    "the scalars in a tile statement must be uniform, and one here depends on 'thread' or on an atomic's "
+    "result";
+
+/// Why a tile node cannot stand as it does, or nothing.
+std::string_view objection_to(const Graph& graph, const Uniformity& uniformity, NodeId id) {
+  if (uniformity.around(id) > Stage::Workgroup) {
+    return "the control flow around a tile statement must be uniform, and here it depends on 'thread' or on "
+           "an "
+           "atomic's result";
+  }
+  const ViewId view = view_of(graph[id]);
+  bool uniform = !view || uniformity.of(view) <= Stage::Workgroup;
+  for_each_operand(graph[id], [&](Expr e) { uniform &= uniformity.of(e) <= Stage::Workgroup; });
+  return uniform ? "" : kDivergentScalar;
+}
+
+}  // namespace
+
+void Builder::State::note_tile_scalar(Expr e) {
+  has_tiles = true;
+  if (!pool[e].is_tile() && pool[e].stage > Stage::Workgroup) tile_scalars_.push_back({e, place()});
+}
+
+void Builder::State::check_tiles() const {
+  if (!has_tiles) return;
+  const Uniformity uniformity(graph);
+  // One mistake makes others downstream, so the first in the source is the one to report.
+  Place first{.statement = UINT32_MAX};
+  std::string_view message;
+  const auto object = [&](Place at, std::string_view why) {
+    if (why.empty() || at.statement >= first.statement) return;
+    first = at;
+    message = why;
+  };
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    const Node& node = graph[id];
+    if (handles_tile(graph, node)) object(node.place, objection_to(graph, uniformity, id));
+    if (const auto* independent = node.as<ops::Independent>()) {
+      for_each_node(graph, independent->body, [&](NodeId inner) {
+        if (!handles_tile(graph, graph[inner])) return;
+        object(graph[inner].place, "an 'independent' block cannot hold a tile statement");
+      });
+    }
+  });
+  for (const auto& [scalar, at] : tile_scalars_) {
+    if (uniformity.of(scalar) > Stage::Workgroup) object(at, kDivergentScalar);
+  }
+  if (!message.empty()) throw Error(graph.location(first), std::string(message));
+}
+
+void Builder::State::check_tile_size(const Shape& shape) const {
+  if (shape.size() > kMaxTileRank) fail("a tile has at most {} axes", kMaxTileRank);
+  uint64_t count = 1;
+  for (const uint32_t extent : shape) {
+    count *= extent;
+    if (count > kMaxTileElements) fail("a tile has at most {} elements", kMaxTileElements);
+  }
+}
+
+Shape Builder::State::tile_shape(const Args& extents) {
+  Shape shape;
+  for (const Arg& extent : extents) {
+    shape.push_back(static_cast<uint32_t>(constant(extent, "a tile's extent", 1, kMaxTileElements)));
+  }
+  check_tile_size(shape);
+  return shape;
+}
+
+Expr Builder::State::assigned(const Value& value, Type type, const Shape& shape, std::string_view target) {
+  Expr e = typed(value, type);
+  if (pool.type(e) != type) {
+    fail("cannot assign {0} to '{1}', which holds {2}; convert it with {2}(...)",
+         heddle::name_of(pool.type(e)), target, heddle::name_of(type));
+  }
+  if (shape.empty()) {
+    if (!pool[e].is_tile()) return e;
+    fail("cannot assign the tile {} where '{}' takes a scalar", describe(e), target);
+  }
+  note_tile_scalar(e);
+  // As in NumPy, leading axes of length 1 may be dropped.
+  Shape from = pool.shape(e);
+  while (from.size() > shape.size() && from[0] == 1) from.erase(from.begin());
+  const auto stretches = [](uint32_t source, uint32_t extent) { return source == extent || source == 1; };
+  if (from.size() > shape.size() || !std::equal(from.rbegin(), from.rend(), shape.rbegin(), stretches)) {
+    fail("cannot broadcast the tile {} to the shape {} that '{}' takes", describe(e), describe(type, shape),
+         target);
+  }
+  if (from != pool.shape(e)) e = located([&] { return pool.reshape(e, from); });
+  return from == shape ? e : located([&] { return pool.broadcast(e, shape); });
+}
+
+Value Builder::zeros(Type type, const Args& shape, Site site) {
+  State& s = at(site);
+  return broadcast({s.wrap(s.pool.constant({type, 0})), site}, shape);
+}
+
+Value Builder::iota(const Arg& length) {
+  State& s = at(length.at);
+  const Shape shape = s.tile_shape({length});
+  return s.wrap(s.located([&] { return s.pool.iota(shape[0]); }));
+}
+
+Value Builder::broadcast(const Arg& a, const Args& extents) {
+  State& s = at(a.at);
+  if (extents.empty()) s.fail("a tile needs at least one extent");
+  const Expr e = s.typed(s.shallow(s.take(a)));
+  const Shape shape = s.tile_shape(extents);
+  s.note_tile_scalar(e);
+  return s.wrap(s.located([&] { return s.pool.broadcast(e, shape); }));
+}
+
+Value Builder::reshape(const Arg& tile, const Args& extents) {
+  State& s = at(tile.at);
+  if (extents.empty()) s.fail("a tile needs at least one extent");
+  const Expr e = s.typed(s.shallow(s.take(tile)));
+  // As in NumPy, one extent of -1 stands for what the others leave.
+  Args known = extents;
+  const auto free = std::ranges::find_if(
+      known, [&](const Arg& extent) { return s.pool.is(s.integer(extent, "a tile's extent"), -1); });
+  if (free != known.end()) *free = 1;
+  Shape shape = s.tile_shape(known);
+  const uint64_t count = element_count(s.pool.shape(e));
+  if (free != known.end() && count % element_count(shape) == 0) {
+    shape[free - known.begin()] = static_cast<uint32_t>(count / element_count(shape));
+  }
+  if (element_count(shape) != count) {
+    s.fail("cannot reshape {} to {}: the numbers of elements differ", s.describe(e),
+           State::describe(s.pool.type(e), shape));
+  }
+  s.note_tile_scalar(e);
+  return s.wrap(
+      s.located([&] { return s.pool[e].is_tile() ? s.pool.reshape(e, shape) : s.pool.broadcast(e, shape); }));
+}
+
+Value Builder::reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& axis) {
+  State& s = at(tile.at);
+  ops::Reduce reduction{{}, op, s.typed(s.take(tile))};
+  const Type type = s.pool.type(reduction.tile);
+  Shape shape = s.pool.shape(reduction.tile);
+  if (shape.empty()) s.fail("a reduction takes a tile, not the scalar {}", name_of(type));
+  if (type == boolean) s.fail("a reduction takes numbers, not bool; convert the tile with i32(...)");
+  if (axis) {
+    const auto rank = static_cast<int64_t>(shape.size());
+    reduction.axis = static_cast<int>((s.constant(*axis, "the axis", -rank, rank - 1) + rank) % rank);
+    shape[reduction.axis] = 1;
+  } else {
+    shape.clear();
+  }
+  reduction.result = s.fresh(type, shape);
+  s.has_tiles = true;
+  s.emit(reduction);
+  return s.wrap(reduction.result);
+}
+
+Value Builder::matmul(const Arg& a, const Arg& b) {
+  State& s = at(a.at);
+  const std::array operands = {s.take(a), s.take(b)};
+  const Type type = s.common_type(Op::Mul, operands);
+  ops::MatMul product{{}, s.typed(operands[0], type), s.typed(operands[1], type)};
+  const Shape& left = s.pool.shape(product.a);
+  const Shape& right = s.pool.shape(product.b);
+  if (left.size() != 2 || right.size() != 2 || left[1] != right[0]) {
+    s.fail("'@' takes tiles of shapes [m, k] and [k, n], not {} and {}", s.describe(product.a),
+           s.describe(product.b));
+  }
+  if (s.pool.type(product.a) != s.pool.type(product.b) || type == boolean) {
+    s.fail("'@' takes numbers of one type, not {} and {}", s.describe(product.a), s.describe(product.b));
+  }
+  const Shape shape = {left[0], right[1]};
+  s.check_tile_size(shape);
+  product.result = s.fresh(product_type(type), shape);
+  s.emit(product);
+  return s.wrap(product.result);
+}
+
+}  // namespace heddle

@@ -1,0 +1,255 @@
+#include <algorithm>
+
+#include "builder/names.hpp"
+#include "text/parser.hpp"
+
+namespace heddle::text {
+
+void Parser::block() {
+  expect("{", "to begin a block");
+  scoped([&] { statements(); });
+  if (!accept("}")) fail(peek(), "'exit unless' belongs directly in a 'loop', which has exactly one");
+}
+
+/// Reads up to the end of the block, or of a loop's head.
+void Parser::statements() {
+  while (!is("}") && !(is("exit") && is("unless", 1))) {
+    if (accept(";")) continue;
+    statement();
+    end_of_statement();
+  }
+}
+
+void Parser::end_of_statement() {
+  if (!peek().starts_line && !is(";") && !is("}") && token(position() - 1).text != "}") {
+    fail_expected("the end of the statement");
+  }
+}
+
+bool Parser::is_assignment() const {
+  size_t after = position() + 1;
+  while (!token(after).starts_line && (token(after).text == "(" || token(after).text == "["))
+    after = token(after).closer + 1;
+  return token(after).kind == Token::Kind::Assign && !token(after).starts_line &&
+         !builder::is_reserved(peek().text);
+}
+
+void Parser::statement() {
+  const Token& first = peek();
+  if (first.kind == Token::Kind::Operator && first.starts_line) {
+    fail(first, "a statement cannot begin with '{}'; to go on over a line, end the one before with it",
+         first.text);
+  }
+  if (first.kind != Token::Kind::Name) fail(first, "expected a statement, found '{:.40}'", first.text);
+  if (is_assignment()) return assignment();
+  if (follows("(", 1) && std::ranges::find(kAtomics, first.text) != kAtomics.end()) {
+    call();
+    return builder_.end_statement();
+  }
+  if (accept("let")) return let_statement();
+  if (accept("var")) return var_statement();
+  if (is("if")) return if_statement();
+  if (accept("for")) return for_statement();
+  if (accept("while")) return builder_.loop([&] { return expression(); }, [&] { block(); }, site(first));
+  if (is("do")) return do_statement();
+  if (is("loop")) return loop_statement();
+  if (accept("shared")) return shared_statement();
+  if (accept("assume")) return builder_.assume(expression());
+  if (accept("assert")) return builder_.assert_that({std::get<Value>(expression().value), site(first)});
+  if (accept("independent")) return builder_.independent([&] { block(); }, site(first));
+  if (accept("barrier")) return barrier_statement(first);
+  if (accept("store")) return store_statement(first);
+  if (accept("view") || accept("derive")) {
+    const Token& name = expect_name("a name");
+    expect("=", "and what the name stands for");
+    if (first.text == "view")
+      return declare(name, builder_.view(std::string(name.text), array(), site(name)), "a view");
+    return declare(name, builder_.derive(std::string(name.text), expression()), "a parameter");
+  }
+  if (is("else")) fail(first, "this 'else' has no 'if'");
+  if (!find(first.text)) refuse_if_planned(*this, first);
+  fail(first,
+       "'{:.40}' does not begin a statement; those are assignments, atomics, let, var, if, for, while, do, "
+       "shared, "
+       "view, assume, assert, barrier and independent",
+       first.text);
+}
+
+// The value is evaluated before the target's indices, but after a variable that is updated.
+void Parser::assignment() {
+  const Token& name = peek();
+  const Site at = site(name);
+  const size_t target = position();
+  while (peek().kind != Token::Kind::Assign) skip();
+  const bool is_element = position() > target + 1;
+  const Token& symbol = next();
+  const std::optional<Op> op = symbol.text == "=" ? std::nullopt : std::optional(symbol.as_operator().op);
+
+  if (is_element) {
+    Arg value = expression();
+    value.at = at;
+    const size_t end = position();
+    seek(target);
+    const Subscripted to = subscripted();
+    if (&peek() != &symbol) fail_expected(fmt::format("'{}'", symbol.text));
+    seek(end);
+    return op ? builder_.update(*op, to, value) : builder_.store(to, value);
+  }
+
+  const Symbol& named = lookup(name);
+  if (std::holds_alternative<Array>(named.meaning)) {
+    fail(name, "'{0}' is {1}; assign to an element, {0}[i], or to a slice, {0}[i +: n]", name.text,
+         named.role);
+  }
+  if (!std::holds_alternative<Var*>(named.meaning)) {
+    fail(name, "cannot assign to '{}', which is {}; only a 'var' can change", name.text, named.role);
+  }
+  const Var& variable = *std::get<Var*>(named.meaning);
+  if (!op) return builder_.assign(variable, {std::get<Value>(expression().value), at});
+  const Arg before(variable, at);
+  builder_.assign(variable, {builder_.apply(*op, before, expression()), at});
+}
+
+void Parser::let_statement() {
+  const size_t first = position();
+  size_t count = 0;
+  do {
+    expect_name("a name");
+    ++count;
+  } while (accept(","));
+  const std::optional<Type> type = count == 1 && accept(":") ? std::optional(expect_type()) : std::nullopt;
+  expect("=", "and a value");
+  constexpr std::string_view kRole = "a constant made by 'let'";
+  if (count == 1) {
+    const Arg value = expression();
+    return declare(token(first), type ? builder_.let(*type, value) : builder_.let(value), kRole);
+  }
+
+  const Token& name = peek();
+  const std::span<const MatrixInstruction> instructions = matrix_instructions();
+  const auto instruction = std::ranges::find(instructions, name.text, &MatrixInstruction::name);
+  if (instruction == instructions.end() && !is("load"))
+    fail(name, "only 'load' and the matrix instructions give several values");
+  const std::vector<Value> values = is("load") ? load_call(next(), count) : matrix_call(*instruction);
+  if (values.size() != count) fail(name, "'{}' gives {} values, not {}", name.text, values.size(), count);
+  for (size_t i = 0; i < count; ++i) declare(token(first + 2 * i), values[i], kRole);
+  builder_.end_statement();
+}
+
+void Parser::var_statement() {
+  const Token& name = expect_name("a name");
+  const auto make = [&] {
+    std::string text(name.text);
+    if (!accept(":")) {
+      expect("=", "and a value, or ':' and a type");
+      return builder_.var(std::move(text), expression());
+    }
+    const Type type = expect_type();
+    const Args shape = follows("[") ? (next(), expressions("]")) : Args();
+    if (!accept("=")) return builder_.unwritten(std::move(text), type, shape, site(name));
+    if (shape.empty()) return builder_.var(std::move(text), type, expression());
+    Var tile = builder_.unwritten(std::move(text), type, shape, site(name));
+    tile = expression();
+    return tile;
+  };
+  declare(name, &variables_.emplace_back(make()), "a variable");
+}
+
+void Parser::if_statement() {
+  const Site at = site(next());
+  Arg condition = expression();
+  condition.at = at;
+  const auto otherwise = [&] {
+    if (!accept("else")) return;
+    if (is("if")) return if_statement();
+    block();
+  };
+  if (peek().kind == Token::Kind::Assign) fail(peek(), "a condition cannot assign; to compare, write '=='");
+  builder_.when(condition, [&] { block(); }, otherwise);
+}
+
+void Parser::for_statement() {
+  const Token& name = expect_name("the name of the loop's counter");
+  expect("in", "and a range, as in 'for i in 0..n'");
+  const Arg begin = expression();
+  expect("..", "and the end of the range");
+  const Arg end = expression();
+  const Arg one(1, site(name));
+  const Arg step = accept("step") ? expression() : one;
+  const Arg unroll = accept("unroll") ? expression() : one;
+  const auto body = [&](const Value& counter) {
+    scoped([&] {
+      declare(name, counter, "a loop's counter");
+      block();
+    });
+  };
+  builder_.for_range(begin, end, step, body, unroll);
+}
+
+void Parser::do_statement() {
+  const auto head = [&] {
+    block();
+    expect("while", "and the loop's condition");
+    return expression();
+  };
+  builder_.loop(head, {}, site(next()));
+}
+
+void Parser::loop_statement() {
+  const Token& keyword = next();
+  expect("{", "to begin a block");
+  const auto head = [&] {
+    statements();
+    if (!accept("exit")) fail(keyword, "a 'loop' needs a line 'exit unless condition'");
+    next();
+    const Arg condition = expression();
+    end_of_statement();
+    return condition;
+  };
+  scoped([&] { builder_.loop(head, [&] { statements(); }, site(keyword)); });
+  if (!accept("}")) fail(peek(), "a 'loop' has exactly one 'exit unless'");
+}
+
+void Parser::shared_statement() {
+  static constexpr auto kAttributes = std::to_array<std::string_view>({"align", "offset", "staging"});
+  const Token& name = expect_name("a name");
+  expect(":", "and a type, as in 'shared s: f32[256]'");
+  const Type element = expect_type();
+  expect("[", "and the buffer's extents");
+  const Args shape = expressions("]");
+  SharedOptions options;
+  while (peek().kind == Token::Kind::Name && !peek().starts_line) {
+    const std::string_view word =
+        kAttributes[expect_one_of(kAttributes, "the end of the statement, or an attribute")];
+    if (word == "align") options.alignment = attribute_number("an alignment", 1);
+    if (word == "offset") options.offset = attribute_number("an offset", 0);
+    if (word == "staging") options.staging = true;
+  }
+  declare(name, builder_.shared(std::string(name.text), element, shape, options, site(name)),
+          "a shared buffer");
+}
+
+void Parser::barrier_statement(const Token& keyword) {
+  Scope scope = Scope::Workgroup;
+  bool orders_global = true;
+  if (follows("(")) {
+    next();
+    if (!is(")")) scope = static_cast<Scope>(expect_one_of(kScopes, "a scope"));
+    if (accept(",")) {
+      expect("shared", "for a barrier that orders shared memory alone");
+      orders_global = false;
+    }
+    expect(")", "after the barrier's scope");
+  }
+  builder_.barrier(scope, orders_global, site(keyword));
+}
+
+void Parser::store_statement(const Token& keyword) {
+  expect("(", "after 'store'");
+  const Subscripted to = subscripted();
+  expect(",", "and the values to store");
+  const Args values = expressions(")");
+  builder_.store_wide(to, values, guard(), site(keyword));
+}
+
+}  // namespace heddle::text

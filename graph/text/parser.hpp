@@ -1,0 +1,159 @@
+// A recursive-descent parser that keeps no tree: it calls the builder as it reads. It knows names and syntax,
+// and leaves every rule about types to the builder. Where the order of evaluation is not that of the text, it
+// jumps over paired brackets and comes back.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <span>
+#include <unordered_map>
+
+#include "heddle/builder.hpp"
+#include "heddle/text.hpp"
+#include "text/lexer.hpp"
+
+namespace heddle::text {
+
+/// A position among the tokens.
+class Cursor {
+ public:
+  Cursor(std::span<const Token> tokens, const std::string& file, size_t position = 0)
+      : position_(position), tokens_(tokens), file_(file) {}
+
+  size_t position() const { return position_; }
+  void seek(size_t position) { position_ = position; }
+  const Token& token(size_t position) const { return tokens_[std::min(position, tokens_.size() - 1)]; }
+  const Token& peek(size_t ahead = 0) const { return token(position_ + ahead); }
+  const Token& next() { return token(position_++); }
+  /// Passes a token, or all up to the closer of an opening bracket.
+  void skip() { position_ = (peek().closer != 0 ? peek().closer : position_) + 1; }
+  bool is(std::string_view text, size_t ahead = 0) const { return peek(ahead).text == text; }
+  /// Whether this comes next, in the same statement.
+  bool follows(std::string_view text, size_t ahead = 0) const {
+    return is(text, ahead) && !peek(ahead).starts_line;
+  }
+  bool accept(std::string_view text) { return is(text) && (++position_, true); }
+  void expect(std::string_view text, std::string_view why);
+  const Token& expect_name(std::string_view what);
+  /// The index of the word that comes next.
+  size_t expect_one_of(std::span<const std::string_view> words, std::string_view what);
+  Type expect_type();
+  /// Items with commas between them, up to and including `closer`.
+  template <class Item>
+  void list(std::string_view closer, const Item& item) {
+    while (!accept(closer)) {
+      item();
+      if (!is(closer) && !accept(",")) fail_expected(fmt::format("',' or '{}'", closer));
+    }
+  }
+
+  Site site(const Token& token) const { return {file_.c_str(), token.line, token.column}; }
+  template <class... Parts>
+  [[noreturn]] void fail(const Token& at, fmt::format_string<Parts...> format, Parts&&... parts) const {
+    refuse(at, fmt::format(format, std::forward<Parts>(parts)...));
+  }
+  [[noreturn]] void refuse(const Token& at, std::string message) const;
+  [[noreturn]] void fail_expected(std::string_view what) const;
+
+ private:
+  size_t position_;
+  std::span<const Token> tokens_;
+  const std::string& file_;
+};
+
+class Parser : Cursor {
+ public:
+  /// `start` is at the kernel's name.
+  Parser(const Cursor& start, const ParseOptions& options);
+  Graph run();
+
+ private:
+  // Names.
+
+  struct Symbol {
+    std::string_view name;
+    std::variant<Value, Var*, Array> meaning;
+    std::string_view role;  // as in "'n' is a parameter"
+    uint32_t line = 0;
+    size_t hidden = SIZE_MAX;  // the symbol of this name in an outer scope
+  };
+  void declare(const Token& name, decltype(Symbol::meaning) meaning, std::string_view role);
+  const Symbol* find(std::string_view name) const;
+  const Symbol& lookup(const Token& name) const;
+  void scoped(const std::function<void()>& read);
+
+  // The header.
+
+  void constants();
+  void announce_scalars();
+  void parameter();
+  void tensor(const Token& name, Type element);
+  void clause();
+  uint32_t attribute_number(std::string_view what, int64_t least);
+
+  // Statements.
+
+  void block();
+  void statements();
+  void end_of_statement();
+  void statement();
+  bool is_assignment() const;
+  void assignment();
+  void let_statement();
+  void var_statement();
+  void if_statement();
+  void for_statement();
+  void do_statement();
+  void loop_statement();
+  void shared_statement();
+  void barrier_statement(const Token& keyword);
+  void store_statement(const Token& keyword);
+
+  // Expressions.
+
+  /// Counts the depth of recursion while it lives.
+  class Descent {
+   public:
+    explicit Descent(Parser& parser);
+    ~Descent() { --parser_.depth_; }
+
+   private:
+    Parser& parser_;
+  };
+  Arg expression();
+  Args expressions(std::string_view closer);
+  Arg binary(Level loosest);
+  Value combine(const Token& symbol, const Arg& left);
+  Arg unary();
+  Value primary();
+  Value builtin_axis();
+  Value named_value();
+  Value call();
+  Value function(const Token& name, Op op);
+  Value tile_function(const Token& name);
+  Value atomic_call(const Token& name, AtomicOp op);
+  Args arguments(const Token& name, size_t least, size_t most);
+  std::optional<Arg> guard();
+  std::vector<Value> load_call(const Token& name, size_t count);
+  std::vector<Value> matrix_call(const MatrixInstruction& instruction);
+
+  Array array_primary();
+  Array array();
+  std::vector<Index> subscripts();
+  Subscripted subscripted();
+
+  const ParseOptions& options_;
+  Builder builder_;
+  std::vector<Symbol> symbols_;
+  std::unordered_map<std::string_view, size_t> innermost_;
+  size_t scope_start_ = 0;
+  std::deque<Var> variables_;
+  std::vector<std::pair<Array, size_t>> orderings_;  // a tensor, and where its `ordered_with` list begins
+  uint32_t depth_ = 0;
+};
+
+/// Refuses a word of the language that has no implementation.
+void refuse_if_planned(const Cursor& cursor, const Token& word);
+
+}  // namespace heddle::text

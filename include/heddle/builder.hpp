@@ -1,0 +1,391 @@
+// Builds a kernel graph from C++, by the rules of the kernel language. docs/builder.md is its guide.
+// A mistake throws an Error that points at the caller's line.
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "heddle/graph.hpp"
+
+namespace heddle {
+
+inline constexpr uint32_t kMaxParameters = 512;
+/// Of blocks in blocks, and in text also of expressions in expressions.
+inline constexpr uint32_t kMaxNesting = 256;
+inline constexpr uint32_t kMaxViewNesting = 64;
+
+class Builder;
+
+/// Where something was written. By default, where the call is.
+struct Site {
+  Site(std::source_location at = std::source_location::current())
+      : file(at.file_name()), line(at.line()), column(at.column()) {}
+  Site(const char* file, uint32_t line, uint32_t column) : file(file), line(line), column(column) {}
+
+  const char* file;
+  uint32_t line;
+  uint32_t column;
+};
+
+/// A scalar, a tile, or a literal that has no type yet. It never changes, and lasts to the end of the block
+/// whose loads it depends on.
+class Value {
+ public:
+  Value() = default;
+  Value(const Value&) = default;
+  Value& operator=(const Value&) & = default;
+
+  Builder* builder() const { return builder_; }
+
+ private:
+  friend class Builder;
+  Value(Builder* builder, Expr expr, Id<struct UntypedTag> untyped)
+      : builder_(builder), expr_(expr), untyped_(untyped) {}
+
+  Builder* builder_ = nullptr;
+  Expr expr_;
+  Id<UntypedTag> untyped_;
+};
+
+class Var;
+
+/// A value or a C++ number on its way into a call, with the place of that call. A number is a literal.
+struct Arg {
+  Arg(const Value& value, Site at = {}) : value(value), at(at) {}
+  Arg(const Var& variable, Site at = {});
+  template <std::signed_integral T>
+  Arg(T number, Site at = {}) : value(int64_t{number}), at(at) {}
+  template <std::unsigned_integral T>
+  Arg(T number, Site at = {}) : value(uint64_t{number}), at(at) {}
+  template <std::floating_point T>
+  Arg(T number, Site at = {}) : value(static_cast<double>(number)), at(at) {}
+  template <std::unsigned_integral T>
+    requires std::same_as<T, bool>
+  Arg(T truth, Site at = {}) : value(truth), at(at) {}
+
+  std::variant<Value, int64_t, uint64_t, double, bool> value;
+  Site at;
+};
+using Args = std::vector<Arg>;
+
+/// A subscript: a plain index, or what `window` gives.
+struct Index {
+  template <class T>
+    requires std::constructible_from<Arg, const T&, Site>
+  Index(const T& index, Site at = {}) : start(index, at) {}
+  Index(const Arg& start, const std::optional<Arg>& length) : start(start), length(length) {}
+
+  Arg start;
+  std::optional<Arg> length;
+};
+/// `start +: length`
+inline Index window(const Arg& start, const Arg& length) { return {start, std::optional(length)}; }
+
+/// The compound assignments, for a class that has `update`.
+template <class Self>
+class Updatable {
+ public:
+  using Assigned = std::conditional_t<std::same_as<Self, Var>, Self&, Self&&>;
+  friend void operator+=(Assigned to, const Arg& value) { to.update(Op::Add, value); }
+  friend void operator-=(Assigned to, const Arg& value) { to.update(Op::Sub, value); }
+  friend void operator*=(Assigned to, const Arg& value) { to.update(Op::Mul, value); }
+  friend void operator/=(Assigned to, const Arg& value) { to.update(Op::Div, value); }
+  friend void operator%=(Assigned to, const Arg& value) { to.update(Op::Rem, value); }
+  friend void operator&=(Assigned to, const Arg& value) { to.update(Op::And, value); }
+  friend void operator|=(Assigned to, const Arg& value) { to.update(Op::Or, value); }
+  friend void operator^=(Assigned to, const Arg& value) { to.update(Op::Xor, value); }
+  friend void operator<<=(Assigned to, const Arg& value) { to.update(Op::Shl, value); }
+  friend void operator>>=(Assigned to, const Arg& value) { to.update(Op::Shr, value); }
+};
+
+/// A variable of the kernel. It is read wherever it is used as a value; `Value old = v` keeps what it holds.
+class Var : public Updatable<Var> {
+ public:
+  Var(Var&&) = default;
+  void operator=(const Var&) && = delete;  // so that `a = b` takes the next one
+  void operator=(const Arg& value) &;
+  void update(Op op, const Arg& value);
+  operator Value() const;
+
+ private:
+  friend class Builder;
+  friend struct Arg;
+  Var(Builder* builder, VariableId id, uint32_t scope, Site at)
+      : builder_(builder), id_(id), scope_(scope), at_(at) {}
+
+  Builder* builder_;
+  VariableId id_;
+  uint32_t scope_;
+  Site at_;
+};
+
+class Access;
+
+/// A tensor, a shared buffer, or a view of one.
+class Array {
+ public:
+  /// `x[i]`, `x[{i, j}]` and `x[{window(i, 64), j}]` load an element or a tile, unless they are assigned to.
+  Access operator[](const Index& index) const;
+  Access operator[](std::initializer_list<Index> indices) const;
+
+  Array slice(const std::vector<Index>& indices, Site at = {}) const;
+  Array reshape(const Args& extents, Site at = {}) const;
+  Array transpose(Site at = {}) const;
+  Array reinterpret(Type element, Site at = {}) const;
+
+  Builder* builder() const { return builder_; }
+
+ private:
+  friend class Builder;
+  Array(Builder* builder, ViewId view, uint32_t scope) : builder_(builder), view_(view), scope_(scope) {}
+
+  Builder* builder_;
+  ViewId view_;
+  uint32_t scope_;
+};
+
+/// An element of an array, or with windows a tile of it.
+struct Subscripted {
+  Array array;
+  std::vector<Index> indices;
+};
+
+/// What `x[i]` gives: the value that it loaded there and then. Assigning to it takes the load back.
+class Access : public Value, public Updatable<Access> {
+ public:
+  Access(const Access&) = default;
+  void operator=(const Access&) & = delete;  // so that `x[i] = y[i]` takes the next one
+  void operator=(const Arg& value) &&;
+  void update(Op op, const Arg& value);
+  /// The place in memory, without the load.
+  operator Subscripted() &&;
+
+ private:
+  friend class Array;
+  Access(const Value& value, Subscripted source, NodeId load)
+      : Value(value), source_(std::move(source)), load_(load) {}
+
+  Subscripted source_;
+  NodeId load_;
+};
+
+struct Axes {
+  Value x, y, z;
+};
+
+struct TensorOptions {
+  Args strides;            // in elements; none means row-major
+  uint32_t alignment = 0;  // in bytes; 0 means the element's
+  bool noalias = false;
+};
+
+/// For lowered kernels.
+struct SharedOptions {
+  uint32_t alignment = 0;  // 0 leaves it to the compiler
+  std::optional<uint32_t> offset;
+  bool staging = false;
+};
+
+class Builder {
+ public:
+  using Body = std::function<void()>;
+  using Lazy = std::function<Arg()>;
+
+  explicit Builder(std::string name, Site at = {});
+  ~Builder();
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  /// Checks the kernel as a whole and hands it over. The builder can do no more.
+  Graph finish(Site at = {});
+
+  // The header.
+
+  Value scalar(std::string name, Type type, Site at = {});
+  /// The scalar that is going to be the parameter at this position, for the extents of a tensor before it.
+  Value later_scalar(uint32_t position, Type type, Site at = {});
+  Array tensor(std::string name, Type element, const Args& extents, const TensorOptions& options = {},
+               Site at = {});
+  Builder& grid(const Arg& x, const Arg& y = 1, const Arg& z = 1);
+  Builder& threads(const Arg& x, const Arg& y = 1, const Arg& z = 1);
+  Builder& sync(Sync mode, Site at = {});
+  void assume(const Arg& condition);
+
+  // Values. The operators and functions at the end of this file are short for these.
+
+  Axes group(Site at = {});
+  Axes groups(Site at = {});
+  Axes thread(Site at = {});
+  Axes threads(Site at = {});
+  /// A literal as the language writes it, such as "0.1" or "0xFF", with no rounding.
+  Value literal(std::string_view text, Site at = {});
+  /// As `let` does, gives a type to all but a literal.
+  Value let(const Arg& value);
+  Value let(Type type, const Arg& value);
+  /// The value of a compile-time integer, which must lie between the bounds. `what` names it in a message.
+  int64_t constant(const Arg& value, std::string_view what, int64_t low, int64_t high);
+
+  /// Any Op whose type and shape follow from its operands.
+  Value apply(Op op, const Arg& a);
+  Value apply(Op op, const Arg& a, const Arg& b);
+  Value apply(Op op, const Arg& a, const Arg& b, const Arg& c);
+  Value logical_not(const Arg& a);
+  Value convert(const Arg& a, Type type);
+  Value reinterpret(const Arg& a, Type type);
+  /// `?:`, `&&` and `||`. With a scalar on the left, the kernel evaluates only what it needs.
+  Value choose(const Arg& condition, const Lazy& yes, const Lazy& no);
+  Value both(const Arg& a, const Lazy& b);
+  Value either(const Arg& a, const Lazy& b);
+
+  Value zeros(Type type, const Args& shape, Site at = {});
+  Value iota(const Arg& length);
+  Value broadcast(const Arg& a, const Args& shape);
+  Value reshape(const Arg& tile, const Args& shape);
+  Value reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& axis = {});
+  Value matmul(const Arg& a, const Arg& b);
+
+  // Variables and memory.
+
+  Var var(std::string name, const Arg& initial);
+  Var var(std::string name, Type type, const Arg& initial);
+  /// A variable that holds nothing yet. A scalar has no shape.
+  Var unwritten(std::string name, Type type, const Args& shape = {}, Site at = {});
+  Value read(const Var& variable, Site at = {});
+  void assign(const Var& variable, const Arg& value);
+
+  Array shared(std::string name, Type element, const Args& shape, const SharedOptions& options = {},
+               Site at = {});
+  /// Names a view, for messages.
+  Array view(std::string name, const Array& array, Site at = {});
+  Value load(const Subscripted& from, Site at = {});
+  void store(const Subscripted& to, const Arg& value);
+  /// `to op= value`
+  void update(Op op, const Subscripted& to, const Arg& value);
+  Value atomic(AtomicOp op, const Subscripted& element, const Arg& operand,
+               const std::optional<Arg>& guard = {});
+
+  // Control. Each body is called once, at once.
+
+  void when(const Arg& condition, const Body& then, const Body& otherwise = {});
+  void for_range(const Arg& begin, const Arg& end, const std::function<void(Value)>& body);
+  void for_range(const Arg& begin, const Arg& end, const Arg& step, const std::function<void(Value)>& body,
+                 const Arg& unroll = 1);
+  /// Runs `head`, leaves unless it gives true, runs `tail`, and begins again: `while` and `do` in one.
+  void loop(const Lazy& head, const Body& tail = {}, Site at = {});
+  void independent(const Body& body, Site at = {});
+  void assert_that(const Arg& condition);
+  void barrier(Scope scope = Scope::Workgroup, bool orders_global = true, Site at = {});
+  /// Ends a statement whose value is dropped. Assignments and control end theirs.
+  void end_statement();
+
+  // The forms that transforms leave behind.
+
+  Builder& wave_size(const Arg& lanes);
+  void ordered_with(const Array& tensor, const Array& other, Site at = {});
+  Value address(const Array& tensor, Site at = {});
+  /// A parameter that the launcher works out.
+  Value derive(std::string name, const Arg& definition);
+  std::vector<Value> load_wide(const Subscripted& from, Type type, uint32_t count,
+                               const std::optional<Arg>& guard = {}, Site at = {});
+  void store_wide(const Subscripted& to, const Args& values, const std::optional<Arg>& guard = {},
+                  Site at = {});
+  Value shuffle(ops::Shuffle::Mode mode, const Arg& value, const Arg& lane);
+  std::vector<Value> mma(MatrixOp op, const Args& a, const Args& b, const Args& c, Site at = {});
+
+ private:
+  friend class Array;
+  friend class Access;
+  class State;
+  /// The state, set to blame this site.
+  State& at(const Site& site);
+
+  std::unique_ptr<State> state_;
+};
+
+/// The builder that made one of these. Throws where all are C++ numbers.
+Builder& builder_of(const Arg& a, const Arg& b = 0, const Arg& c = 0);
+
+inline Value operator-(const Arg& a) { return builder_of(a).apply(Op::Neg, a); }
+inline Value operator~(const Arg& a) { return builder_of(a).apply(Op::Not, a); }
+inline Value operator!(const Arg& a) { return builder_of(a).logical_not(a); }
+inline Value operator+(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Add, a, b); }
+inline Value operator-(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Sub, a, b); }
+inline Value operator*(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Mul, a, b); }
+inline Value operator/(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Div, a, b); }
+inline Value operator%(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Rem, a, b); }
+inline Value operator&(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::And, a, b); }
+inline Value operator|(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Or, a, b); }
+inline Value operator^(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Xor, a, b); }
+inline Value operator<<(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Shl, a, b); }
+inline Value operator>>(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Shr, a, b); }
+inline Value operator==(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Eq, a, b); }
+inline Value operator!=(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Ne, a, b); }
+inline Value operator<(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Lt, a, b); }
+inline Value operator<=(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Le, a, b); }
+inline Value operator>(const Arg& a, const Arg& b) { return b < a; }
+inline Value operator>=(const Arg& a, const Arg& b) { return b <= a; }
+
+// C++ has evaluated both sides of these before they are called, loads included. Put a right side that
+// must wait in a lambda: `i < n && [&] { return x[i] > 0; }`.
+inline Value operator&&(const Arg& a, const Arg& b) {
+  return builder_of(a, b).both(a, [&] { return b; });
+}
+inline Value operator||(const Arg& a, const Arg& b) {
+  return builder_of(a, b).either(a, [&] { return b; });
+}
+inline Value operator&&(const Arg& a, const Builder::Lazy& b) { return builder_of(a).both(a, b); }
+inline Value operator||(const Arg& a, const Builder::Lazy& b) { return builder_of(a).either(a, b); }
+inline Value select(const Arg& condition, const Arg& yes, const Arg& no) {
+  return builder_of(condition, yes, no).apply(Op::Select, condition, yes, no);
+}
+
+inline Value convert(const Arg& a, Type type) { return builder_of(a).convert(a, type); }
+inline Value reinterpret(const Arg& a, Type type) { return builder_of(a).reinterpret(a, type); }
+inline Value abs(const Arg& a) { return builder_of(a).apply(Op::Abs, a); }
+inline Value popcount(const Arg& a) { return builder_of(a).apply(Op::Popcount, a); }
+inline Value floor(const Arg& a) { return builder_of(a).apply(Op::Floor, a); }
+inline Value ceil(const Arg& a) { return builder_of(a).apply(Op::Ceil, a); }
+inline Value sqrt(const Arg& a) { return builder_of(a).apply(Op::Sqrt, a); }
+inline Value rsqrt(const Arg& a) { return builder_of(a).apply(Op::Rsqrt, a); }
+inline Value exp(const Arg& a) { return builder_of(a).apply(Op::Exp, a); }
+inline Value exp2(const Arg& a) { return builder_of(a).apply(Op::Exp2, a); }
+inline Value log(const Arg& a) { return builder_of(a).apply(Op::Log, a); }
+inline Value log2(const Arg& a) { return builder_of(a).apply(Op::Log2, a); }
+inline Value sin(const Arg& a) { return builder_of(a).apply(Op::Sin, a); }
+inline Value cos(const Arg& a) { return builder_of(a).apply(Op::Cos, a); }
+inline Value tanh(const Arg& a) { return builder_of(a).apply(Op::Tanh, a); }
+inline Value min(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Min, a, b); }
+inline Value max(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Max, a, b); }
+inline Value cdiv(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::CeilDiv, a, b); }
+inline Value fma(const Arg& a, const Arg& b, const Arg& c) {
+  return builder_of(a, b, c).apply(Op::Fma, a, b, c);
+}
+
+inline Value reshape(const Arg& tile, const Args& shape) { return builder_of(tile).reshape(tile, shape); }
+inline Value transpose(const Arg& tile) { return builder_of(tile).apply(Op::Transpose, tile); }
+inline Value matmul(const Arg& a, const Arg& b) { return builder_of(a, b).matmul(a, b); }
+inline Value reduce_sum(const Arg& tile, const std::optional<Arg>& axis = {}) {
+  return builder_of(tile).reduce(ReduceOp::Sum, tile, axis);
+}
+inline Value reduce_min(const Arg& tile, const std::optional<Arg>& axis = {}) {
+  return builder_of(tile).reduce(ReduceOp::Min, tile, axis);
+}
+inline Value reduce_max(const Arg& tile, const std::optional<Arg>& axis = {}) {
+  return builder_of(tile).reduce(ReduceOp::Max, tile, axis);
+}
+
+/// `atomic(AtomicOp::Add, x[i], 1)`, as a statement of its own. Gives the old value.
+Value atomic(AtomicOp op, const Subscripted& element, const Arg& operand);
+inline Value atomic_add(const Subscripted& element, const Arg& operand) {
+  return atomic(AtomicOp::Add, element, operand);
+}
+
+}  // namespace heddle
