@@ -1,3 +1,5 @@
+// The linear constraints are solved first. Where a solution gets an opaque operation wrong, the question
+// splits into cases that cover all that the operation can do and rule that solution out.
 #include "analysis/question.hpp"
 
 #include <algorithm>
@@ -7,7 +9,7 @@ namespace {
 
 constexpr size_t kMostUnknowns = 160;
 constexpr size_t kMostRelations = 32;
-constexpr int kMostRepairs = 3;
+constexpr int kMostCases = 24;
 
 Wide result_of(const Relation& relation, std::span<const Wide> values) {
   std::array<uint64_t, 3> bits{};
@@ -17,6 +19,50 @@ Wide result_of(const Relation& relation, std::span<const Wide> values) {
   const Scalar result{relation.type,
                       evaluate(relation.op, relation.type, relation.operand_type, bits[0], bits[1], bits[2])};
   return is_signed(result.type) ? Wide{result.as_integer()} : Wide{result.bits};
+}
+
+using Case = std::vector<Constraint>;
+
+/// The operands keep their values and the result is right, or else one of them is the first to differ.
+std::vector<Case> cases_by_value(const Relation& relation, std::span<const Wide> values) {
+  std::vector<Case> cases(1);
+  for (const Affine& operand : relation.operands) {
+    const Wide value = operand.value(values);
+    for (const Range other : {at_least(value + 1), at_most(value - 1)}) {
+      if (operand.is_constant()) break;
+      cases.push_back(cases[0]);
+      cases.back().push_back({operand, other});
+    }
+    cases[0].push_back({operand, exactly(value)});
+  }
+  const bool divides = relation.op == Op::Div || relation.op == Op::Rem || relation.op == Op::CeilDiv;
+  const bool is_unspecified = divides && relation.operands[1].value(values) == 0;
+  if (!is_unspecified) cases[0].push_back({relation.result, exactly(result_of(relation, values))});
+  return cases;
+}
+
+std::vector<Case> cases_of(const Relation& relation, std::span<const Wide> values) {
+  const std::vector<Affine>& in = relation.operands;
+  const auto gives = [&](const Affine& form) {
+    return Constraint{sum(relation.result, form, -1), exactly(0)};
+  };
+  const auto by_order = [&](const Affine& below, const Affine& equal, const Affine& above) {
+    const Affine apart = sum(in[0], in[1], -1);
+    return std::vector<Case>{{{apart, at_most(-1)}, gives(below)},
+                             {{apart, exactly(0)}, gives(equal)},
+                             {{apart, at_least(1)}, gives(above)}};
+  };
+  const Affine no{0}, yes{1};
+  switch (relation.op) {
+    case Op::Select: return {{{in[0], exactly(1)}, gives(in[1])}, {{in[0], exactly(0)}, gives(in[2])}};
+    case Op::Min: return by_order(in[0], in[0], in[1]);
+    case Op::Max: return by_order(in[1], in[0], in[0]);
+    case Op::Eq: return by_order(no, yes, no);
+    case Op::Ne: return by_order(yes, no, yes);
+    case Op::Lt: return by_order(yes, no, no);
+    case Op::Le: return by_order(yes, yes, no);
+    default: return cases_by_value(relation, values);
+  }
 }
 
 }  // namespace
@@ -70,10 +116,11 @@ bool Question::complete() {
   return relations_.size() == operations_.size();
 }
 
-bool Question::satisfies_relations(std::span<const Wide> values) const {
-  return std::ranges::all_of(relations_, [&](const Relation& relation) {
-    return relation.result.value(values) == result_of(relation, values);
+const Relation* Question::broken_relation(std::span<const Wide> values) const {
+  const auto found = std::ranges::find_if(relations_, [&](const Relation& relation) {
+    return relation.result.value(values) != result_of(relation, values);
   });
+  return found == relations_.end() ? nullptr : &*found;
 }
 
 Solution Question::solve_linear() {
@@ -89,26 +136,29 @@ Solution Question::solve_linear() {
   return solution;
 }
 
+Solution Question::solve_by_cases(int& budget) {
+  if (budget-- <= 0) return {};
+  Solution solution = solve_linear();
+  const Relation* broken = solution.answer == Answer::Yes ? broken_relation(solution.values) : nullptr;
+  if (broken == nullptr) return solution;
+
+  const size_t count = system_.constraints.size();
+  Solution rest{Answer::No};
+  for (Case& constraints : cases_of(*broken, solution.values)) {
+    std::ranges::move(constraints, std::back_inserter(system_.constraints));
+    Solution found = solve_by_cases(budget);
+    system_.constraints.resize(count);
+    if (found.answer == Answer::Yes) return found;
+    if (found.answer == Answer::Unknown) rest = {};
+  }
+  return rest;
+}
+
 Solution Question::solve_quickly() {
   const bool is_whole = complete();
-  Solution solution = solve_linear();
-  if (solution.answer != Answer::Yes) return solution;
-  if (!is_whole) return {};
-
-  // Where a solution gets an operation wrong, hold its operands still, put it right, and solve for the rest.
-  const size_t constraints = system_.constraints.size();
-  for (int repair = 0; solution.answer == Answer::Yes && !satisfies_relations(solution.values); ++repair) {
-    for (const Relation& relation : relations_) {
-      const Wide result = result_of(relation, solution.values);
-      if (relation.result.value(solution.values) == result) continue;
-      for (const Affine& operand : relation.operands)
-        require(operand, exactly(operand.value(solution.values)));
-      require(relation.result, exactly(result));
-    }
-    solution = repair < kMostRepairs ? solve_linear() : Solution{};
-  }
-  system_.constraints.resize(constraints);
-  return solution.answer == Answer::Yes ? solution : Solution{};
+  int budget = kMostCases;
+  Solution solution = solve_by_cases(budget);
+  return solution.answer == Answer::Yes && !is_whole ? Solution{} : solution;
 }
 
 }  // namespace heddle::prover

@@ -50,8 +50,8 @@ class Question {
   const LinearSystem& system() const { return system_; }
   const std::vector<Relation>& relations() const { return relations_; }
   const std::optional<Affine>& nonzero() const { return nonzero_; }
-  /// Whether the values of a solution satisfy every relation.
-  bool satisfies_relations(std::span<const Wide> values) const;
+  /// The first relation that a solution gets wrong, if any.
+  const Relation* broken_relation(std::span<const Wide> values) const;
 
  private:
   struct Instance {
@@ -62,6 +62,7 @@ class Question {
 
   Unknown unknown_for(Side side, Unknown atom);
   Solution solve_linear();
+  Solution solve_by_cases(int& budget);
 
   IntegerModel& model_;
   uint32_t first_differing_depth_;

@@ -131,7 +131,7 @@ Solution Z3Solver::solve(Question& question) {
     if (result == z3::unsat) return {Answer::No};
     if (result != z3::sat || !is_whole) return {};
     std::vector<Wide> values = encoder.values_in(solver.get_model());
-    if (question.satisfies_relations(values)) return {Answer::Yes, std::move(values)};
+    if (question.broken_relation(values) == nullptr) return {Answer::Yes, std::move(values)};
   } catch (const z3::exception&) {
     return {};  // Z3 may report a spent limit so
   }
