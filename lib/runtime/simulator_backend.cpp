@@ -35,8 +35,10 @@ class SimulatedModule final : public Module {
                              .tensors = regions_of(signature, binding),
                              .step_limit = backend_.options().step_limit,
                              .host_threads = backend_.options().host_threads};
-    const auto engine = backend_.target()->family == Target::Family::Amdgpu ? sim::run_amdgpu : sim::run_ptx;
-    return backend_.run([&](sim::Memory& memory) { return engine(code_, memory, launch); });
+    const bool is_ptx = backend_.target()->family == Target::Family::Ptx;
+    return backend_.run([&](sim::Memory& memory) {
+      return is_ptx ? sim::run_ptx(code_, memory, launch) : sim::run_amdgpu(code_, memory, launch);
+    });
   }
 
  private:
