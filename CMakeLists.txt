@@ -64,8 +64,6 @@ target_compile_features(heddle_library PUBLIC cxx_std_20)
 target_include_directories(heddle_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(heddle_library PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::Z3 Threads::Threads ${CMAKE_DL_LIBS})
-# Until every part exists, a program fails only for a missing function that it calls.
-target_link_options(heddle_library INTERFACE -Wl,--unresolved-symbols=ignore-all -Wl,--export-dynamic -Wl,-z,lazy)
 
 # What the command and the tests link: the library, with its private headers in reach.
 add_library(heddle_internals INTERFACE)
@@ -87,6 +85,9 @@ install(DIRECTORY include/heddle TYPE INCLUDE)
 install(EXPORT heddle-targets NAMESPACE heddle:: DESTINATION ${package_folder})
 install(FILES cmake/heddle-config.cmake ${PROJECT_BINARY_DIR}/heddle-config-version.cmake DESTINATION ${package_folder})
 
+if(PROJECT_IS_TOP_LEVEL OR HEDDLE_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
 if(HEDDLE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

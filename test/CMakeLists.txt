@@ -20,3 +20,42 @@ foreach(source IN LISTS sources)
   endif()
   target_sources(${program} PRIVATE ${source})
 endforeach()
+
+# Libraries that stand in for the GPU drivers.
+foreach(driver hip cuda)
+  add_library(stand_in_${driver} MODULE drivers/${driver}.cpp)
+  target_include_directories(stand_in_${driver} PRIVATE .)
+  target_compile_options(stand_in_${driver} PRIVATE -O0)
+  target_link_libraries(stand_in_${driver} PRIVATE heddle_internals)
+  target_link_options(stand_in_${driver} PRIVATE LINKER:--exclude-libs,ALL)
+endforeach()
+target_link_libraries(stand_in_hip PRIVATE heddle_hip_headers)
+find_path(CUDA_INCLUDE_DIR cuda.h HINTS $ENV{CUDA_BIN}/.. /usr/local/cuda
+          PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+if(CUDA_INCLUDE_DIR)
+  target_include_directories(stand_in_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
+
+foreach(program test_lib_cli test_lib_runtime)
+  add_dependencies(${program} heddle stand_in_hip stand_in_cuda)
+  target_compile_definitions(${program} PRIVATE HEDDLE_PROGRAM="$<TARGET_FILE:heddle>"
+                             HEDDLE_STAND_IN_HIP="$<TARGET_FILE:stand_in_hip>"
+                             HEDDLE_STAND_IN_CUDA="$<TARGET_FILE:stand_in_cuda>")
+endforeach()
+
+# The example programs, as they are built here and against an installed copy.
+add_test(NAME example_saxpy COMMAND saxpy)
+add_test(NAME example_hip_host COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<TARGET_FILE:stand_in_hip>
+                                       HEDDLE_HIP_LIBRARY=$<TARGET_FILE:stand_in_hip> $<TARGET_FILE:hip_host>)
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(install PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+add_test(NAME pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/packed.sh $<TARGET_FILE:heddle> $<TARGET_FILE:stand_in_hip>)
+
+# The example kernels against NumPy, in each engine.
+function(heddle_numpy_test name)
+  add_test(NAME numpy_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_numpy.sh
+                                      ${CMAKE_CURRENT_SOURCE_DIR}/examples/against_numpy.py $<TARGET_FILE:heddle> ${ARGN})
+endfunction()
+heddle_numpy_test(reference --on reference)
+heddle_numpy_test(gfx942 --on sim --target gfx942)
+heddle_numpy_test(sm_90 --on sim --target sm_90)

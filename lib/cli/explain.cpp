@@ -1,8 +1,11 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "cli/build.hpp"
+#include "heddle/accesses.hpp"
+#include "heddle/visitor.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -71,6 +74,54 @@ void print_arguments(const Kernel& kernel) {
   }
 }
 
+std::string leaf_name(AccessTrace& trace, Expr leaf) {
+  const Graph& graph = trace.graph();
+  const Expression e = graph.exprs[leaf];
+  if (e.op == Op::Parameter) return graph[ParameterId{static_cast<uint32_t>(e.payload)}].name;
+  if (e.op != Op::Value) return fmt::format("{}.{}", name_of(e.op), "xyz"[e.payload]);
+  const NodeId source = trace.definition_of(leaf);
+  if (!source) return "the place in the tile";
+  if (const auto* read = graph[source].as<ops::Read>()) return graph[read->variable].name;
+  return fmt::format("the {} on line {}", name_of(graph[source].operation), graph[source].place.line);
+}
+
+/// Says which bytes an offset can be, where that is known, and what it is a function of.
+std::string describe_offset(AccessTrace& trace, Expr offset) {
+  const ExprPool& pool = trace.graph().exprs;
+  if (const std::optional<int64_t> byte = pool.as_integer(offset)) return fmt::format("byte {}", *byte);
+  std::set<Expr> pending{offset};
+  std::set<std::string> names;
+  while (!pending.empty()) {
+    // Operands have lower ids than their users, so taking the highest visits each once.
+    const Expr next = pending.extract(std::prev(pending.end())).value();
+    const Expression e = pool[next];
+    pending.insert(e.operands().begin(), e.operands().end());
+    if (e.operands().empty() && e.op != Op::Constant) names.insert(leaf_name(trace, next));
+  }
+  const Interval range = pool[offset].range;
+  const bool is_narrow = range.low >= 0 && range.high < 1 << 30;
+  return fmt::format("an offset{} that depends on {}",
+                     is_narrow ? fmt::format(" in {}..{}", range.low, range.high) : "",
+                     fmt::join(names, ", "));
+}
+
+void print_accesses(Graph graph) {
+  simplify(graph);
+  AccessTrace trace(graph);
+  fmt::print("\naccesses\n");
+  std::set<std::string> printed;
+  for (const Access& access : trace.accesses()) {
+    const Footprint& footprint = trace.footprint(access);
+    const std::string_view verb = access.kind == AccessKind::Read    ? "reads"
+                                  : access.kind == AccessKind::Write ? "writes"
+                                                                     : "updates";
+    const std::string line =
+        fmt::format("line {}: {} {}, {} bytes at {}", graph[access.node].place.line, verb,
+                    graph[access.buffer].name, access.size, describe_offset(trace, footprint.offset));
+    if (printed.insert(line).second) fmt::print("  {}\n", line);
+  }
+}
+
 void print_remarks(const Remarks& remarks) {
   std::string_view heading;
   for (const Remark& remark : remarks) {
@@ -96,6 +147,7 @@ void explain_command(const Options& options, const Source& source) {
   fmt::print("occupancy: {} workgroups on a compute unit, {} of its {} waves, limited by {}\n",
              occupancy.workgroups, occupancy.waves, occupancy.most_waves, occupancy.limit);
   print_arguments(built.kernel);
+  print_accesses(source.graph(options));
   print_remarks(built.kernel.remarks);
   fmt::print("\nshuffles\n  none stands in for a load: Heddle does not substitute them yet\n");
 }

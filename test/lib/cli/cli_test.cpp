@@ -1,0 +1,262 @@
+// The heddle program, from outside.
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "runtime/npy.hpp"
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "support/tools.hpp"
+
+namespace heddle::test {
+namespace {
+
+using namespace std::string_literals;
+
+struct Reply {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+/// A folder to run in, with no GPU in reach. It holds saxpy.hed, x.npy = 1 2 3 4 and y.npy = 10 20 30 40.
+class Desk {
+ public:
+  Desk() {
+    add_example("saxpy");
+    put("x.npy", to_npy(Array::of<float>({1, 2, 3, 4})));
+    put("y.npy", to_npy(Array::of<float>({10, 20, 30, 40})));
+  }
+
+  void put(std::string_view name, std::string_view bytes) const { write_file(folder_ / name, bytes); }
+  void add_example(const std::string& name) const {
+    put(name + ".hed", read_file(source_path("examples/kernels/" + name + ".hed")));
+  }
+  std::string get(std::string_view name) const { return read_file(folder_ / name); }
+  bool has(std::string_view name) const { return std::filesystem::exists(folder_ / name); }
+  std::vector<float> floats(const std::string& name) const {
+    return runtime::from_npy(get(name), name).as<float>();
+  }
+
+  Reply heddle(std::string_view words, std::string_view before = "") const {
+    const Finished finished = shell(
+        fmt::format("cd '{}' && export HEDDLE_HIP_LIBRARY=none HEDDLE_CUDA_LIBRARY=none && {} '{}' {} 2>.err",
+                    folder_ / "", before, HEDDLE_PROGRAM, words));
+    return {finished.status, finished.output, get(".err")};
+  }
+
+  std::string succeeds(std::string_view words, std::string_view before = "") const {
+    const Reply reply = heddle(words, before);
+    INFO(words << "\n" << reply.err);
+    REQUIRE(reply.status == 0);
+    return reply.out;
+  }
+
+  void fails(int status, std::string_view words, const std::string& cause) const {
+    const Reply reply = heddle(words);
+    INFO(words);
+    CHECK_THAT(reply.err, HEDDLE_CONTAINS(cause));
+    CHECK(reply.status == status);
+    CHECK(reply.out.empty());
+    CHECK(!has("out"));
+  }
+
+  std::vector<float> saxpy_result(std::string_view words) const {
+    succeeds(fmt::format("run {} --out result", words));
+    return floats("result/y.npy");
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+std::vector<float> twice_x_plus_y() { return {12, 24, 36, 48}; }
+
+}  // namespace
+
+TEST_CASE_METHOD(Desk, "run takes files, implies scalars, and writes every tensor") {
+  const std::string where = GENERATE("", "--on reference", "--target sm_90 --verify",
+                                     "--on sim --specialize values --shuffle always");
+  CHECK(saxpy_result("saxpy.hed x=x.npy " + where + " a=2 y=y.npy") == twice_x_plus_y());
+  CHECK(get("result/x.npy") == get("x.npy"));
+}
+
+TEST_CASE_METHOD(Desk, "a tensor may lie over another, which alone is written out") {
+  succeeds("run saxpy.hed n=2 a=2 x=x.npy y=@x+8 --verify --out result");
+  CHECK(floats("result/x.npy") == std::vector<float>{1, 2, 5, 8});
+  CHECK(!has("result/y.npy"));
+}
+
+TEST_CASE_METHOD(Desk, "timed launches leave the result alone") {
+  CHECK(saxpy_result("saxpy.hed a=2 x=x.npy y=y.npy --time 3") == twice_x_plus_y());
+}
+
+TEST_CASE_METHOD(Desk, "run takes a GPU of the target's family, and else the simulator") {
+  const std::string gpu = fmt::format("HEDDLE_HIP_LIBRARY='{}'", HEDDLE_STAND_IN_HIP);
+  CHECK_THAT(succeeds("run saxpy.hed n=9 a=2 --verify", gpu), HEDDLE_CONTAINS("ran on Stand-in (gfx942)"));
+  CHECK_THAT(succeeds("run saxpy.hed n=9 a=2 --target sm_90", gpu),
+             HEDDLE_CONTAINS("ran on the sm_90 simulator"));
+  CHECK_THAT(heddle("run saxpy.hed n=9 a=2 --target sm_90 --on gpu", gpu).err,
+             HEDDLE_CONTAINS("cannot run code for sm_90"));
+  fails(1, "run saxpy.hed n=9 a=2 --on gpu", "there is no GPU");
+}
+
+TEST_CASE_METHOD(Desk, "what compile and opt write can be run") {
+  const std::string command =
+      GENERATE("compile --target gfx942 --emit text", "compile --target gfx942 --emit yaml", "opt",
+               "opt --emit yaml", "opt --pass simplify,derive_arguments");
+  INFO(command);
+  succeeds(command + " saxpy.hed -o kernel");
+  CHECK(saxpy_result("kernel a=2 x=x.npy y=y.npy") == twice_x_plus_y());
+}
+
+TEST_CASE_METHOD(Desk, "compiled code runs as another compiler's would") {
+  const std::string target = GENERATE("gfx942", "sm_90");
+  succeeds("compile saxpy.hed -o code --repeat 3 --target " + target);
+  const std::string run = "run code --grid 1 --threads 256,1,1 ";
+  CHECK_THAT(succeeds(run + "arg0=i32:4 arg1=f32:2 arg2=x.npy arg3=y.npy --out result"),
+             HEDDLE_CONTAINS(target));
+  CHECK(floats("result/arg3.npy") == twice_x_plus_y());
+
+  fails(1, run + "arg0=i32:5 arg1=f32:2 arg2=x.npy arg3=y.npy --out out", "arg");
+  fails(1, run + "arg0=i32:4 arg1=f32:2 arg2=x.npy", "arg3 is missing");
+  fails(1, run + "arg0=i32:4 arg1=f32:2 arg2=x.npy arg3=y.npy arg4=i32:1", "no arg4");
+  fails(1, run + "arg0=i64:4 arg1=f32:2 arg2=x.npy arg3=y.npy", "takes 4 bytes");
+  fails(1, run + "arg0=4 arg1=f32:2 arg2=x.npy arg3=y.npy", "needs its type");
+  fails(1, run + "--kernel daxpy", "pick one of saxpy");
+  fails(1, "run code --grid 1 --threads 4096", "1024");
+  fails(2, "run code --grid 1,1,1,1 --threads 1", "--grid");
+  fails(2, "run code", "--grid and --threads");
+  fails(2, run + "--verify", "the reference runs graphs");
+  fails(1, "compile code --target sm_90 -o out", "`heddle run`");
+  put("cut", get("code").substr(0, get("code").size() / 2));
+  fails(1, "run cut --grid 1 --threads 256 arg0=i32:4 arg1=f32:2 arg2=x.npy arg3=y.npy", "cut:");
+}
+
+TEST_CASE_METHOD(Desk, "--json prints one object and nothing else") {
+  add_example("unflatten");
+  const std::string compiled = succeeds("compile unflatten.hed --target gfx942 -o code --json --time-passes");
+  CHECK_THAT(compiled, HEDDLE_CONTAINS(R"("never_referenced": ["level", "spare"])"));
+  const std::string ran = succeeds("run saxpy.hed n=1000 a=2 --json");
+  CHECK_THAT(ran, HEDDLE_CONTAINS(R"("counters": {"workgroups": 4, "barriers": 0)"));
+  const Reply failed = heddle("run \"$(printf 'a\"\\t\\377\\303\\251')\" --json");
+  CHECK_THAT(failed.out, HEDDLE_CONTAINS("\"file\": \"a\\\"\\u0009\\ufffd\xC3\xA9\""));
+  for (const std::string& text : {compiled, ran, failed.out, succeeds("opt saxpy.hed --json"),
+                                  succeeds("explain saxpy.hed --target sm_90 --json")}) {
+    CHECK(text.starts_with('{'));
+    CHECK(text.find("}\n") == text.size() - 2);
+  }
+}
+
+TEST_CASE_METHOD(Desk, "explain tells of arguments, ranges, barriers and occupancy") {
+  add_example("transpose");
+  add_example("unflatten");
+  CHECK_THAT(succeeds("explain transpose.hed --target gfx942"),
+             HEDDLE_CONTAINS("insert_sync") && HEDDLE_CONTAINS("occupancy: 8 workgroups") &&
+                 HEDDLE_CONTAINS("writes y"));
+  CHECK_THAT(succeeds("explain unflatten.hed --target sm_90"),
+             HEDDLE_CONTAINS("derived from width") && HEDDLE_CONTAINS("never referenced"));
+}
+
+TEST_CASE_METHOD(Desk, "specialising takes files, addresses and numbers") {
+  const auto code_for = [&](const std::string& words) {
+    return succeeds("opt saxpy.hed --pass specialize " + words);
+  };
+  CHECK(code_for("n=32 x=x.npy") == code_for(""));
+  CHECK(code_for("--specialize alignment n=32 x=x.npy") != code_for(""));
+  CHECK(code_for("--specialize alignment n=32 x=x.npy") ==
+        code_for("--specialize alignment n=64 x=0x1000 y=4100"));
+  CHECK(code_for("--specialize values n=32") != code_for("--specialize values n=64"));
+}
+
+TEST_CASE_METHOD(Desk, "a mistake is shown in its line, however the file was saved") {
+  put("k.hed", "\xEF\xBB\xBFkernel k(x: f32[4]) grid(1) threads(4) {\r\n\tx[thread.x] = velocity\r\n}\r\n");
+  const Reply reply = heddle("compile k.hed --target gfx942 -o out");
+  CHECK(reply.status == 1);
+  CHECK(reply.err.starts_with("k.hed:2:16: "));
+  CHECK_THAT(reply.err, HEDDLE_CONTAINS("\n  \tx[thread.x] = velocity\n  \t              ^\n"));
+
+  put("k.hed", "kernel k(x: f32[4]) grid(1) threads(4) { x[0] = " + std::string(100'000, '('));
+  CHECK(heddle("compile k.hed --target gfx942 -o out").err.size() < 1000);
+}
+
+TEST_CASE_METHOD(Desk, "bad input has status 1, a cause, and no output") {
+  put("empty.hed", "");
+  put("noise.hed", "\0\xFF\x01"s);
+  put("bad.yaml", "kernel: [");
+  put("bad.ptx", ".version 8.0\n.target sm_90\nnonsense");
+  put("bad.hsaco", "\177ELF");
+  put("ints.npy", to_npy(Array::of<int>({1, 2, 3, 4})));
+  put("cut.npy", get("x.npy").substr(0, 130));
+  for (const std::string file : {"none.hed", "empty.hed", "noise.hed", "bad.yaml", "."}) {
+    fails(1, "compile --target gfx942 -o out " + file, file + ":");
+  }
+  fails(1, "compile --target gfx942 -o out /dev/zero", "larger than the limit");
+  fails(1, "run bad.ptx --grid 1 --threads 1", "bad.ptx:3:");
+  fails(1, "run bad.hsaco --grid 1 --threads 1", "bad.hsaco: ");
+  fails(1, "compile saxpy.hed --target gfx942 -o out --kernel daxpy", "daxpy");
+  fails(1, "compile saxpy.hed --target gfx942 -o out -D M=1", "M");
+  fails(1, "compile saxpy.hed --target gfx942 -o out/code", "out/code: cannot write");
+  fails(1, "compile saxpy.hed --target gfx942 -o /dev/full", "No space left");
+  fails(1, "opt saxpy.hed >/dev/full", "No space left");
+  fails(1, "run saxpy.hed n=4 a=2 --out x.npy", "cannot make this folder");
+
+  const std::vector<std::pair<std::string, std::string>> launches{
+      {"n=4", "add a=VALUE"},
+      {"n=4 a=2 b=3", "no parameter 'b'"},
+      {"n=4 a=2 n=4", "given twice"},
+      {"n=4.5 a=2", "for n, '4.5' is not a value of i32"},
+      {"n=5 a=2 x=x.npy", "x[5] needs 20 bytes"},
+      {"a=2 x=ints.npy", "its array holds i32"},
+      {"a=2 x=cut.npy", "cut.npy: "},
+      {"a=2 x=none.npy", "none.npy: cannot read"},
+      {"n=1 a=2 y=@x+2 x=x.npy", "aligned to 4"},
+      {"n=1 a=2 y=@x+400", "400 bytes into x"},
+      {"n=1 a=2 y=@x+", "@NAME+BYTES"},
+      {"n=1 a=2 y=@n", "a scalar"},
+      {"n=1 a=2 y=@x x=@y", "circle"},
+  };
+  for (const auto& [words, cause] : launches) fails(1, "run saxpy.hed --out out " + words, cause);
+  add_example("transpose");
+  fails(1, "run transpose.hed m=2000000 n=2000000", "memory");
+}
+
+TEST_CASE_METHOD(Desk, "a write that fails leaves the old file") {
+  put("code", "old");
+  const Reply reply = heddle("compile saxpy.hed --target gfx942 -o code", "trap '' XFSZ && ulimit -f 1 &&");
+  CHECK(reply.status == 1);
+  CHECK(get("code") == "old");
+  CHECK_THAT(succeeds("--version", "ls -A &&"), !HEDDLE_CONTAINS(".heddle"));
+}
+
+TEST_CASE_METHOD(Desk, "a kernel's faults have status 1 and their line") {
+  const std::string where = GENERATE("--on reference", "--target gfx942", "--target sm_90");
+  put("past.hed", "kernel k(x: f32[4]) grid(1) threads(5) {\n  x[thread.x] = 1.0\n}\n");
+  fails(1, "run past.hed --out out " + where, "past.hed:2:");
+  put("spin.hed",
+      "kernel k(n: i32, x: i32[1]) grid(1) threads(1) {\n  for i in 0..n { x[0] = x[0] * 3 + i }\n}\n");
+  fails(1, "run spin.hed n=1000 --step-limit 500 --out out " + where, "limit");
+  succeeds("run spin.hed n=1000 --step-limit 500000 " + where);
+}
+
+TEST_CASE_METHOD(Desk, "--verify reports a result that is not the reference's") {
+  add_example("softmax");
+  succeeds("run softmax.hed m=2 n=1000 --verify");
+  fails(1, "run softmax.hed m=2 n=1000 --verify --tolerance 0 --out out", "not the reference's: y[");
+}
+
+TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
+  fails(2, "", "compile, run, explain or opt");
+  fails(2, "weave saxpy.hed", "compile, run, explain or opt");
+  fails(2, "compile saxpy.hed -o out", "--target");
+  fails(2, "compile saxpy.hed --target gfx1 -o out", "gfx942");
+  fails(2, "compile saxpy.hed --target gfx942 -o out --repeat -1", "--repeat");
+  fails(2, "compile saxpy.hed --target gfx942 -o out -D M=x", "-D");
+  fails(2, "opt saxpy.hed --pass simplify,fold", "insert_sync");
+  fails(2, "run saxpy.hed 1000", "NAME=VALUE");
+  fails(2, "run saxpy.hed --fast", "--fast");
+  fails(2, "run saxpy.hed n=1 a=1 --grid 1", "states its own");
+  CHECK_THAT(succeeds("run --help"), HEDDLE_CONTAINS("--step-limit"));
+}
+
+}  // namespace heddle::test

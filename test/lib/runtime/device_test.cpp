@@ -1,0 +1,197 @@
+// Devices. The HIP and CUDA ones talk to the stand-ins in test/drivers.
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <future>
+
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "support/tools.hpp"
+
+namespace heddle::test {
+namespace {
+
+class Setting {
+ public:
+  Setting(const char* variable, const char* value) : variable_(variable) { setenv(variable, value, 1); }
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { unsetenv(variable_); }
+
+ private:
+  const char* variable_;
+};
+
+struct Driver {
+  const char* variable;
+  const char* library;
+  Device (*open)(int);
+
+  size_t live_objects() const {
+    return reinterpret_cast<size_t (*)()>(dlsym(dlopen(library, RTLD_LAZY), "stand_in_live_objects"))();
+  }
+};
+constexpr Driver kHip{"HEDDLE_HIP_LIBRARY", HEDDLE_STAND_IN_HIP, Device::hip};
+constexpr Driver kCuda{"HEDDLE_CUDA_LIBRARY", HEDDLE_STAND_IN_CUDA, Device::cuda};
+
+bool has_cuda_header() { return !cuda_tool("nvcc").empty(); }
+
+/// Runs a check on the second device of each driver, which must then hold nothing and be as it was found.
+void on_each_driver(const std::function<void(const Device&)>& check) {
+  for (const Driver* driver : {&kHip, &kCuda}) {
+    if (driver == &kCuda && !has_cuda_header()) continue;
+    INFO(driver->variable);
+    const Setting setting(driver->variable, driver->library);
+    check(driver->open(1));
+    CHECK(driver->live_objects() == 0);
+  }
+}
+
+void on_each_device(const std::function<void(const Device&)>& check) {
+  check(Device::reference());
+  for (const Target& target : Target::all()) check(Device::simulator(target));
+  on_each_driver(check);
+}
+
+}  // namespace
+
+TEST_CASE("typed launches queue on a stream") {
+  on_each_device([](const Device& device) {
+    INFO(device.name());
+    const LoadedKernel saxpy = device.load(example("saxpy"));
+    const Stream stream = device.create_stream();
+    const DeviceBuffer x = device.upload(std::vector<float>{1, 2, 3});
+    const DeviceBuffer y = device.upload(std::vector<float>{10, 20, 30, 40});
+    saxpy.launch(stream, 3, 2.0F, x, y);
+    saxpy.launch(stream, size_t{2}, 0.5, x.at(4), y.at(8));
+    saxpy.launch(stream, 0, 2.0F, nullptr, nullptr);
+    saxpy.launch({}, 1, 1.0F, std::bit_cast<const float*>(x.address()), std::bit_cast<float*>(y.address()));
+    CHECK(y.download<float>() == std::vector<float>{13, 24, 37, 41.5});
+
+    CHECK_THROWS_WITH(saxpy.launch(stream, 4, 2.0F, x, y), HEDDLE_CONTAINS("x[4] needs 16 bytes"));
+    CHECK_THROWS_WITH(saxpy.launch(stream, 3, 2.0F, device.allocate(i32, 3), y),
+                      HEDDLE_CONTAINS("elements of i32"));
+    CHECK(device.time(stream, [&] { saxpy.launch(stream, 3, 2.0F, x, y); }) > 0);
+    saxpy.launch(stream, 3, 2.0F, x, y);  // and nothing waits for this one
+  });
+}
+
+TEST_CASE("buffers check their ranges, and may be empty") {
+  on_each_device([](const Device& device) {
+    DeviceBuffer buffer = device.upload(std::vector<uint8_t>{1, 2, 3, 4});
+    const std::array patch{std::byte{8}, std::byte{9}};
+    buffer.write(patch, 2);
+    CHECK(buffer.download<uint8_t>() == std::vector<uint8_t>{1, 2, 8, 9});
+    CHECK_THROWS_AS(buffer.write(patch, 3), Error);
+    CHECK_THROWS_AS(buffer.write(patch, UINT64_MAX), Error);
+    CHECK_THROWS_AS(buffer.at(5), Error);
+    buffer = device.allocate(f32, 0);
+    CHECK(buffer.download<float>().empty());
+    CHECK_THROWS_AS(device.allocate(f32, UINT64_MAX / 2), Error);
+    CHECK_THROWS_AS(device.allocate_bytes(uint64_t{1} << 60), Error);
+  });
+}
+
+TEST_CASE("a kernel's fault is thrown by the time that its stream is idle") {
+  const Graph graph = parse("kernel k(n: i32) grid(1) threads(64) { assert n > 0 }");
+  on_each_device([&](const Device& device) {
+    const LoadedKernel kernel = device.load(graph);
+    const auto run = [&](int n) {
+      kernel.launch({}, n);
+      device.synchronize();
+    };
+    CHECK_NOTHROW(run(1));
+    CHECK_THROWS_AS(run(0), Fault);
+  });
+}
+
+TEST_CASE("drivers get derived arguments, mixed sizes, no arguments and much shared memory") {
+  const std::vector<std::pair<Graph, std::string>> launches{
+      {example("unflatten"), "n=100 width=7 level=1"},
+      {parse("kernel k(a: u8, b: i64, c: bool, d: i16, y: i64[1]) grid(1) threads(1) { y[0] = i64(a) + b * "
+             "i64(c) + i64(d) }"),
+       "a=200 b=-5 c=true d=-300"},
+      {parse("kernel k(n: i32) grid(n) threads(1) {}"), "n=1"},
+      {parse(R"(kernel k(n: i32, x: i32[64]) grid(1) threads(64) {
+                  shared s: i32[15000]
+                  s[n + thread.x] = x[thread.x]
+                  x[thread.x] = s[n + 63 - thread.x]
+                })"),
+       "n=14900"},
+  };
+  on_each_driver([&](const Device& device) {
+    for (const auto& [graph, words] : launches) {
+      const Inputs inputs = inputs_for(graph, words);
+      check_same(runtime::run(device, device.load(graph), inputs), run_reference(graph, inputs));
+    }
+  });
+}
+
+TEST_CASE("code that a driver refuses leaves nothing behind") {
+  on_each_driver([](const Device& device) {
+    Kernel kernel = compile(example("saxpy"), device.target());
+    kernel.code.entry = "daxpy";
+    CHECK_THROWS_WITH(device.load(kernel), HEDDLE_CONTAINS("cannot find daxpy"));
+    if (kernel.target.family != Target::Family::Ptx) return;
+    kernel.code.bytes = "nonsense";
+    CHECK_THROWS_WITH(device.load(kernel), HEDDLE_CONTAINS("the assembler's log"));
+  });
+}
+
+TEST_CASE("code runs only on its own family") {
+  const Kernel kernel = compile(example("saxpy"), Target::named("sm_90"));
+  CHECK_THROWS_WITH(Device::simulator(Target::named("gfx942")).load(kernel),
+                    HEDDLE_CONTAINS("compiled for sm_90"));
+  CHECK_THROWS_WITH(Device::reference().load(kernel), HEDDLE_CONTAINS("load a graph"));
+}
+
+TEST_CASE("open takes HIP, else CUDA, else the simulator") {
+  const Setting no_hip(kHip.variable, "/no/such/library");
+  const Setting no_cuda(kCuda.variable, "libm.so.6");
+  CHECK(Device::open().name() == "the gfx942 simulator");
+  CHECK_THROWS_WITH(Device::gpu(), HEDDLE_CONTAINS("HIP runtime does not load") &&
+                                       HEDDLE_CONTAINS("CUDA driver has no function"));
+  if (!has_cuda_header()) return;
+  const Setting cuda(kCuda.variable, kCuda.library);
+  CHECK(Device::open().name() == "Stand-in (sm_90)");
+  const Setting hip(kHip.variable, kHip.library);
+  CHECK(Device::open().name() == "Stand-in (gfx942)");
+}
+
+TEST_CASE("a GPU gets the newest target that it can run") {
+  const auto target_of = [](const Driver& driver, const char* chip, int ordinal = 0) {
+    const Setting library(driver.variable, driver.library);
+    const Setting setting("STAND_IN_CHIP", chip);
+    return std::string(driver.open(ordinal).target().name);
+  };
+  CHECK(target_of(kHip, "gfx942") == "gfx942");
+  CHECK_THROWS_WITH(target_of(kHip, "gfx803"), HEDDLE_CONTAINS("gfx803, for which Heddle has no target"));
+  CHECK_THROWS_WITH(target_of(kHip, "gfx942", 2), HEDDLE_CONTAINS("none is number 2"));
+  if (!has_cuda_header()) return;
+  CHECK(target_of(kCuda, "89") == "sm_80");
+  CHECK(target_of(kCuda, "120") == "sm_90");
+  CHECK_THROWS_WITH(target_of(kCuda, "61"), HEDDLE_CONTAINS("sm_61"));
+}
+
+TEST_CASE("the real HIP runtime has every function that is looked up") {
+  try {
+    Device::hip();
+  } catch (const Error& error) {
+    CHECK_THAT(error.message(), !HEDDLE_CONTAINS("has no function"));
+  }
+}
+
+TEST_CASE("threads share a simulator, and what is loaded outlives its handle") {
+  std::optional<Device> handle = Device::simulator(Target::named("gfx942"));
+  const LoadedKernel add =
+      handle->load(parse("kernel k(x: i32[1]) grid(1) threads(64) { atomic_add(x[0], 1) }"));
+  const DeviceBuffer total = handle->upload(std::vector{0});
+  handle.reset();
+  std::vector<std::future<LaunchReport>> launches(8);
+  for (auto& launch : launches)
+    launch = std::async(std::launch::async, [&] { return add.launch({}, total); });
+  for (auto& launch : launches) launch.get();
+  CHECK(total.download<int>() == std::vector{8 * 64});
+}
+
+}  // namespace heddle::test
