@@ -63,11 +63,23 @@ class Linearizer {
   }
 
  private:
+  /// An unrolled sum would keep all its loads alive if it were computed at its use. So it is carried forward
+  /// as the loads go on, far enough behind them that they still overlap.
   void lower(const Block& block) {
+    struct Waiting {
+      NodeId node;
+      uint32_t due;  // in loaded words
+    };
+    std::vector<Waiting> waiting;
+    size_t next = 0;
     const Place outer = writer_.place;
     for (const NodeId id : block) {
       writer_.place = graph_[id].place;
       std::visit([&](const auto& operation) { lower(operation, id); }, graph_[id].operation);
+      if (!usage_.gathered_after(id).empty()) waiting.push_back({id, loaded_words_ + vector_budget(graph_)});
+      for (; next < waiting.size() && waiting[next].due <= loaded_words_; ++next) {
+        for (const Expr e : usage_.gathered_after(waiting[next].node)) values_.prepare(e);
+      }
     }
     writer_.place = outer;
   }
@@ -120,6 +132,7 @@ class Linearizer {
         values_.bind_packed(load.results[i], word, i % packing.per_word * packing.value_bits);
       }
     }
+    loaded_words_ += (load.results.size() * packing.value_bits + 31) / 32;
     writer_.emit(from.instruction, words, std::array{from.guard, from.address});
   }
 
@@ -313,6 +326,7 @@ class Linearizer {
   Writer writer_;
   Values values_;
   std::vector<Operand> variables_;
+  uint32_t loaded_words_ = 0;
 };
 
 void lay_out_arguments(Graph& graph, Program& program) {

@@ -13,6 +13,9 @@ namespace {
 /// Enough for the address of an element of a sliced matrix.
 constexpr uint32_t kCheapCost = 32;
 
+/// More than an address or a guard is ever made of.
+constexpr uint32_t kManyLoads = 8;
+
 uint32_t cost_of(Op op) {
   if (arity_of(op) == 0) return 0;
   return op == Op::Div || op == Op::Rem || op == Op::Sqrt ? kCheapCost + 1 : 1;
@@ -52,10 +55,11 @@ class Usage::Survey {
     walk(graph_.control.body, 0);
     usage_.exprs_.resize(graph_.exprs.size());
     homes_.resize(graph_.exprs.size());
-    for (const auto& [e, scope] : definitions_) usage_.exprs_[e.index].floor = scopes_[scope].depth;
+    for (const Definition& d : definitions_) usage_.exprs_[d.value.index].floor = scopes_[d.scope].depth;
     for (const auto& [e, scope] : uses_) add_use(e, scope);
     sweep_down();
     sweep_up();
+    find_gathers();
   }
 
  private:
@@ -63,7 +67,12 @@ class Usage::Survey {
     uint32_t parent = 0;
     uint16_t depth = 0;
   };
-  struct Mention {
+  struct Definition {
+    Expr value;
+    uint32_t scope;
+    NodeId node;  // none for a loop's counter
+  };
+  struct Use {
     Expr e;
     uint32_t scope;
   };
@@ -91,7 +100,7 @@ class Usage::Survey {
     } else if (const auto* counted = node.as<ops::For>()) {
       for (const Expr e : {counted->begin, counted->end, counted->step}) use(e, scope);
       const uint32_t body = inside(scope);
-      definitions_.push_back({counted->counter, body});
+      definitions_.push_back({counted->counter, body, {}});
       walk(counted->body, body);
     } else if (const auto* loop = node.as<ops::Loop>()) {
       const uint32_t body = inside(scope);
@@ -101,7 +110,7 @@ class Usage::Survey {
     } else if (const auto* independent = node.as<ops::Independent>()) {
       walk(independent->body, scope);
     } else {
-      for (const Expr e : results_of(node)) definitions_.push_back({e, scope});
+      for (const Expr e : results_of(node)) definitions_.push_back({e, scope, id});
       visit_operands(id, scope);
     }
   }
@@ -159,11 +168,35 @@ class Usage::Survey {
     }
   }
 
+  /// Counts loads roughly: two operands that end with the same value are taken to be made of the same ones.
+  void find_gathers() {
+    struct Sources {
+      uint32_t latest = 0;  // the number of a definition, from 1
+      uint32_t loads = 0;
+    };
+    std::vector<Sources> sources(graph_.exprs.size());
+    for (uint32_t number = 0; const Definition& d : definitions_) {
+      sources[d.value.index] = {++number, d.node && graph_[d.node].as<ops::Load>() != nullptr ? 1U : 0U};
+    }
+    usage_.gathered_.resize(graph_.control.nodes.size());
+    for (uint32_t i = 0; i < sources.size(); ++i) {
+      if (usage_.exprs_[i].uses == 0) continue;
+      Sources& own = sources[i];
+      for (const Expr operand : graph_.exprs[{i}].operands()) {
+        const Sources& other = sources[operand.index];
+        own.loads = own.latest == other.latest ? std::max(own.loads, other.loads) : own.loads + other.loads;
+        own = {std::max(own.latest, other.latest), std::min(own.loads, kManyLoads)};
+      }
+      if (own.loads < kManyLoads) continue;
+      if (const NodeId node = definitions_[own.latest - 1].node) usage_.gathered_[node.index].push_back({i});
+    }
+  }
+
   Graph& graph_;
   Usage& usage_;
   std::vector<ScopeLink> scopes_;
-  std::vector<Mention> definitions_;
-  std::vector<Mention> uses_;
+  std::vector<Definition> definitions_;
+  std::vector<Use> uses_;
   std::vector<uint32_t> homes_;
 };
 

@@ -29,12 +29,16 @@ class Usage {
 
   const ExprUsage& operator[](Expr e) const { return exprs_[e.index]; }
   const Address& address_of(NodeId node) const { return addresses_[node.index]; }
+  /// The expressions that combine many loaded values, and for which this node defines the last that they
+  /// need.
+  const std::vector<Expr>& gathered_after(NodeId node) const { return gathered_[node.index]; }
   uint32_t node_count() const { return node_count_; }
 
  private:
   class Survey;
   std::vector<ExprUsage> exprs_;
   std::vector<Address> addresses_;
+  std::vector<std::vector<Expr>> gathered_;
   uint32_t node_count_ = 0;
 };
 

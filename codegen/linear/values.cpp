@@ -18,18 +18,10 @@ namespace {
 
 constexpr uint32_t kScalarBudget = 32;
 
-/// A large workgroup leaves each thread few registers: 64 in one of 1024 threads.
-uint32_t vector_budget(uint32_t threads) { return threads > 512 ? 16 : 32; }
-
 }  // namespace
 
 Values::Values(const Graph& graph, const Usage& usage, const Program& program, Writer& writer)
-    : graph_(graph),
-      usage_(usage),
-      program_(program),
-      writer_(writer),
-      vector_budget_(vector_budget(graph.thread_count())),
-      slots_(graph.exprs.size()) {}
+    : graph_(graph), usage_(usage), program_(program), writer_(writer), slots_(graph.exprs.size()) {}
 
 void Values::bind(Expr value, Operand operand) {
   slots_[value.index] = {operand, writer_.scope(writer_.depth).serial, static_cast<uint16_t>(writer_.depth)};
@@ -54,6 +46,10 @@ Operand Values::operator()(Expr e) {
   return slot.operand;
 }
 
+void Values::prepare(Expr e) {
+  if (!may_fuse(e)) (*this)(e);
+}
+
 uint32_t Values::choose_depth(Expr e) {
   const Expression& expression = graph_.exprs[e];
   const ExprUsage& usage = usage_[e];
@@ -70,7 +66,7 @@ uint32_t Values::choose_depth(Expr e) {
       break;
     }
     uint32_t& taken = scalar ? scope.hoisted_scalars : scope.hoisted_vectors;
-    if (taken + words > (scalar ? kScalarBudget : vector_budget_)) break;
+    if (taken + words > (scalar ? kScalarBudget : vector_budget(graph_))) break;
     taken += words;
     chosen = depth - 1;
   }
@@ -114,11 +110,16 @@ Operand Values::compute_operation(Op op, Type type, std::span<const Expr> operan
   return writer_.compute(op, type, std::span(values.data(), operands.size()));
 }
 
+bool Values::may_fuse(Expr product) const {
+  const Expression& x = graph_.exprs[product];
+  return x.op == Op::Mul && (x.type == f32 || x.type == f64) && usage_[product].uses == 1;
+}
+
 std::optional<Operand> Values::compute_fused(const Expression& sum) {
-  if ((sum.op != Op::Add && sum.op != Op::Sub) || (sum.type != f32 && sum.type != f64)) return std::nullopt;
+  if (sum.op != Op::Add && sum.op != Op::Sub) return std::nullopt;
   for (const int side : {1, 0}) {
+    if (!may_fuse(sum.operand[side])) continue;
     const Expression& product = graph_.exprs[sum.operand[side]];
-    if (product.op != Op::Mul || usage_[sum.operand[side]].uses != 1) continue;
     const Expr addend = sum.operand[1 - side];
     if (sum.op == Op::Add) {
       return compute_operation(Op::Fma, sum.type, std::array{product.operand[0], product.operand[1], addend});

@@ -12,12 +12,19 @@ namespace heddle::linear {
 /// A bool is a byte in memory and among the arguments.
 constexpr Type stored_type(Type type) { return type == boolean ? u8 : type; }
 
+/// The vector registers that hoisted values may take in a loop, and loaded values that wait to be combined. A
+/// large workgroup leaves each thread few: 64 in all, in one of 1024 threads.
+inline uint32_t vector_budget(const Graph& graph) { return graph.thread_count() > 512 ? 16 : 32; }
+
 class Values {
  public:
   Values(const Graph& graph, const Usage& usage, const Program& program, Writer& writer);
 
   /// The expression's value in the writer's scope. Emits what has not been computed yet.
   Operand operator()(Expr e);
+
+  /// Computes an expression ahead of its use.
+  void prepare(Expr e);
 
   /// Says where a node's result is.
   void bind(Expr value, Operand operand);
@@ -36,6 +43,7 @@ class Values {
   uint32_t choose_depth(Expr e);
   Operand compute(const Expression& expression);
   Operand compute_operation(Op op, Type type, std::span<const Expr> operands);
+  bool may_fuse(Expr product) const;
   std::optional<Operand> compute_fused(const Expression& sum);
   Operand load_argument(const Expression& parameter);
   Operand unpack(Operand word, uint32_t shift, Type type);
@@ -44,7 +52,6 @@ class Values {
   const Usage& usage_;
   const Program& program_;
   Writer& writer_;
-  uint32_t vector_budget_;
   std::vector<Slot> slots_;
 };
 
