@@ -1,0 +1,160 @@
+// The PTX text: what it declares, which arguments it reads, and what ptxas says of it.
+#include <fmt/core.h>
+
+#include <set>
+#include <sstream>
+
+#include "heddle/compile.hpp"
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "support/tools.hpp"
+
+namespace heddle::test {
+namespace {
+
+Code ptx_of(Graph graph, std::string_view target = "sm_90") {
+  return compile(std::move(graph), Target::named(target)).code;
+}
+
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+std::set<std::string> example_names() {
+  std::set<std::string> names;
+  for (const ExampleLaunch& launch : example_launches()) names.insert(launch.kernel);
+  return names;
+}
+
+void check_assembles(const Graph& graph, std::string_view target = "sm_90") {
+  const std::string ptxas = cuda_tool("ptxas");
+  if (ptxas.empty()) return;
+  const ScratchFolder folder;
+  write_file(folder / "k.ptx", ptx_of(graph, target).bytes);
+  const Finished done = shell(fmt::format("'{}' -arch={} --warn-on-spills --warning-as-error '{}' -o '{}'",
+                                          ptxas, target, folder / "k.ptx", folder / "k.cubin"));
+  INFO(graph.name << " for " << target << ": " << done.output);
+  CHECK(done.status == 0);
+}
+
+TEST_CASE("ptxas takes every example, and spills nothing") {
+  for (const std::string& name : example_names()) check_assembles(example(name));
+  check_assembles(example("gemm"), "sm_80");
+}
+
+/// Every operation of the language on one type, on registers and on constants, with each result stored.
+std::string uses_everything(Type type) {
+  std::vector<std::string> values = {
+      "a + b",  "3 - a",     "a * b",     "a / b",        "a % b",         "-a",
+      "abs(a)", "min(a, 2)", "max(a, b)", "fma(a, 3, b)", "a < b ? a : 1", "a != b && a <= 5 ? 0 : b"};
+  for (const char* more : is_float(type) ? std::vector{"sqrt(a)", "rsqrt(a)", "exp(a)", "exp2(a)", "log(a)",
+                                                       "log2(a)", "sin(a)", "tanh(a)", "floor(a)", "ceil(a)"}
+                                         : std::vector{"a << b", "1 << a", "a >> b", "~a & b | a ^ 5",
+                                                       "popcount(a)", "cdiv(a, b)", "a / 7"}) {
+    values.emplace_back(more);
+  }
+  for (uint8_t other = 0; other <= static_cast<uint8_t>(f64); ++other) {
+    values.push_back(fmt::format("{}({}(a))", name_of(type), name_of(Type{other})));
+  }
+  std::string text = fmt::format(
+      "kernel k(b: {0}, x: {0}[64], y: {0}[64, 64]) grid(1) threads(64) {{\nlet t = thread.x; let a = "
+      "x[t]\nshared s: {0}[64]\ns[t] = 1\n",
+      name_of(type));
+  for (size_t i = 0; i < values.size(); ++i) text += fmt::format("y[t, {}] = {}\n", i, values[i]);
+  for (const std::string_view op : {"add", "min", "max", "exchange", "and", "or", "xor"}) {
+    if (size_of(type) < 4 || (is_float(type) && op == "and")) break;
+    text += fmt::format("x[t] = atomic_{0}(s[t], 1); atomic_{0}(x[t], a)\n", op);
+  }
+  return text + "y[t, 63] = s[t ^ 1]\n}";
+}
+
+TEST_CASE("ptxas takes every operation on every type, at the lowest version of the ISA") {
+  for (uint8_t type = 1; type <= static_cast<uint8_t>(f64); ++type)
+    check_assembles(parse(uses_everything(Type{type})), "sm_80");
+  check_assembles(parse(R"(kernel k(f: bool, x: bool[64]) grid(1) threads(64) {
+  var v = true
+  for i in 0..thread.x { v = x[i] ? (f ? !v : false) : v != f }
+  x[thread.x] = v
+})"),
+                  "sm_80");
+}
+
+TEST_CASE("the PTX reads exactly the arguments that the tracer says the device does") {
+  for (const std::string& name : example_names()) {
+    Graph graph = example(name);
+    lower(graph, Target::named("sm_90"));
+    std::set<std::string> traced;
+    for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device))
+      traced.insert(graph[id].name);
+
+    const std::string text = ptx_of(example(name)).bytes;
+    std::set<std::string> read;
+    for (const std::string& line : lines_of(text)) {
+      if (!line.starts_with("\t.param")) continue;
+      const size_t begin = line.find(name + "_param_");
+      const std::string symbol = line.substr(begin, line.find_first_of(", ", begin) - begin);
+      if (text.find("[" + symbol + "]") != std::string::npos) read.insert(line.substr(line.find("// ") + 3));
+    }
+    INFO(name);
+    CHECK(read == traced);
+  }
+}
+
+TEST_CASE("shared memory past 48 KiB is dynamic") {
+  for (const uint32_t words : {12288, 12289}) {
+    const Graph graph =
+        parse(fmt::format("kernel k(y: i32[64]) grid(1) threads(64) {{\nshared s: i32[{0}]\ns[{0} - 1 - "
+                          "thread.x] = thread.x\ny[thread.x] = s[{0} - 64 + thread.x] + s[{0} - 2]\n}}",
+                          words));
+    const Code code = ptx_of(graph);
+    CHECK(code.resources.shared_bytes >= 4 * words);
+    CHECK(code.dynamic_shared_bytes == (words == 12288 ? 0 : code.resources.shared_bytes));
+    check_same(run_compiled(graph, "sm_90", inputs_for(graph)), run_reference(graph, inputs_for(graph)));
+    check_assembles(graph);
+  }
+}
+
+TEST_CASE("a partial last warp names only the lanes that it has") {
+  Graph graph = parse("kernel k(y: i32[42]) grid(1) threads(7, 3, 2) sync(manual) { }");
+  graph.wave_size = 32;
+  const Expr flat = graph.flat_thread();
+  const Expr other = graph.exprs.fresh(i32);
+  graph.control.body = {graph.add(ops::Shuffle{other, ops::Shuffle::Mode::Xor, flat, 1}, {1, 1, 1}),
+                        graph.add(ops::Barrier{Scope::Wave}, {2, 1, 2}),
+                        graph.add(ops::Store{{graph[BufferId{0}].view, {flat}}, {other}}, {3, 1, 3})};
+  const Outcome outcome = run_compiled(graph, "sm_90", inputs_for(graph));
+  CHECK(outcome.report.warnings.empty());
+  check_same(outcome, run_reference(graph, inputs_for(graph)));
+  CHECK_THAT(ptx_of(graph).bytes, HEDDLE_CONTAINS("-1, 1023"));
+  check_assembles(graph);
+}
+
+TEST_CASE("any kernel gets a name that PTX allows") {
+  for (const char* name : {"add", "WARP_SZ", "_", "A7", "function_name", "2d", "a-b c", ""}) {
+    Graph graph = example("saxpy");
+    graph.name = name;
+    check_assembles(graph);
+    CHECK_THAT(ptx_of(graph).bytes, HEDDLE_CONTAINS(".entry " + ptx_of(graph).entry + "("));
+  }
+}
+
+TEST_CASE("origins lead from lines of PTX to lines of the source") {
+  const Code code = ptx_of(parse(
+      "kernel k(x: f32[8], y: f32[8]) grid(1) threads(8) {\nlet v = x[thread.x]\n\ny[thread.x] = v\n}"));
+  const std::vector<std::string> lines = lines_of(code.bytes);
+  const auto source_line_of = [&](std::string_view opcode) {
+    const auto found = std::ranges::find_if(
+        lines, [&](const std::string& line) { return line.find(opcode) != std::string::npos; });
+    const auto position = static_cast<uint32_t>(found - lines.begin() + 1);
+    return std::prev(std::ranges::upper_bound(code.origins, position, {}, &Origin::position))->line;
+  };
+  CHECK(source_line_of("ld.global") == 2);
+  CHECK(source_line_of("st.global") == 4);
+  CHECK(code.resources.vector_registers > 0);
+}
+
+}  // namespace
+}  // namespace heddle::test
