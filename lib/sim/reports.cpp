@@ -80,15 +80,15 @@ void Workgroup::warn(Actor actor, std::string_view what) {
   if (!warned(actor.site)) warnings_.push_back({actor.site, make_fault(actor, what).what()});
 }
 
-Fault Workgroup::race_fault(Space space, const Race& race, uint32_t other_workgroup) const {
+RaceFault Workgroup::race_fault(Space space, const Race& race, uint32_t other_workgroup) const {
   const Record earlier = race.earlier, later = race.later;
   const uint32_t line = state_.program.sites[earlier.site].line;
-  return make_fault(
-      {static_cast<uint32_t>(later.thread), static_cast<uint32_t>(later.site)},
-      fmt::format("{} {} in a race with {}, which {} it{}{}", verb(later.write),
-                  describe(space, race.address), describe_thread(earlier.thread, other_workgroup),
-                  verb(earlier.write), line != 0 ? fmt::format(" at line {}", line) : "",
-                  describe_site(earlier.site)));
+  return RaceFault{
+      make_fault({static_cast<uint32_t>(later.thread), static_cast<uint32_t>(later.site)},
+                 fmt::format("{} {} in a race with {}, which {} it{}{}", verb(later.write),
+                             describe(space, race.address), describe_thread(earlier.thread, other_workgroup),
+                             verb(earlier.write), line != 0 ? fmt::format(" at line {}", line) : "",
+                             describe_site(earlier.site)))};
 }
 
 void Workgroup::out_of_bounds(Space space, uint64_t address, uint32_t size, Actor actor, bool write) const {

@@ -45,6 +45,11 @@ struct Actor {
 /// Bit i stands for byte i of an access, so one access is at most 64 bytes.
 using ByteMask = uint64_t;
 
+/// Lets an engine prefer a race to the faults that follow from it.
+struct RaceFault : Fault {
+  explicit RaceFault(const Fault& fault) : Fault(fault) {}
+};
+
 /// What the workgroups of a launch have in common.
 struct LaunchState {
   const Memory& memory;
@@ -123,6 +128,7 @@ class Workgroup {
   }
   /// Throws "FILE:LINE:COLUMN: thread (1, 0, 0) of workgroup (2, 0, 0) <what>".
   [[noreturn]] void fault(Actor actor, std::string_view what) const;
+  Fault make_fault(Actor actor, std::string_view what) const;
   /// As fault(), but goes on. Only the first warning of a site is kept; ask warned() to skip the formatting.
   void warn(Actor actor, std::string_view what);
   bool warned(uint32_t site) const;
@@ -150,8 +156,7 @@ class Workgroup {
 
   std::string describe_thread(uint32_t thread, uint32_t workgroup) const;
   std::string describe_site(uint32_t site) const;
-  Fault make_fault(Actor actor, std::string_view what) const;
-  Fault race_fault(Space space, const Race& race, uint32_t other_workgroup) const;
+  RaceFault race_fault(Space space, const Race& race, uint32_t other_workgroup) const;
   [[noreturn]] void out_of_bounds(Space space, uint64_t address, uint32_t size, Actor actor,
                                   bool write) const;
   [[noreturn]] void in_flight(uint64_t offset, Actor actor, bool write) const;

@@ -48,8 +48,8 @@ void report_undefined_store(Warp& warp, uint32_t lane, Pointer pointer, bool ent
   if (foreign && (pointer.space == StateSpace::Shared || (!entirely && warp.group().warned(warp.site))))
     return;
   const std::string message = fmt::format("stores an undefined value to {}", describe(warp, pointer));
-  if (entirely) warp.fault(lane, message);
-  warp.object(lane, message);
+  if (entirely || !foreign) throw UndefinedUse{warp.group().make_fault(warp.actor(lane), message)};
+  warp.group().warn(warp.actor(lane), message);
 }
 
 }  // namespace

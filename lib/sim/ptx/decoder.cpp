@@ -12,7 +12,7 @@ using Kind = Operand::Kind;
 const Opcode* find_opcode(std::string_view name, bool floats_first) {
   for (auto table : {floats_first ? float_opcodes() : std::span<const Opcode>(), integer_opcodes(),
                      bit_opcodes(), compare_opcodes(), convert_opcodes(), memory_opcodes(), control_opcodes(),
-                     warp_opcodes(), matrix_opcodes()}) {
+                     warp_opcodes(), matrix_opcodes(), wmma_opcodes()}) {
     auto found = std::ranges::find(table, name, &Opcode::name);
     if (found != table.end()) return &*found;
   }
@@ -249,6 +249,16 @@ uint32_t Decoder::emit(Op op) {
   op.guard = guard_;
   op.guard_negated = guard_negated_;
   return loader_.emit(std::move(op), instruction_);
+}
+
+void Decoder::whole_warp(std::function<void(Warp&)> action) {
+  need("sync");
+  need("aligned");
+  collective(constant(kAllLanes), [action = std::move(action)](Warp& warp, LaneMask lanes) {
+    if (lanes != kAllLanes)
+      warp.fault(std::countr_zero(lanes), "runs a matrix instruction in part of a warp");
+    action(warp);
+  });
 }
 
 void Decoder::emit_computation(Slot destination, std::span<const Slot> sources, Spread spread,

@@ -76,6 +76,8 @@ class Decoder {
   void collective(Slot members, Effect effect) {
     emit({.kind = Op::Kind::Collective, .selector = members, .effect = std::move(effect)});
   }
+  /// For a .sync.aligned instruction, which every lane of the warp must execute.
+  void whole_warp(std::function<void(Warp&)> action);
   /// `function` takes one uint64_t for each source. The result is cut to the destination's width.
   template <size_t N, typename Function>
   void compute(Slot destination, const Slot (&sources)[N], Function function, Spread spread = Spread::Whole) {
@@ -132,5 +134,6 @@ std::span<const Opcode> memory_opcodes();
 std::span<const Opcode> control_opcodes();
 std::span<const Opcode> warp_opcodes();
 std::span<const Opcode> matrix_opcodes();
+std::span<const Opcode> wmma_opcodes();
 
 }  // namespace heddle::sim::ptx

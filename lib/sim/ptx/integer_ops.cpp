@@ -19,14 +19,16 @@ void compute_halves(Decoder& d, Type type, Function function) {
       Spread::Halves);
 }
 
-/// Operand 0 = a + b or a - b, with the carry flag going in and out as the instruction says.
+/// Operand 0 = a + b or a - b, with the carry flag going in and out as the instruction says. Subtraction adds
+/// the complement, so the flag is set when there is no borrow. The documents suggest the opposite, which
+/// comes to the same within a chain, but nvcc's own 128-bit division reads the flag of a subc with an addc.
 void add_with_carry(Decoder& d, Type type, Slot a, Slot b, bool subtract, bool carry_in) {
   const uint32_t bits = bits_of(type);
   const auto exact = [=](u64 x, u64 y, u64 carry) {
-    const Wide term = Wide{y & low_bits(bits)} + carry;
-    return Wide{x & low_bits(bits)} + (subtract ? -term : term);
+    return Wide{x & low_bits(bits)} + ((subtract ? ~y : y) & low_bits(bits)) + carry;
   };
-  const Slot flag = d.loader().carry(), in = carry_in ? flag : d.constant(0), sum = d.temporary();
+  const Slot flag = d.loader().carry(), in = carry_in ? flag : d.constant(subtract ? 1 : 0),
+             sum = d.temporary();
   d.compute(sum, {a, b, in}, exact);
   if (d.take("cc"))
     d.compute(flag, {a, b, in}, [=](u64 x, u64 y, u64 c) { return exact(x, y, c) >> bits != 0; });

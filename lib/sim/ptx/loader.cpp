@@ -134,6 +134,11 @@ Frame Loader::new_frame(const syntax::Function& function, const Frame* caller) {
   for (const syntax::Register& declared : function.registers) {
     frame.registers.push_back(new_slot(bits_of(declared.type)));
   }
+  for (const syntax::Instruction& instruction : function.body) {
+    if (instruction.operands.size() > 1 && std::ranges::count(instruction.modifiers, "cas") != 0) {
+      frame.swapped.push_back(&instruction.operands[1]);
+    }
+  }
   return frame;
 }
 

@@ -31,13 +31,34 @@ void Machine::operator()(Workgroup& group) {
     runner.paths = {{0, runner.alive}};
     runner.arrived = false;
   }
-  while (std::ranges::any_of(runners_, &Runner::alive)) {
-    bool progress = false;
-    for (Runner& runner : runners_) {
-      progress |= run(runner);
-      progress |= release_barriers();
+  try {
+    while (std::ranges::any_of(runners_, &Runner::alive)) {
+      bool progress = false;
+      for (Runner& runner : runners_) {
+        progress |= run(runner);
+        progress |= release_barriers();
+      }
+      if (!progress) deadlock();
     }
-    if (!progress) deadlock();
+  } catch (const UndefinedUse&) {
+    look_for_race();
+    throw;
+  }
+}
+
+/// A value may be undefined only because its writer, unordered, has not run yet. So the other paths go on as
+/// far as they can without the one that failed, and a race that they meet is the better report.
+void Machine::look_for_race() {
+  for (Runner& runner : runners_) {
+    for (Path path; take_path(runner, path);) {
+      try {
+        run_path(runner, path);
+      } catch (const RaceFault&) {
+        throw;
+      } catch (const Fault&) {
+        continue;  // this path ends here too
+      }
+    }
   }
 }
 

@@ -33,6 +33,7 @@ class Machine {
     uint32_t threads = 0;  // to wait for; 0 for the whole workgroup
   };
 
+  void look_for_race();
   bool run(Runner& runner);
   static bool take_path(Runner& runner, Path& path);
   void run_path(Runner& runner, Path path);

@@ -15,18 +15,6 @@ using u64 = uint64_t;
 
 constexpr uint32_t kColumns = 8, kMostRows = 16, kMostDepth = 64;
 
-/// Emits an instruction that every lane of the warp must execute.
-template <typename Action>
-void whole_warp(Decoder& d, Action action) {
-  d.need("sync");
-  d.need("aligned");
-  d.collective(d.constant(kAllLanes), [action](Warp& warp, LaneMask lanes) {
-    if (lanes != kAllLanes)
-      warp.fault(std::countr_zero(lanes), "runs a matrix instruction in part of a warp");
-    action(warp);
-  });
-}
-
 struct Fragment {
   Type type;
   uint32_t bits;          // of an element
@@ -193,7 +181,7 @@ void matrix_multiply(Decoder& d) {
   }
   product.saturates = own == 2 && d.take("satfinite");
   const auto run = own == 0 ? multiply<double> : own == 1 ? multiply<float> : multiply<int32_t>;
-  whole_warp(d, [=](Warp& warp) { run(warp, product); });
+  d.whole_warp([=](Warp& warp) { run(warp, product); });
 }
 
 /// An 8 x 8 matrix of 16-bit elements. Lane 4g + t holds elements 2t and 2t + 1 of row g.
@@ -244,7 +232,7 @@ void move_matrices(Decoder& d) {
   const StateSpace space = d.take_space();
   const Address address = d.address(loads ? 1 : 0, space);
   const std::vector<Slot> registers = loads ? d.destinations(0, B32, count) : d.sources(1, B32, count);
-  whole_warp(d, [=](Warp& warp) {
+  d.whole_warp([=](Warp& warp) {
     warp.need_defined(address.base, low_bits(8 * count), "an address");
     std::array<Square, 4> squares;
     for (uint32_t m = 0; m < count && !loads; ++m) {
@@ -278,7 +266,7 @@ void transpose_matrix(Decoder& d) {
   d.need("trans");
   d.take_type({B16});
   const Slot result = d.destination(0, B32), source = d.source(1, B32);
-  whole_warp(d, [=](Warp& warp) { Square::from(warp, source).transposed().to(warp, result); });
+  d.whole_warp([=](Warp& warp) { Square::from(warp, source).transposed().to(warp, result); });
 }
 
 constexpr Opcode kOpcodes[] = {{"mma", matrix_multiply},

@@ -70,14 +70,26 @@ void check_read_only(Warp& warp, uint32_t lane, u64 address, uint32_t size) {
                                 group.describe(Space::Global, address)));
 }
 
+/// CUDA's own headers start a compare-and-swap loop with a plain load, whose value is only a first guess.
+bool feeds_compare_and_swap(Decoder& d, const Operand& address) {
+  return d.loader().program().foreign && std::ranges::any_of(d.frame().swapped, [&](const Operand* other) {
+           return other->value == address.value && std::ranges::equal(other->elements, address.elements,
+                                                                      [](const Operand& a, const Operand& b) {
+                                                                        return a.kind == b.kind &&
+                                                                               a.index == b.index;
+                                                                      });
+         });
+}
+
 void load(Decoder& d) {
   const StateSpace space = d.take_space();
-  const Ordering ordering = take_ordering(d);
+  Ordering ordering = take_ordering(d);
   const bool read_only = d.take("nc") || d.opcode() == "ldu";
   d.expect_operands(2 + take_cache_hints(d));
   const Elements elements = take_elements(d);
   const IntegerType widen(elements.type);
   const Address address = d.address(1, space);
+  ordering.atomic |= feeds_compare_and_swap(d, d.operand(1));
   d.effect(
       [=, results = d.destinations(0, elements.type, elements.count)](Warp& warp, LaneMask lanes) {
         warp.need_defined(address.base, lanes, "an address");

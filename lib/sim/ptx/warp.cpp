@@ -104,7 +104,8 @@ void Warp::compute(const Computation& computation, LaneMask lanes) {
 }
 
 void Warp::undefined_use(LaneMask lanes, std::string_view what) const {
-  fault(std::countr_zero(lanes), fmt::format("uses an undefined value as {}", what));
+  throw UndefinedUse{
+      group_->make_fault(actor(std::countr_zero(lanes)), fmt::format("uses an undefined value as {}", what))};
 }
 
 void Warp::object(uint32_t lane, std::string_view what) const {

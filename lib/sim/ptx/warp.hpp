@@ -18,6 +18,10 @@ struct Value {
 };
 constexpr Value kUndefined{0, ~uint64_t{0}};
 
+struct UndefinedUse : Fault {
+  explicit UndefinedUse(const Fault& fault) : Fault(fault) {}
+};
+
 /// A cp.async that has been issued and not yet waited for.
 struct PendingCopy {
   uint64_t offset = 0;
