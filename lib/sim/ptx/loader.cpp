@@ -24,6 +24,23 @@ Region region_for(const syntax::Variable& variable, uint64_t address) {
   return {variable.name, address, variable.bytes, bits_of(variable.type) / 8};
 }
 
+/// Follows the expected value of each compare-and-swap back through moves, to the load before the loop.
+std::vector<bool> find_guesses(const syntax::Function& function) {
+  std::vector<bool> guesses(function.registers.size());
+  for (auto instruction = function.body.rbegin(); instruction != function.body.rend(); ++instruction) {
+    const auto& operands = instruction->operands;
+    const auto is_register = [&](size_t i) {
+      return i < operands.size() && operands[i].kind == Operand::Kind::Register;
+    };
+    if (is_register(2) && std::ranges::count(instruction->modifiers, "cas") != 0)
+      guesses[operands[2].index] = true;
+    if (instruction->opcode == "mov" && is_register(0) && is_register(1) && guesses[operands[0].index]) {
+      guesses[operands[1].index] = true;
+    }
+  }
+  return guesses;
+}
+
 struct SpecialRegister {
   std::string_view name;
   bool has_axes;
@@ -134,11 +151,7 @@ Frame Loader::new_frame(const syntax::Function& function, const Frame* caller) {
   for (const syntax::Register& declared : function.registers) {
     frame.registers.push_back(new_slot(bits_of(declared.type)));
   }
-  for (const syntax::Instruction& instruction : function.body) {
-    if (instruction.operands.size() > 1 && std::ranges::count(instruction.modifiers, "cas") != 0) {
-      frame.swapped.push_back(&instruction.operands[1]);
-    }
-  }
+  frame.guesses = find_guesses(function);
   return frame;
 }
 

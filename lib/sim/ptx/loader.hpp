@@ -20,7 +20,7 @@ struct Frame {
   const Frame* caller = nullptr;
   std::vector<Slot> registers;
   std::unordered_map<uint32_t, uint64_t> addresses;  // of its parameters and local variables
-  std::vector<const syntax::Operand*> swapped;       // the addresses of its compare-and-swaps
+  std::vector<bool> guesses;       // by register: whether its value is what a compare-and-swap expects
   std::vector<uint32_t> branches;  // operations whose targets are still positions in the function's body
 };
 

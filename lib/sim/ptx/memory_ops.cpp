@@ -71,14 +71,21 @@ void check_read_only(Warp& warp, uint32_t lane, u64 address, uint32_t size) {
 }
 
 /// CUDA's own headers start a compare-and-swap loop with a plain load, whose value is only a first guess.
-bool feeds_compare_and_swap(Decoder& d, const Operand& address) {
-  return d.loader().program().foreign && std::ranges::any_of(d.frame().swapped, [&](const Operand* other) {
-           return other->value == address.value && std::ranges::equal(other->elements, address.elements,
-                                                                      [](const Operand& a, const Operand& b) {
-                                                                        return a.kind == b.kind &&
-                                                                               a.index == b.index;
-                                                                      });
-         });
+bool feeds_compare_and_swap(Decoder& d, const Operand& result) {
+  return d.loader().program().foreign && result.kind == Operand::Kind::Register &&
+         d.frame().guesses[result.index];
+}
+
+/// To read more bytes than were just written would stall the host.
+u64 element_at(const std::byte* data, uint32_t size) {
+  const auto read = [data](auto value) -> u64 {
+    std::memcpy(&value, data, sizeof value);
+    return value;
+  };
+  return size == 4   ? read(uint32_t{})
+         : size == 8 ? read(u64{})
+         : size == 2 ? read(uint16_t{})
+                     : read(uint8_t{});
 }
 
 void load(Decoder& d) {
@@ -89,7 +96,7 @@ void load(Decoder& d) {
   const Elements elements = take_elements(d);
   const IntegerType widen(elements.type);
   const Address address = d.address(1, space);
-  ordering.atomic |= feeds_compare_and_swap(d, d.operand(1));
+  ordering.atomic |= feeds_compare_and_swap(d, d.operand(0));
   d.effect(
       [=, results = d.destinations(0, elements.type, elements.count)](Warp& warp, LaneMask lanes) {
         warp.need_defined(address.base, lanes, "an address");
@@ -104,8 +111,7 @@ void load(Decoder& d) {
             if (read_only) check_read_only(warp, lane, pointer.address, elements.bytes);
           }
           for (uint32_t i = 0, at = 0; i < elements.count; ++i, at += elements.element_bytes) {
-            u64 bits = 0;
-            std::memcpy(&bits, &data[at], sizeof bits);
+            const u64 bits = element_at(&data[at], elements.element_bytes);
             warp.set(results[i], lane,
                      {widen.extend(bits), undefined == 0 ? 0 : widen.extend(bits_of_bytes(undefined >> at))});
           }
