@@ -8,6 +8,10 @@
 
 #include "heddle/graph.hpp"
 
+namespace heddle {
+class ArgumentTrace;
+}
+
 namespace heddle::linear {
 
 struct Register {
@@ -111,5 +115,7 @@ struct Program {
 
 /// Takes a graph that has been through the whole pipeline. Adds expressions to its pool.
 Program linearize(Graph& graph);
+/// The same, for a caller that has traced the graph already.
+Program linearize(Graph& graph, const ArgumentTrace& trace);
 
 }  // namespace heddle::linear

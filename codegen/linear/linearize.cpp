@@ -329,8 +329,8 @@ class Linearizer {
   uint32_t loaded_words_ = 0;
 };
 
-void lay_out_arguments(Graph& graph, Program& program) {
-  for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device)) {
+void lay_out_arguments(const Graph& graph, const ArgumentTrace& trace, Program& program) {
+  for (const ParameterId id : trace.with_use(ArgumentUse::Device)) {
     const Parameter& parameter = graph[id];
     const uint32_t size = size_of(parameter.type);
     const uint32_t offset = (program.argument_bytes + size - 1) / size * size;
@@ -342,9 +342,11 @@ void lay_out_arguments(Graph& graph, Program& program) {
 
 }  // namespace
 
-Program linearize(Graph& graph) {
+Program linearize(Graph& graph) { return linearize(graph, ArgumentTrace(graph)); }
+
+Program linearize(Graph& graph, const ArgumentTrace& trace) {
   Program program = {.name = graph.name, .file = graph.file, .threads = graph.threads};
-  lay_out_arguments(graph, program);
+  lay_out_arguments(graph, trace, program);
   const Usage usage(graph);
   program.operands.reserve(size_t{16} * usage.node_count());
   Linearizer(graph, usage, program).run();

@@ -1,11 +1,9 @@
-// One walk over the nodes spells out each address and notes the scope of each use and definition. Since
-// operands have lower ids than their users, a sweep down the pool then carries uses to the operands, and a
-// sweep up carries definitions and costs to the users.
+// One walk over the nodes notes the scope of each use and definition, and then the addresses are spelled out.
+// Since operands have lower ids than their users, a sweep up the pool carries definitions and costs to the
+// users, and a sweep down carries uses to the operands.
 #include "linear/usage.hpp"
 
 #include <algorithm>
-
-#include "heddle/views.hpp"
 
 namespace heddle::linear {
 namespace {
@@ -21,28 +19,6 @@ uint32_t cost_of(Op op) {
   return op == Op::Div || op == Op::Rem || op == Op::Sqrt ? kCheapCost + 1 : 1;
 }
 
-/// Takes a trailing constant that fits in an instruction off `bytes`.
-int32_t peel_constant(ExprPool& pool, Expr& bytes) {
-  const bool is_sum = pool[bytes].op == Op::Add;
-  const auto constant = pool.as_integer(is_sum ? pool[bytes].operand[1] : bytes);
-  if (!constant || *constant != static_cast<int32_t>(*constant)) return 0;
-  bytes = is_sum ? pool[bytes].operand[0] : pool.integer(pool.type(bytes), 0);
-  return static_cast<int32_t>(*constant);
-}
-
-Address spell_address(Graph& graph, const Element& element, Place place) {
-  ExprPool& pool = graph.exprs;
-  const Buffer& buffer = graph[graph[element.view].buffer];
-  Expr bytes = offset_of(graph, element.view, element.indices);
-  const int32_t offset = peel_constant(pool, bytes);
-  if (buffer.space == Space::Global) {
-    return {pool.add(graph.value_of(buffer.parameter), pool.convert(bytes, u64)), offset, Space::Global};
-  }
-  if (!buffer.offset)
-    throw Error(graph.location(place), "a shared buffer has no place yet; run place_shared");
-  return {pool.convert(bytes, u32), static_cast<int32_t>(*buffer.offset + offset), Space::Shared};
-}
-
 }  // namespace
 
 class Usage::Survey {
@@ -50,15 +26,15 @@ class Usage::Survey {
   Survey(Graph& graph, Usage& usage) : graph_(graph), usage_(usage) {}
 
   void run() {
-    usage_.addresses_.resize(graph_.control.nodes.size());
     scopes_.push_back({});
     walk(graph_.control.body, 0);
     usage_.exprs_.resize(graph_.exprs.size());
-    homes_.resize(graph_.exprs.size());
     for (const Definition& d : definitions_) usage_.exprs_[d.value.index].floor = scopes_[d.scope].depth;
+    make_addresses();
+    sweep_up();
+    homes_.resize(graph_.exprs.size());
     for (const auto& [e, scope] : uses_) add_use(e, scope);
     sweep_down();
-    sweep_up();
     find_gathers();
   }
 
@@ -120,12 +96,23 @@ class Usage::Survey {
     const Node& node = graph_[id];
     const Element* element = element_of(node);
     if (element == nullptr) return for_each_operand(node, [&](Expr e) { use(e, scope); });
-    usage_.addresses_[id.index] = spell_address(graph_, *element, node.place);
-    use(usage_.addresses_[id.index].base, scope);
+    accesses_.emplace_back(id, scope);
     use(element->guard, scope);
     if (const auto* atomic = node.as<ops::Atomic>()) use(atomic->operand, scope);
     if (const auto* store = node.as<ops::Store>()) {
       for (const Expr e : store->values) use(e, scope);
+    }
+  }
+
+  void make_addresses() {
+    AddressMaker make(graph_, [this](Expr e) {
+      sweep_up();
+      return usage_[e].floor;
+    });
+    usage_.addresses_.resize(graph_.control.nodes.size());
+    for (const auto& [id, scope] : accesses_) {
+      usage_.addresses_[id.index] = make(*element_of(graph_[id]), graph_[id].place);
+      use(usage_.address_of(id).base, scope);
     }
   }
 
@@ -152,18 +139,18 @@ class Usage::Survey {
     }
   }
 
+  /// Goes on from where it last stopped.
   void sweep_up() {
-    std::vector<uint8_t> costs(graph_.exprs.size());
-    for (uint32_t i = 0; i < costs.size(); ++i) {
+    usage_.exprs_.resize(graph_.exprs.size());
+    for (auto i = static_cast<uint32_t>(costs_.size()); i < graph_.exprs.size(); ++i) {
       ExprUsage& usage = usage_.exprs_[i];
-      if (usage.uses == 0) continue;
       const Expression& expression = graph_.exprs[{i}];
       uint32_t cost = cost_of(expression.op);
       for (const Expr operand : expression.operands()) {
-        cost += costs[operand.index];
+        cost += costs_[operand.index];
         usage.floor = std::max(usage.floor, usage_[operand].floor);
       }
-      costs[i] = std::min(cost, kCheapCost + 1);
+      costs_.push_back(std::min(cost, kCheapCost + 1));
       usage.cheap = cost <= kCheapCost;
     }
   }
@@ -197,7 +184,9 @@ class Usage::Survey {
   std::vector<ScopeLink> scopes_;
   std::vector<Definition> definitions_;
   std::vector<Use> uses_;
+  std::vector<std::pair<NodeId, uint32_t>> accesses_;  // and their scopes
   std::vector<uint32_t> homes_;
+  std::vector<uint8_t> costs_;
 };
 
 Usage::Usage(Graph& graph) { Survey(graph, *this).run(); }

@@ -4,14 +4,9 @@
 #include <vector>
 
 #include "heddle/graph.hpp"
+#include "linear/addresses.hpp"
 
 namespace heddle::linear {
-
-struct Address {
-  Expr base;  // u64 in global memory, u32 in shared memory
-  int32_t offset = 0;
-  Space space = Space::Global;
-};
 
 /// A scope is the kernel's body, a branch of an If, or a loop. Those around a use are told apart by their
 /// depths, and the body's is 0.

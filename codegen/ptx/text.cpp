@@ -66,15 +66,24 @@ void Text::alias(const linear::Operand& result, const linear::Operand& source) {
 }
 
 void Text::line(Parts opcode, Parts operands) {
-  body_.push_back('\t');
-  for (const std::string_view part : opcode) body_.append(part);
-  std::string_view separator = " ";
-  for (const std::string_view operand : operands) {
-    body_.append(separator);
-    body_.append(operand);
-    separator = ", ";
+  // The pieces are so short that copying them a character at a time is faster than appending each.
+  size_t most = 3;
+  for (const std::string_view part : opcode) most += part.size();
+  for (const std::string_view operand : operands) most += operand.size() + 2;
+  const size_t start = body_.size();
+  body_.resize(start + most);
+  char* out = body_.data() + start;
+  const auto put = [&](std::string_view piece) {
+    for (const char c : piece) *out++ = c;
+  };
+  put("\t");
+  for (const std::string_view part : opcode) put(part);
+  for (const std::string_view& operand : operands) {
+    put(&operand == operands.begin() ? " " : ", ");
+    put(operand);
   }
-  body_.append(std::string_view(";\n"));
+  put(";\n");
+  body_.resize(out - body_.data());
   ++lines_;
 }
 

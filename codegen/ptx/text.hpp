@@ -25,7 +25,9 @@ class Text {
  public:
   using Parts = std::initializer_list<std::string_view>;
 
-  explicit Text(const linear::Program& program) : names_(program.registers.size()) {}
+  explicit Text(const linear::Program& program) : names_(program.registers.size()) {
+    body_.reserve(48 * program.instructions.size());
+  }
 
   /// A register's name, or a constant's digits.
   std::string operator()(const linear::Operand& operand);

@@ -178,6 +178,24 @@ TEST_CASE("invariants leave a loop within a budget, and cheap ones stay in their
   CHECK(ptx::peak_pressure(many) < 48);
 }
 
+TEST_CASE("neighbours share an address, and a loop adds only what it changes") {
+  const Graph graph = kernel_of("n: i32, x: f32[n, n, 99], y: f32[96]", R"(var sum = 0.0
+for i in 0..n { sum += x[i, 1, t] + x[i, 1, t + 3] + x[i, 2, t] }
+y[t] = sum)");
+  const Program program = checked(graph, "n=3", 1e-6);
+  CHECK(count(program, Op::Mul, 1) == 1);
+  CHECK(count_if(program, 1, [&](const Instruction& i) {
+          return i.op == Op::Add && program.results_of(i)[0].type == u64;
+        }) == 1);
+}
+
+TEST_CASE("an index that wraps on its way inside keeps its constant") {
+  const Graph graph =
+      kernel_of("a: u32, b: i8, c: i64, x: i32[300], y: i32[96]",
+                "y[t] = x[a + u32(t) + 200] + x[b - 100] * 3 + x[c + i64(t) + 0x10000000000] * 5");
+  checked(graph, "a=4294967200 b=-100 c=-1099511627776");
+}
+
 TEST_CASE("a costly value that several branches use is computed once") {
   const Graph graph = kernel_of("x: f32[96], y: f32[96, 2]",
                                 "let r = 1.0 / x[t]\nif t < 9 { y[t, 0] = r }\nif t > 5 { y[t, 1] = r }");

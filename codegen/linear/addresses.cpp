@@ -1,0 +1,95 @@
+// The elements of a tile or a stencil differ by constants in their indices. Those come off first, so that all
+// share the address of one anchor, and each is a constant, or a multiple of a stride, away from it. The
+// anchor's own sum is ordered from the outermost scope inwards, so that a loop adds only what it changes.
+#include "linear/addresses.hpp"
+
+#include <algorithm>
+
+#include "heddle/views.hpp"
+
+namespace heddle::linear {
+namespace {
+
+/// Takes the constant off `x + constant`, or off a constant alone.
+int64_t peel(ExprPool& pool, Expr& e) {
+  const bool is_sum = pool[e].op == Op::Add;
+  const auto constant = pool.as_integer(is_sum ? pool[e].operand[1] : e);
+  if (!constant) return 0;
+  e = is_sum ? pool[e].operand[0] : pool.integer(pool.type(e), 0);
+  return *constant;
+}
+
+/// The same for an index, where the sum is as good if it is made after widening to `address`. An i32 that
+/// wrapped upwards would be negative, and so outside.
+int64_t peel_index(ExprPool& pool, Expr& index, Type address) {
+  Expr rest = index;
+  const int64_t constant = peel(pool, rest);
+  const Type type = pool.type(index);
+  const bool exact = type == i32 && (constant > 0 || pool[rest].range.low + constant >= INT32_MIN);
+  if (!exact && size_of(type) < size_of(address)) return 0;
+  index = rest;
+  return constant;
+}
+
+}  // namespace
+
+Address AddressMaker::operator()(const Element& element, Place place) {
+  const Space space = graph_[graph_[element.view].buffer].space;
+  const Type type = space == Space::Global ? u64 : u32;
+  indices_ = element.indices;
+  distances_.clear();
+  for (Expr& index : indices_) distances_.push_back(peel_index(pool_, index, type));
+
+  Anchor& anchor = anchors_[element.view.index];
+  if (!anchor.address) anchor.steps = strides_of(graph_, element.view).steps;
+  if (!anchor.address || anchor.indices != indices_) {
+    anchor.indices = indices_;
+    anchor.address = address_of(element.view, indices_, place);
+  }
+
+  Expr base = anchor.address;
+  auto offset = static_cast<uint64_t>(peel(pool_, base));
+  for (size_t axis = 0; axis < distances_.size(); ++axis) {
+    if (distances_[axis] == 0) continue;
+    if (const auto step = pool_.as_integer(anchor.steps[axis])) {
+      offset += static_cast<uint64_t>(*step) * static_cast<uint64_t>(distances_[axis]);
+    } else {
+      Expr further = pool_.with(Op::Mul, anchor.steps[axis], distances_[axis]);
+      offset += peel(pool_, further);
+      base = pool_.add(base, pool_.convert(further, type));
+    }
+  }
+  const auto small = static_cast<int32_t>(offset);
+  if (space == Space::Shared || small == static_cast<int64_t>(offset)) return {base, small, space};
+  return {pool_.with(Op::Add, base, static_cast<int64_t>(offset)), 0, space};
+}
+
+Expr AddressMaker::address_of(ViewId view, std::span<const Expr> indices, Place place) {
+  const Buffer& buffer = graph_[graph_[view].buffer];
+  if (buffer.space == Space::Shared && !buffer.offset) {
+    throw Error(graph_.location(place), "a shared buffer has no place yet; run place_shared");
+  }
+  Expr address =
+      buffer.space == Space::Global ? graph_.value_of(buffer.parameter) : pool_.integer(u32, *buffer.offset);
+  const Type type = pool_.type(address);
+  Expr bytes = offset_of(graph_, view, indices);
+  const int64_t constant = peel(pool_, bytes);
+
+  std::vector<std::pair<uint32_t, Expr>> terms;
+  add_terms(bytes, terms, 6);
+  std::ranges::sort(terms);
+  for (size_t i = 0; i < terms.size();) {
+    auto [floor, sum] = terms[i++];
+    for (; i < terms.size() && terms[i].first == floor; ++i) sum = pool_.add(sum, terms[i].second);
+    address = pool_.add(address, pool_.convert(sum, type));
+  }
+  return pool_.with(Op::Add, address, constant);
+}
+
+void AddressMaker::add_terms(Expr sum, std::vector<std::pair<uint32_t, Expr>>& terms, int depth_left) const {
+  const uint32_t floor = floor_of_(sum);
+  if (floor == 0 || depth_left == 0 || pool_[sum].op != Op::Add) return terms.push_back({floor, sum});
+  for (const Expr term : pool_[sum].operands()) add_terms(term, terms, depth_left - 1);
+}
+
+}  // namespace heddle::linear

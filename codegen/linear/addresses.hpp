@@ -1,0 +1,46 @@
+// The address of an element, in the form that costs least to keep up.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "heddle/graph.hpp"
+
+namespace heddle::linear {
+
+struct Address {
+  Expr base;  // u64 in global memory, u32 in shared memory
+  int32_t offset = 0;
+  Space space = Space::Global;
+};
+
+class AddressMaker {
+ public:
+  /// `floor_of` gives the depth of the outermost scope in which an expression can be computed.
+  AddressMaker(Graph& graph, std::function<uint32_t(Expr)> floor_of)
+      : graph_(graph), pool_(graph.exprs), floor_of_(std::move(floor_of)) {}
+
+  /// Adds expressions to the pool.
+  Address operator()(const Element& element, Place place);
+
+ private:
+  /// The latest element of a view, with no constants in its indices. The next is likely to be a neighbour.
+  struct Anchor {
+    std::vector<Expr> steps;
+    std::vector<Expr> indices;
+    Expr address;
+  };
+
+  Expr address_of(ViewId view, std::span<const Expr> indices, Place place);
+  void add_terms(Expr sum, std::vector<std::pair<uint32_t, Expr>>& terms, int depth_left) const;
+
+  Graph& graph_;
+  ExprPool& pool_;
+  std::function<uint32_t(Expr)> floor_of_;
+  std::unordered_map<uint32_t, Anchor> anchors_;
+  std::vector<Expr> indices_;
+  std::vector<int64_t> distances_;
+};
+
+}  // namespace heddle::linear
