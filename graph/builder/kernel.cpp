@@ -32,11 +32,13 @@ Graph Builder::finish(Site site) {
   for (const auto& [id, type, place] : s.later_scalars) {
     if (s.graph.parameters.contains(id)) {
       const Parameter& parameter = s.graph[id];
-      if (parameter.type == type && !parameter.tensor && !parameter.definition) continue;
+      if (parameter.type == type && !parameter.tensor) continue;
     }
     throw Error(s.graph.location(place),
                 fmt::format("parameter {} did not turn out to be a scalar of {}", id.index, name_of(type)));
   }
+  // A later scalar may have turned out to be derived.
+  for (const Expr count : s.graph.grid) s.check_launch_time(count, "the grid", State::Sees::Scalars);
   s.finished = true;
   s.graph.control.body = std::move(s.block());
   s.keep_unwritten_variables_alive();
@@ -44,18 +46,29 @@ Graph Builder::finish(Site site) {
   return std::move(s.graph);
 }
 
-void Builder::State::check_parameter(std::string_view name) const {
+void Builder::State::check_parameter(std::string_view name, bool derived) const {
   if (!builder::is_identifier(name)) fail("'{}' cannot name a parameter: use letters, digits and '_'", name);
   if (builder::is_reserved(name)) fail("'{}' is a reserved word", name);
   if (!at_top_level()) fail("parameter '{}' must be declared at the top level", name);
-  if (graph.parameters.size() >= kMaxParameters) fail("a kernel has at most {} parameters", kMaxParameters);
+  uint32_t of_its_kind = 0;
   for (const Parameter& parameter : graph.parameters) {
+    if (parameter.definition && !derived) fail("parameter '{}' must come before the derived ones", name);
+    of_its_kind += bool(parameter.definition) == derived;
+    if (of_its_kind >= kMaxParameters) fail("a kernel has at most {} parameters", kMaxParameters);
     if (parameter.name == name) fail("there is already a parameter named '{}'", name);
   }
 }
 
 void Builder::State::check_launch_time(Expr e, std::string_view what, Sees sees) const {
   if (pool[e].is_tile()) fail("{} must be a scalar, not the tile {}", what, describe(e));
+  const auto is_visible = [&](const Expression& x) {
+    if (x.op == Op::Groups) return sees == Sees::DerivedAndGroups;
+    if (x.op != Op::Parameter) return x.op != Op::Thread && x.op != Op::Group && x.op != Op::Value;
+    const ParameterId id{static_cast<uint32_t>(x.payload)};
+    if (!graph.parameters.contains(id)) return sees != Sees::DerivedAndGroups;
+    if (graph[id].definition) return sees == Sees::DerivedAndGroups;
+    return !graph[id].tensor || sees != Sees::Scalars;
+  };
   // Operands have lower ids than their users, so a heap visits each once, with its duplicates in a row.
   std::vector<Expr> heap = {e};
   for (Expr last; !heap.empty();) {
@@ -64,15 +77,7 @@ void Builder::State::check_launch_time(Expr e, std::string_view what, Sees sees)
     heap.pop_back();
     if (std::exchange(last, next) == next) continue;
     const Expression& x = pool[next];
-    bool known = x.op != Op::Thread && x.op != Op::Group && x.op != Op::Value;
-    if (x.op == Op::Groups) known = sees == Sees::DerivedAndGroups;
-    if (const ParameterId id{static_cast<uint32_t>(x.payload)};
-        x.op == Op::Parameter && graph.parameters.contains(id)) {
-      known = sees >= (graph[id].definition ? Sees::DerivedAndGroups
-                       : graph[id].tensor   ? Sees::Addresses
-                                            : Sees::Scalars);
-    }
-    if (!known) fail("{} may depend on scalar parameters only", what);
+    if (!is_visible(x)) fail("{} may depend on scalar parameters only", what);
     for (const Expr operand : x.operands()) {
       heap.push_back(operand);
       std::push_heap(heap.begin(), heap.end());
@@ -84,24 +89,15 @@ void Builder::State::check_alignment(uint32_t bytes) const {
   if (!std::has_single_bit(bytes)) fail("an alignment must be a power of two, not {}", bytes);
 }
 
-namespace {
-
-bool has_derived(const Graph& graph) {
-  return graph.parameters.size() > 0 && graph[ParameterId{graph.parameters.size() - 1}].definition;
-}
-
-}  // namespace
-
 Value Builder::scalar(std::string name, Type type, Site site) {
   State& s = at(site);
-  s.check_parameter(name);
-  if (has_derived(s.graph)) s.fail("parameter '{}' must come before the derived ones", name);
+  s.check_parameter(name, false);
   return s.wrap(s.graph.value_of(s.graph.parameters.add({std::move(name), type, s.place()})));
 }
 
 Value Builder::later_scalar(uint32_t position, Type type, Site site) {
   State& s = at(site);
-  if (position >= kMaxParameters) s.fail("a kernel has at most {} parameters", kMaxParameters);
+  if (position >= 2 * kMaxParameters) s.fail("a kernel has at most {} parameters", kMaxParameters);
   s.later_scalars.push_back({{position}, type, s.place()});
   return s.wrap(s.pool.parameter({position}, type));
 }
@@ -109,8 +105,7 @@ Value Builder::later_scalar(uint32_t position, Type type, Site site) {
 Array Builder::tensor(std::string name, Type element, const Args& extents, const TensorOptions& options,
                       Site site) {
   State& s = at(site);
-  s.check_parameter(name);
-  if (has_derived(s.graph)) s.fail("parameter '{}' must come before the derived ones", name);
+  s.check_parameter(name, false);
   if (extents.size() > kMaxTileRank) s.fail("a tensor has at most {} axes", kMaxTileRank);
   if (!options.strides.empty() && options.strides.size() != extents.size()) {
     s.fail("'{}' needs a stride for each of its axes: {}, not {}", name, extents.size(),

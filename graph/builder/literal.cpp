@@ -34,6 +34,13 @@ FloatFormat format_of(Type type) {
   return type == f32 ? FloatFormat{24, -149, 128} : FloatFormat{53, -1074, 1024};
 }
 
+/// The integer nearest to `top / bottom`, both positive. A tie goes to the even one.
+Big nearest_to(const Big& top, const Big& bottom) {
+  const Big below = top / bottom;
+  const Big twice_rest = (top - below * bottom) * 2;
+  return twice_rest > bottom || (twice_rest == bottom && bit_test(below, 0)) ? below + 1 : below;
+}
+
 /// `top / bottom`, both positive, rounded to nearest even. Too large a value gives infinity.
 long double round_to(const FloatFormat& format, Big top, Big bottom) {
   int64_t exponent = bit_length(top) - bit_length(bottom);
@@ -44,9 +51,7 @@ long double round_to(const FloatFormat& format, Big top, Big bottom) {
   } else {
     top <<= -unit;
   }
-  Big units = top / bottom;
-  const Big twice_rest = (top - units * bottom) * 2;
-  if (twice_rest > bottom || (twice_rest == bottom && bit_test(units, 0))) ++units;
+  const Big units = nearest_to(top, bottom);
   if (units != 0 && bit_length(units) + unit > format.limit_exponent) return INFINITY;
   return std::ldexp(static_cast<long double>(units.convert_to<uint64_t>()), static_cast<int>(unit));
 }
@@ -255,10 +260,12 @@ std::optional<Literal> Literal::apply(Op op, const Literal& a) {
 }
 
 std::optional<Literal> Literal::function_of(Op op, const Literal& a) {
-  if (op == Op::Floor || op == Op::Ceil) {
+  if (op == Op::Floor || op == Op::Ceil || op == Op::Round) {
     if (!a.fraction_) return a;
     const auto& [top, bottom] = *a.fraction_;
-    const Big whole = op == Op::Floor ? floor_of(top, bottom) : -floor_of(-top, bottom);
+    const Big whole = op == Op::Floor  ? floor_of(top, bottom)
+                      : op == Op::Ceil ? -floor_of(-top, bottom)
+                                       : top.sign() * nearest_to(abs(top), bottom);
     return whole == 0 ? real(a.sign() * 0) : of(Kind::Real, {whole});
   }
   if ((op == Op::Sqrt || op == Op::Rsqrt) && a.fraction_ && a.sign() > 0) {

@@ -51,7 +51,7 @@ Value Builder::address(const Array& tensor, Site site) {
 
 Value Builder::derive(std::string name, const Arg& definition) {
   State& s = at(definition.at);
-  s.check_parameter(name);
+  s.check_parameter(name, true);
   const Expr e = s.typed(s.take(definition));
   s.check_launch_time(e, "a derived parameter", State::Sees::DerivedAndGroups);
   const ParameterId id = s.graph.parameters.add({std::move(name), s.pool.type(e), s.place(), {}, e});

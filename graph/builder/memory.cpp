@@ -100,16 +100,16 @@ void Builder::State::store(Destination to, const Value& value) {
   end_statement();
 }
 
-Access Array::operator[](const Index& index) const { return (*this)[{index}]; }
+Indexed Array::operator[](const Index& index) const { return (*this)[{index}]; }
 
-Access Array::operator[](std::initializer_list<Index> indices) const {
+Indexed Array::operator[](std::initializer_list<Index> indices) const {
   Subscripted source{*this, indices};
   const Site site = source.indices.empty() ? builder_->state_->site : source.indices[0].start.at;
   const Value value = builder_->load(source, site);
   return {value, std::move(source), builder_->state_->block().back()};
 }
 
-Access::operator Subscripted() && {
+Indexed::operator Subscripted() && {
   Builder::State& s = *builder()->state_;
   Block& block = s.block();
   const auto load = std::find(block.rbegin(), block.rend(), load_);
@@ -117,9 +117,9 @@ Access::operator Subscripted() && {
   return source_;
 }
 
-void Access::operator=(const Arg& value) && { builder()->store(std::move(*this), value); }
+void Indexed::operator=(const Arg& value) && { builder()->store(std::move(*this), value); }
 
-void Access::update(Op op, const Arg& value) { builder()->update(op, std::move(*this), value); }
+void Indexed::update(Op op, const Arg& value) { builder()->update(op, std::move(*this), value); }
 
 Array Array::slice(const std::vector<Index>& indices, Site at) const {
   return builder_->at(at).slice(*this, indices);

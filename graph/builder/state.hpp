@@ -103,7 +103,7 @@ class Builder::State {
 
   // The header.
 
-  void check_parameter(std::string_view name) const;
+  void check_parameter(std::string_view name, bool derived) const;
   enum class Sees : uint8_t { Scalars, Addresses, DerivedAndGroups };  // each with those before it
   void check_launch_time(Expr e, std::string_view what, Sees sees) const;
   struct LaterScalar {

@@ -60,7 +60,7 @@ Graph Parser::run() {
   constants();
   if (!is("(")) fail_expected("'(' and the parameters");
   const size_t parameters = position();
-  announce_scalars();
+  const uint32_t given = announce_scalars();
 
   // An extent or the grid may use `threads`, so that clause is read first.
   seek(token(parameters).closer + 1);
@@ -70,8 +70,10 @@ Graph Parser::run() {
   clause();
   const size_t after_threads = position();
 
+  const std::vector<std::string_view> derived = announce_derived(given);
   seek(parameters + 1);
   list(")", [&] { parameter(); });
+  for (const std::string_view early : derived) innermost_.erase(early);
   while (!is("{")) {
     if (position() == threads) {
       seek(after_threads);
@@ -117,7 +119,7 @@ void Parser::constants() {
 }
 
 // An extent may name a scalar that comes later in the list.
-void Parser::announce_scalars() {
+uint32_t Parser::announce_scalars() {
   next();
   uint32_t index = 0;
   list(")", [&] {
@@ -131,6 +133,26 @@ void Parser::announce_scalars() {
     }
     ++index;
   });
+  return index;
+}
+
+// It may also name a derived parameter, which the body defines.
+std::vector<std::string_view> Parser::announce_derived(uint32_t index) {
+  while (!is("{")) skip();
+  next();
+  std::vector<std::string_view> names;
+  for (bool begins_statement = true; !is("}"); skip()) {
+    begins_statement |= peek().starts_line;
+    if (begins_statement && is("derive") && is(":", 2)) {
+      const Token& name = peek(1);
+      seek(position() + 3);
+      declare(name, builder_.later_scalar(index++, expect_type(), site(name)), "a parameter");
+      names.push_back(name.text);
+      if (!is("=")) break;
+    }
+    begins_statement = is(";");
+  }
+  return names;
 }
 
 void Parser::parameter() {

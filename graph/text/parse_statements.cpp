@@ -59,13 +59,8 @@ void Parser::statement() {
   if (accept("independent")) return builder_.independent([&] { block(); }, site(first));
   if (accept("barrier")) return barrier_statement(first);
   if (accept("store")) return store_statement(first);
-  if (accept("view") || accept("derive")) {
-    const Token& name = expect_name("a name");
-    expect("=", "and what the name stands for");
-    if (first.text == "view")
-      return declare(name, builder_.view(std::string(name.text), array(), site(name)), "a view");
-    return declare(name, builder_.derive(std::string(name.text), expression()), "a parameter");
-  }
+  if (accept("view")) return view_statement();
+  if (accept("derive")) return derive_statement();
   if (is("else")) fail(first, "this 'else' has no 'if'");
   if (!find(first.text)) refuse_if_planned(*this, first);
   fail(first,
@@ -153,6 +148,21 @@ void Parser::var_statement() {
     return tile;
   };
   declare(name, &variables_.emplace_back(make()), "a variable");
+}
+
+void Parser::view_statement() {
+  const Token& name = expect_name("a name");
+  expect("=", "and the memory to name");
+  declare(name, builder_.view(std::string(name.text), array(), site(name)), "a view");
+}
+
+void Parser::derive_statement() {
+  const Token& name = expect_name("a name");
+  expect(":", "and a type");
+  const Type type = expect_type();
+  expect("=", "and a definition");
+  const Arg definition(builder_.let(type, expression()), site(name));
+  declare(name, builder_.derive(std::string(name.text), definition), "a parameter");
 }
 
 void Parser::if_statement() {

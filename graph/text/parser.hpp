@@ -86,7 +86,8 @@ class Parser : Cursor {
   // The header.
 
   void constants();
-  void announce_scalars();
+  uint32_t announce_scalars();
+  std::vector<std::string_view> announce_derived(uint32_t index);
   void parameter();
   void tensor(const Token& name, Type element);
   void clause();
@@ -102,6 +103,8 @@ class Parser : Cursor {
   void assignment();
   void let_statement();
   void var_statement();
+  void view_statement();
+  void derive_statement();
   void if_statement();
   void for_statement();
   void do_statement();

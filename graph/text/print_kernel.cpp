@@ -89,7 +89,10 @@ std::string Printer::run() {
   in_header_ = false;
   indent_ = kIndent;
   for (ParameterId id{0}; graph_.parameters.contains(id); ++id.index) {
-    if (graph_[id].definition) line("derive {} = {}", parameters_[id.index], spell(graph_[id].definition));
+    const Expr definition = graph_[id].definition;
+    if (!definition) continue;
+    line("derive {}: {} = {}", parameters_[id.index], name_of(graph_[id].type),
+         spell(definition, Context::Typed));
   }
   for (const Assumption& assumption : graph_.assumptions) line("assume {}", spell(assumption.condition));
   for (const NodeId id : graph_.control.body) node(id);

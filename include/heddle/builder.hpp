@@ -17,6 +17,7 @@
 
 namespace heddle {
 
+/// That the caller gives. There may be as many derived ones again.
 inline constexpr uint32_t kMaxParameters = 512;
 /// Of blocks in blocks, and in text also of expressions in expressions.
 inline constexpr uint32_t kMaxNesting = 256;
@@ -127,14 +128,14 @@ class Var : public Updatable<Var> {
   Site at_;
 };
 
-class Access;
+class Indexed;
 
 /// A tensor, a shared buffer, or a view of one.
 class Array {
  public:
   /// `x[i]`, `x[{i, j}]` and `x[{window(i, 64), j}]` load an element or a tile, unless they are assigned to.
-  Access operator[](const Index& index) const;
-  Access operator[](std::initializer_list<Index> indices) const;
+  Indexed operator[](const Index& index) const;
+  Indexed operator[](std::initializer_list<Index> indices) const;
 
   Array slice(const std::vector<Index>& indices, Site at = {}) const;
   Array reshape(const Args& extents, Site at = {}) const;
@@ -159,10 +160,10 @@ struct Subscripted {
 };
 
 /// What `x[i]` gives: the value that it loaded there and then. Assigning to it takes the load back.
-class Access : public Value, public Updatable<Access> {
+class Indexed : public Value, public Updatable<Indexed> {
  public:
-  Access(const Access&) = default;
-  void operator=(const Access&) & = delete;  // so that `x[i] = y[i]` takes the next one
+  Indexed(const Indexed&) = default;
+  void operator=(const Indexed&) & = delete;  // so that `x[i] = y[i]` takes the next one
   void operator=(const Arg& value) &&;
   void update(Op op, const Arg& value);
   /// The place in memory, without the load.
@@ -170,7 +171,7 @@ class Access : public Value, public Updatable<Access> {
 
  private:
   friend class Array;
-  Access(const Value& value, Subscripted source, NodeId load)
+  Indexed(const Value& value, Subscripted source, NodeId load)
       : Value(value), source_(std::move(source)), load_(load) {}
 
   Subscripted source_;
@@ -210,7 +211,8 @@ class Builder {
   // The header.
 
   Value scalar(std::string name, Type type, Site at = {});
-  /// The scalar that is going to be the parameter at this position, for the extents of a tensor before it.
+  /// The scalar, given or derived, that is going to be the parameter at this position, for the extents and
+  /// strides of a tensor before it.
   Value later_scalar(uint32_t position, Type type, Site at = {});
   Array tensor(std::string name, Type element, const Args& extents, const TensorOptions& options = {},
                Site at = {});
@@ -302,7 +304,7 @@ class Builder {
 
  private:
   friend class Array;
-  friend class Access;
+  friend class Indexed;
   class State;
   /// The state, set to blame this site.
   State& at(const Site& site);

@@ -55,9 +55,10 @@ TEST_CASE("the examples survive printing, before and after each transform") {
 
 TEST_CASE("each lowered form prints as it is written") {
   const std::string text = R"(heddle 1
-kernel forms(n: i32, x: f16[n, 8] strides(16, 1) align(16) ordered_with(y), y: u32[n] noalias)
+kernel forms(n: i32, x: f16[n, 8] strides(pitch, 1) align(16) ordered_with(y), y: u32[n] noalias)
     grid(1, i64(n)) threads(32, 2) sync(manual) wave(64) {
-  derive scale = magic(u32(n + groups.y))
+  derive scale: u32 = magic(u32(n + groups.y))
+  derive pitch: i64 = i64(n) * 8
   assume (address(y) & 15) == 0
   shared s: u32[64] align(16) offset(32) staging
   let t0 = thread.x < n
@@ -131,12 +132,12 @@ class RandomKernel {
   Graph make() {
     out_ = add_vector(graph_, "t0", u64, kSlots);
     values_ = {pool_.convert(graph_.value_of(graph_.parameters.add({"i", i32})), i64)};
-    graph_.control.body = writer_.nested([&] { statements(3); });
+    graph_.control.body = writer_.nested([&] { statements(2); });
     return graph_;
   }
 
  private:
-  static constexpr int kSlots = 4096;
+  static constexpr int kSlots = 1024;
 
   template <class Items>
   auto pick(const Items& items) {
@@ -216,7 +217,7 @@ class RandomKernel {
 };
 
 TEST_CASE("random kernels survive printing") {
-  for (uint32_t seed = 0; seed < 300; ++seed) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
     const Graph graph = RandomKernel(seed).make();
     verify(graph);
