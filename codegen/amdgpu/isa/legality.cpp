@@ -158,7 +158,13 @@ Reason check_form(const Instruction& in, const OpcodeInfo& row) {
     const bool fits = is_dpp_control(in.dpp.control) && in.dpp.row_mask < 16 && in.dpp.bank_mask < 16;
     return fits && !in.clamp && in.omod == 0 ? "" : "DPP has no such control or modifier";
   }
-  if (wide || row.has(kReadsDst)) return "it has no SDWA form";
+  if (row.has(kWholeResult) && (in.sdwa.dst != Sdwa::Select::Dword || in.sdwa.unused != Sdwa::Unused::Pad))
+    return "SDWA cannot select within its result";
+  for (unsigned i = 0; i < 2; ++i) {
+    if (row.src[i] == Type::B16 && in.src[i].is_inline() && in.src[i].code > small_integer(-16).code)
+      return "a 16-bit integer in SDWA takes no float constant";
+  }
+  if ((wide && !row.has(kWholeResult)) || row.has(kReadsDst)) return "it has no SDWA form";
   const bool fits = std::max({in.sdwa.dst, in.sdwa.src[0], in.sdwa.src[1]}) <= Sdwa::Select::Dword &&
                     in.sdwa.unused <= Sdwa::Unused::Preserve;
   return fits ? "" : "SDWA has no such selection or modifier";
@@ -177,19 +183,22 @@ Reason check_modifiers(const Instruction& in, const OpcodeInfo& row) {
   const bool takes_neg_hi = row.format == Format::Vop3p && !row.has(kMix);
   const bool takes_omod = is_float(row.dst) && row.format != Format::Vop3p && !row.has(kOpSel);
   const bool takes_clamp = is_float(row.dst) || row.has(kSaturates);
-  const unsigned extended_floats = in.encoding == Encoding::Sdwa ? floats : 0;
+  const bool never_extends =
+      row.has(kWholeResult) || (in.opcode == Opcode::v_ldexp_f16 && in.src[1].is_inline());
+  const unsigned cannot_extend = in.encoding != Encoding::Sdwa ? 0 : never_extends ? sources : floats;
   const unsigned halves = packed ? sources : row.has(kOpSel) ? sources | 8 : 0;
   const bool fits = (in.neg & ~floats) == 0 && (in.abs & ~(takes_abs ? floats : 0)) == 0 &&
                     (in.neg_hi & ~(takes_neg_hi ? floats : 0)) == 0 && (in.op_sel & ~halves) == 0 &&
                     in.omod < (takes_omod ? 4 : 1) && (takes_clamp || !in.clamp) &&
-                    (in.sdwa.sign_extend & extended_floats) == 0;
+                    (in.sdwa.sign_extend & cannot_extend) == 0;
   return fits ? "" : "it takes no such modifier";
 }
 
 Reason check_matrix(const Instruction& in, const OpcodeInfo& row) {
   if (in.cbsz > 4 || in.abid > 15 || in.blgp > 7) return "it takes no such modifier";
   const auto count = static_cast<uint16_t>(registers(row.dst));
-  const bool partly = in.dst != in.src[2] && RegisterRange{in.dst, count}.overlaps({in.src[2], count});
+  const bool partly = in.src[2].is_vector() && in.dst != in.src[2] &&
+                      RegisterRange{in.dst, count}.overlaps({in.src[2], count});
   return count > 4 && partly ? "the result partly overlaps the accumulator" : "";
 }
 
@@ -204,6 +213,10 @@ Reason check_memory(const Instruction& in, const OpcodeInfo& row) {
     return "scalar loads cannot write M0 or EXEC";
   }
   if (row.is_vmem() && in.src[2].is_scalar() && in.src[2].code >= kExec.code) return "EXEC is no address";
+  const bool adds_floats =
+      row.access == Access::Add && (row.element == Element::F32 || row.element == Element::F16);
+  if (adds_floats && row.format == Format::Global && in.dst.is_agpr())
+    return "the assembler takes no accumulation register here";
   if (row.format != Format::Mubuf) return in.lds ? "it takes no such modifier" : "";
   if (in.lds && (row.access != Access::Load || row.bytes() > 4)) return "it cannot load into LDS";
   return row.is_atomic() && !in.dst.is_none() && in.dst != in.src[1] ? "a buffer atomic returns over its data"

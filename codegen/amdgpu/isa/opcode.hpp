@@ -69,7 +69,7 @@ constexpr bool is_float(Type type) {
 }
 
 /// What memory holds, or what a matrix instruction multiplies.
-enum class Element : uint8_t { U8, I8, U16, I16, F16, Bf16, U32, I32, F32, U64, I64, F64 };
+enum class Element : uint8_t { U8, I8, Fp8, Bf8, U16, I16, F16, Bf16, U32, I32, F32, Xf32, U64, I64, F64 };
 
 constexpr unsigned size_of(Element element) {
   return element < Element::U16 ? 1 : element < Element::U32 ? 2 : element < Element::U64 ? 4 : 8;
@@ -113,14 +113,16 @@ inline constexpr uint32_t kDot = 1U << 15;
 inline constexpr uint32_t kReturns = 1U << 16;       // an LDS atomic that gives the old value
 inline constexpr uint32_t kTwoAddresses = 1U << 17;  // ds_read2 and ds_write2
 inline constexpr uint32_t kStride64 = 1U << 18;
-inline constexpr uint32_t kHighHalf = 1U << 19;   // stores from bit 16 up
-inline constexpr uint32_t kToLds = 1U << 20;      // loads into LDS at M0 + offset + 4 * lane
-inline constexpr uint32_t kSaturates = 1U << 21;  // an integer instruction that takes clamp
+inline constexpr uint32_t kHighHalf = 1U << 19;     // stores from bit 16 up
+inline constexpr uint32_t kToLds = 1U << 20;        // loads into LDS at M0 + offset + 4 * lane
+inline constexpr uint32_t kSaturates = 1U << 21;    // an integer instruction that takes clamp
+inline constexpr uint32_t kWholeResult = 1U << 22;  // its SDWA form selects only within the source
 
 /// `blocks` independent products D (m x n) = A (m x k) * B (k x n) + C. A pass takes four cycles.
 struct MatrixShape {
   uint8_t m = 0, n = 0, k = 0, blocks = 0, passes = 0;
   Element input = Element::F32;
+  Element second_input = input;
 };
 
 struct OpcodeInfo {

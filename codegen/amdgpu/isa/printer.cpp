@@ -189,7 +189,7 @@ class Printer {
 
   void sdwa_modifiers() {
     constexpr std::array<const char*, 4> kUnused = {"PAD", "SEXT", "PRESERVE", "?"};
-    if (row_.format != Format::Vopc) {
+    if (row_.format != Format::Vopc && !row_.has(kWholeResult)) {
       text_ += fmt::format(" dst_sel:{} dst_unused:UNUSED_{}", select_text(in_.sdwa.dst),
                            kUnused[static_cast<size_t>(in_.sdwa.unused) & 3]);
     }

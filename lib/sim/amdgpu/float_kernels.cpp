@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "sim/amdgpu/byte_floats.hpp"
 #include "sim/amdgpu/lane_kernel.hpp"
 
 // The loader picks a clone before the thread sanitizer is ready.
@@ -93,6 +94,21 @@ double sine(double turns) {
   return std::sin(2 * std::numbers::pi * folded);
 }
 double cosine(double turns) { return sine(0.25 - std::abs(std::remainder(turns, 1.0))); }
+
+/// The 53 bits of 2 / pi that reducing a large angle needs, in its `segment`th step.
+double bits_of_two_over_pi(double angle, u32 segment) {
+  constexpr std::array<uint64_t, 19> kFraction = {
+      0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0,
+      0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4,
+      0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
+      0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b0000};
+  const int exponent = Fields(angle).exponent();
+  const int shift = 53 * static_cast<int>(segment & 31) + std::max(exponent - 1077, 0);
+  uint64_t bits = 0;
+  for (size_t at = shift; at < shift + 53U; ++at)
+    bits = bits << 1 | (at / 64 < kFraction.size() ? kFraction[at / 64] >> (63 - at % 64) & 1 : 0);
+  return std::ldexp(static_cast<double>(bits), (exponent >= 1968 ? 128 : 0) - 53 - shift);
+}
 
 /// A quiet NaN loses to a number, and -0 is below +0.
 template <bool kMaximum, typename T>
@@ -236,6 +252,7 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_f32_ubyte3: return from_byte<3>();
     case v_cvt_i32_f32: return kernel([](float a) { return to_integer<i32>(a); });
     case v_cvt_u32_f32: return kernel([](float a) { return to_integer<u32>(a); });
+    case v_cvt_rpi_i32_f32: return kernel([](float a) { return to_integer<i32>(std::floor(a + 0.5)); });
     case v_cvt_flr_i32_f32: return kernel([](float a) { return to_integer<i32>(std::floor(a)); });
     case v_cvt_i32_f64: return kernel([](double a) { return to_integer<i32>(a); });
     case v_cvt_u32_f64: return kernel([](double a) { return to_integer<u32>(a); });
@@ -245,6 +262,12 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_f32_f16: return kernel([](Half a) { return Fields(a).is_nan() ? Fields(a).quieted().value() : a.value(); });
     case v_cvt_f32_f64: return kernel([](double a) { return static_cast<float>(a); });
     case v_cvt_f64_f32: return kernel([](float a) { return double{a}; });
+    case v_cvt_f32_fp8: return kernel([](u32 a) { return from_byte_float(a, kFp8); });
+    case v_cvt_f32_bf8: return kernel([](u32 a) { return from_byte_float(a, kBf8); });
+    case v_cvt_pk_f32_fp8: return kernel([](u32 a) { return std::array{from_byte_float(a, kFp8), from_byte_float(a >> 8, kFp8)}; });
+    case v_cvt_pk_f32_bf8: return kernel([](u32 a) { return std::array{from_byte_float(a, kBf8), from_byte_float(a >> 8, kBf8)}; });
+    case v_cvt_pk_fp8_f32: return kernel([](float a, float b) { return to_byte_float(a, kFp8) | to_byte_float(b, kFp8) << 8; });
+    case v_cvt_pk_bf8_f32: return kernel([](float a, float b) { return to_byte_float(a, kBf8) | to_byte_float(b, kBf8) << 8; });
     case v_cvt_pkrtz_f16_f32:
       return kernel([](float a, float b) { return to_f16(a, Rounding::TowardZero) | u32{to_f16(b, Rounding::TowardZero)} << 16; });
     default: return nullptr;
@@ -302,6 +325,7 @@ LaneKernel float_kernel(isa::Opcode opcode) {
     case v_sub_f32: return kernel([](float a, float b) { return a - b; });
     case v_subrev_f32: return kernel([](float a, float b) { return b - a; });
     case v_mul_f32: case v_pk_mul_f32: return kernel([](float a, float b) { return a * b; });
+    case v_mul_legacy_f32: return kernel([](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; });
     case v_fma_f32: case v_fmac_f32: case v_fmamk_f32: case v_fmaak_f32: case v_pk_fma_f32: case v_fma_mix_f32:
       return [](LaneFrame& frame) { fma_f32(frame); };
     case v_min_f32: return extreme2<false, float>;
@@ -341,6 +365,7 @@ LaneKernel float_kernel(isa::Opcode opcode) {
     case v_frexp_mant_f64: return kernel([](double a) { return mantissa(a); });
     case v_frexp_exp_i32_f64: return kernel([](double a) { return exponent(a); });
     case v_ldexp_f64: return kernel([](double a, i32 b) { return std::ldexp(a, b); });
+    case v_trig_preop_f64: return kernel([](double a, u32 b) { return bits_of_two_over_pi(a, b); });
     case v_rcp_f64: return kernel([](double a) { return coarse(1 / a); });
     case v_sqrt_f64: return kernel([](double a) { return coarse(std::sqrt(a)); });
     case v_rsq_f64: return kernel([](double a) { return coarse(1 / std::sqrt(a)); });

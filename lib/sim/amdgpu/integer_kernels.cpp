@@ -39,6 +39,13 @@ i64 dot(u32 a, u32 b) {
   return sum_elements<T>(a, b, [](i64 x, i64 y) { return x * y; });
 }
 
+template <typename T>
+u32 dot_nibbles(T a, T b) {
+  T sum = 0;
+  for (unsigned shift = 0; shift < 32; shift += 4) sum += bit_field(a, shift, 4) * bit_field(b, shift, 4);
+  return sum;
+}
+
 u32 permute_bytes(u32 upper, u32 lower, u32 selectors) {
   const u64 bytes = u64{upper} << 32 | lower;
   u32 result = 0;
@@ -144,6 +151,8 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
     case v_dot2_u32_u16: return kernel([](u32 a, u32 b, u32 c) { return low(dot<u16>(a, b)) + c; });
     case v_dot4_i32_i8: case v_dot4c_i32_i8: return kernel([](u32 a, u32 b, u32 c) { return low(dot<int8_t>(a, b)) + c; });
     case v_dot4_u32_u8: return kernel([](u32 a, u32 b, u32 c) { return low(dot<uint8_t>(a, b)) + c; });
+    case v_dot8_i32_i4: case v_dot8c_i32_i4: return kernel([](i32 a, i32 b, u32 c) { return dot_nibbles(a, b) + c; });
+    case v_dot8_u32_u4: return kernel([](u32 a, u32 b, u32 c) { return dot_nibbles(a, b) + c; });
 
     case v_min_u32: return minimum<u32>();
     case v_min_i32: return minimum<i32>();
@@ -193,6 +202,8 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
     case v_perm_b32: return kernel([](u32 a, u32 b, u32 c) { return permute_bytes(a, b, c); });
     case v_pack_b32_f16: return kernel([](u16 a, u32 b) { return a | b << 16; });
     case v_cvt_pk_u16_u32: return kernel([](u32 a, u32 b) { return saturate<u16>(a) | u32{saturate<u16>(b)} << 16; });
+    case v_sat_pk_u8_i16:
+      return kernel([](i32 a) { return saturate<uint8_t>(static_cast<i16>(a)) | saturate<uint8_t>(a >> 16) << 8; });
     case v_cvt_pk_i16_i32:
       return kernel([](i32 a, i32 b) { return (saturate<i16>(a) & 0xffff) | saturate<i16>(b) << 16; });
 

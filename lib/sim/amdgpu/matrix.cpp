@@ -2,6 +2,7 @@
 // These instructions ignore EXEC and the MODE register.
 #include <algorithm>
 
+#include "sim/amdgpu/byte_floats.hpp"
 #include "sim/amdgpu/handlers.hpp"
 #include "sim/arithmetic.hpp"
 
@@ -18,6 +19,15 @@ constexpr unsigned kNarrowest = 8;  // multiply_add() works on this many columns
 void widen(const uint32_t* words, unsigned count, Element input, float* to) {
   if (input == Element::F32) {
     std::memcpy(to, words, count * sizeof *to);
+    return;
+  }
+  if (input == Element::Xf32) {
+    for (unsigned i = 0; i < count; ++i) to[i] = std::bit_cast<float>(words[i] & 0xffffe000);
+    return;
+  }
+  if (input == Element::Fp8 || input == Element::Bf8) {
+    for (unsigned i = 0; i < count; ++i)
+      to[i] = from_byte_float(words[i / 4] >> 8 * (i % 4), input == Element::Fp8 ? kFp8 : kBf8);
     return;
   }
   std::array<uint16_t, kMaxInputs> halves;
@@ -44,7 +54,7 @@ class Product {
   void run() {
     const unsigned count = shape_.m * shape_.k * shape_.blocks;
     widen(wave_.values[step_.in.src[0]], count, shape_.input, a_elements_.data());
-    widen(wave_.values[step_.in.src[1]], count, shape_.input, b_elements_.data());
+    widen(wave_.values[step_.in.src[1]], count, shape_.second_input, b_elements_.data());
     if (columns_ != shape_.n) {
       b_.fill(0);
       c_.fill(0);

@@ -102,11 +102,11 @@ void run_scalar_load(Wave& wave, const Step& step) {
   }
   std::array<uint32_t, 16> words{};
   const ByteMask undefined =
-      group.load(Space::Global, address, words.data(), size, wave.actor(wave.first_lane(), step.in.sc0)) |
+      group.load(Space::Global, address, words.data(), size, wave.actor(wave.first_lane(), step.coherent)) |
       ~low_bits(size);
   if (!is_argument(wave, address)) {
     group.counters.global_load_bytes += size;
-    if (!step.in.sc0 && group.has_written(address, size)) {
+    if (!step.coherent && group.has_written(address, size)) {
       wave.fault(fmt::format(
           "makes a scalar load of {}, which the launch wrote; the scalar cache does not see stores",
           group.describe(Space::Global, address)));
@@ -153,8 +153,7 @@ class VectorAccess {
         row_(*step.row),
         exec_(wave.exec()),
         size_(row_.bytes()),
-        words_((size_ + 3) / 4),
-        coherent_(in_.sc0 || in_.sc1) {}
+        words_((size_ + 3) / 4) {}
 
   void run() {
     if (exec_ == 0) return;
@@ -296,7 +295,7 @@ class VectorAccess {
       std::memcpy(data.shadows.data(), &wave_.scratch.shadow[at], size_);
     } else if (place.size != 0) {
       const ByteMask undefined = group_.load(place.space(), place.address, data.words.data(), place.size,
-                                             wave_.actor(lane, coherent_));
+                                             wave_.actor(lane, step_.coherent));
       for (unsigned i = 0; undefined != 0 && i < words_; ++i)
         data.shadows[i] = shadow_of_bytes(undefined >> 4 * i);
       if (place.area == Area::Global && !is_argument(wave_, place.address))
@@ -309,10 +308,14 @@ class VectorAccess {
     return data;
   }
 
-  void report_undefined(const Place& place, unsigned lane) const {
-    if (group_.warned(wave_.site)) return;
-    wave_.complain(
-        fmt::format("stores an undefined value to {}", group_.describe(place.space(), place.address)), lane);
+  /// Other compilers store padding along with data.
+  void report_undefined(const Place& place, unsigned lane, ByteMask undefined) const {
+    const bool entirely = undefined == low_bits(place.size);
+    if (!entirely && group_.warned(wave_.site)) return;
+    const std::string what =
+        fmt::format("stores an undefined value to {}", group_.describe(place.space(), place.address));
+    if (entirely) group_.fault(wave_.actor(lane), what);
+    wave_.complain(what, lane);
   }
 
   void store(const Place& place, unsigned lane, const Data& data) {
@@ -323,10 +326,11 @@ class VectorAccess {
     } else if (place.size != 0) {
       // Other compilers pass padding through LDS, so there it only travels.
       const ByteMask undefined = data.undefined_bytes(place.size);
-      if (undefined != 0 && !(place.area == Area::Lds && wave_.machine.foreign()))
-        report_undefined(place, lane);
-      group_.store(place.space(), place.address, data.words.data(), place.size, wave_.actor(lane, coherent_),
-                   undefined);
+      if (undefined != 0 && !(place.area == Area::Lds && wave_.machine.foreign())) {
+        report_undefined(place, lane, undefined);
+      }
+      group_.store(place.space(), place.address, data.words.data(), place.size,
+                   wave_.actor(lane, step_.coherent), undefined);
     }
   }
 
@@ -346,9 +350,15 @@ class VectorAccess {
       }
       old = group_.update(place.space(), place.address, size_, wave_.actor(lane),
                           [&](uint64_t bits) { return combine(row_, bits, data.pair(), expected.pair()); });
-      if ((data.undefined_bytes(size_) | expected.undefined_bytes(size_)) != 0) report_undefined(place, lane);
-      if (old.undefined && row_.access == Access::Swap)
+      const ByteMask undefined = data.undefined_bytes(size_) | expected.undefined_bytes(size_);
+      if (undefined != 0) report_undefined(place, lane, undefined);
+      if (old.undefined && row_.access == Access::Swap) {
         group_.store(place.space(), place.address, data.words.data(), size_, wave_.actor(lane, true));
+      } else if (old.undefined) {
+        wave_.complain(
+            fmt::format("updates {}, which is undefined", group_.describe(place.space(), place.address)),
+            lane);
+      }
     }
     if (in_.dst.is_none()) return;
     const uint32_t shadow = old.undefined ? UINT32_MAX : 0;
@@ -373,7 +383,6 @@ class VectorAccess {
   const isa::OpcodeInfo& row_;
   const uint64_t exec_;
   const uint32_t size_, words_;
-  const bool coherent_;  // volatile, or an atomic load or store
   std::array<std::array<Place, kLanes>, 2> places_;
 };
 
@@ -384,6 +393,7 @@ void run_vector_access(Wave& wave, const Step& step) { VectorAccess(wave, step).
 void choose_memory(Step& step) {
   step.run = step.row->format == Format::Smem ? run_scalar_load : run_vector_access;
   step.flow = Flow::Memory;
+  step.coherent = step.in.sc0 || step.in.sc1;
 }
 
 }  // namespace heddle::sim::amdgpu

@@ -52,6 +52,22 @@ bool keeps_part_of_result(const isa::Instruction& in, const isa::OpcodeInfo& row
   return in.encoding == isa::Encoding::Dpp || (row.is_valu() && keeps_other_half(row));
 }
 
+/// A compare-and-swap loop starts from a guess, and compilers fetch that with a plain load.
+void mark_guesses(std::vector<Step>& steps) {
+  constexpr size_t kReach = 48;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& swap = steps[i];
+    if (swap.row->access != isa::Access::CompareSwap) continue;
+    for (size_t j = i; j > i - std::min(i, kReach) && steps[j].in.opcode != Opcode::s_barrier; --j) {
+      Step& load = steps[j - 1];
+      const bool same_memory = load.row->format == swap.row->format ||
+                               (load.row->format == isa::Format::Smem && swap.row->is_vmem());
+      if (load.row->access == isa::Access::Load && same_memory && load.row->bytes() == swap.row->bytes())
+        load.coherent = true;
+    }
+  }
+}
+
 }  // namespace
 
 Step prepare(const isa::Instruction& instruction) {
@@ -99,6 +115,7 @@ Program::Program(const std::string& image, const Kernel& kernel) : image_(image)
     decode({kernel.segment.start, kernel.code.start});
     decode({kernel.code.start, kernel.segment.end});
   }
+  mark_guesses(steps_);
   steps_.push_back(stand_in(leave_code, kNowhere));
   for (Step& step : steps_) {
     if (step.row->has(isa::kBranch)) step.target = step_at(step.address + 4 + 4 * int64_t{step.in.immediate});

@@ -41,7 +41,8 @@ struct Step {
   uint32_t address = 0;                 // in the image
   uint32_t target = 0;                  // the step that a branch goes to
   Flow flow = Flow::Whole;
-  uint8_t cost = 1;  // in Counters::instructions
+  bool coherent = false;  // a load or store that counts as atomic
+  uint8_t cost = 1;       // in Counters::instructions
 };
 
 /// Picks the handler, and lists the registers.

@@ -146,11 +146,24 @@ class ComputeUnit {
   void operator()(Workgroup& group) {
     if (waves_.empty()) make_waves(group);
     for (Wave& wave : waves_) start(wave, group);
+    try {
+      run_waves(group);
+    } catch (const RaceFault&) {
+      throw;
+    } catch (const Fault&) {
+      look_for_race();
+      throw;
+    }
+  }
+
+ private:
+  void run_waves(Workgroup& group) {
     const auto any = [&](Wave::State state) {
       return std::ranges::find(waves_, state, &Wave::state) != waves_.end();
     };
     while (true) {
       for (Wave& wave : waves_) {
+        current_ = &wave;
         if (wave.state == Wave::State::Running) wave.run();
       }
       if (any(Wave::State::Running)) continue;
@@ -163,7 +176,20 @@ class ComputeUnit {
     }
   }
 
- private:
+  /// A value may be undefined or wrong only because its writer, unordered, has not run yet. So the other
+  /// waves get one more turn, and a race that they meet is the better report.
+  void look_for_race() {
+    for (Wave& wave : waves_) {
+      try {
+        if (&wave != current_) wave.run();
+      } catch (const RaceFault&) {
+        throw;
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+
   void make_waves(const Workgroup& group) {
     for (uint32_t first = 0; first < group.thread_count(); first += kLanes)
       waves_.emplace_back(machine_, first);
@@ -201,6 +227,7 @@ class ComputeUnit {
   std::vector<uint32_t> user_sgprs_;
   std::vector<uint32_t> packed_ids_;
   std::vector<Wave> waves_;
+  const Wave* current_ = nullptr;
 };
 
 ProgramFacts facts_of(const Code& code, const Kernel& kernel, const Program& program, const Launch& launch) {
