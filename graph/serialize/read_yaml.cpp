@@ -61,6 +61,10 @@ class Reader {
     kernel_fields(root, graph_);
     root.finish();
     check(tree);
+    check_name(root.need("name"), graph_.name);
+    for (uint32_t i = 0; i < graph_.parameters.size(); ++i) {
+      check_name(labels<ParameterId>().entries[i], graph_.parameters[{i}].name);
+    }
     return std::move(graph_);
   }
 
@@ -289,6 +293,17 @@ class Reader {
     }
     for (uint32_t i = 0; i < graph_.coordinates.views.size(); ++i) {
       blaming(labels<ViewId>().entries[i], [&] { check_strides({i}); });
+    }
+  }
+
+  /// These names become symbols and the names of files.
+  void check_name(const Tree& at, std::string_view name) const {
+    const auto is_letter = [](char c) {
+      return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+    };
+    const auto fits = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
+    if (name.empty() || !is_letter(name[0]) || !std::ranges::all_of(name, fits)) {
+      fail(at, "'{}' is not a name: a letter or '_', then letters, digits and '_'", name);
     }
   }
 

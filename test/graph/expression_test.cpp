@@ -120,7 +120,9 @@ class Grower {
     terms_.push_back(term);
     const Expression e = pool_[term.expr];
     for (size_t i = 0; i < kPoints; ++i) {
-      const auto leaf = [&](const Expression& x) { return terms_[x.op == Op::Thread ? 3 : x.payload].bits[i]; };
+      const auto leaf = [&](const Expression& x) {
+        return terms_[x.op == Op::Thread ? 3 : x.payload].bits[i];
+      };
       const uint64_t got = evaluate(pool_, term.expr, leaf).bits, want = term.bits[i];
       const Wide value = exact(e.type, want);
       const bool unbounded = e.range.low == INT64_MIN && e.range.high == INT64_MAX;
@@ -155,13 +157,16 @@ class Grower {
     }
     return constant(type);
   }
-  Term operand(Type type, uint64_t constant_in) { return random_() % constant_in == 0 ? constant(type) : pick(type); }
+  Term operand(Type type, uint64_t constant_in) {
+    return random_() % constant_in == 0 ? constant(type) : pick(type);
+  }
 
   Term apply(Op op, Type type, const Term& a, const Term& b) {
     const Expr e = pool_.apply(op, a.expr, arity_of(op) == 2 ? b.expr : Expr{});
     const uint64_t mask = mask_of(pool_.type(e));
-    return term_of(e, fmt::format("{}.{}({}, {})", name_of(op), name_of(type), a.text, arity_of(op) == 2 ? b.text : ""),
-                   [&](size_t i) { return plain(op, type, a.bits[i], b.bits[i]) & mask; });
+    return term_of(
+        e, fmt::format("{}.{}({}, {})", name_of(op), name_of(type), a.text, arity_of(op) == 2 ? b.text : ""),
+        [&](size_t i) { return plain(op, type, a.bits[i], b.bits[i]) & mask; });
   }
 
   Term make() {
@@ -178,7 +183,8 @@ class Grower {
       case 3: {
         const Type of = random_() % 4 == 0 ? boolean : type;
         const Term c = pick(boolean), x = operand(of, 3), y = operand(of, 3);
-        return term_of(pool_.select(c.expr, x.expr, y.expr), fmt::format("({} ? {} : {})", c.text, x.text, y.text),
+        return term_of(pool_.select(c.expr, x.expr, y.expr),
+                       fmt::format("({} ? {} : {})", c.text, x.text, y.text),
                        [&](size_t i) { return c.bits[i] != 0 ? x.bits[i] : y.bits[i]; });
       }
       case 4:
@@ -204,7 +210,8 @@ class Grower {
 uint64_t float_bits(Type type, Random& random) {
   const double infinity = std::numeric_limits<double>::infinity();
   const auto near = [&](double value) { return Scalar::of_float(type, value).bits + random() % 5 - 2; };
-  const std::array choices = {random(), random(), near(0), near(1), near(-1), near(3), near(infinity), near(-0.0)};
+  const std::array choices = {random(), random(), near(0),        near(1),
+                              near(-1), near(3),  near(infinity), near(-0.0)};
   return one_of(choices, random) & mask_of(type);
 }
 
@@ -237,7 +244,8 @@ uint64_t plain_float(Op op, Type type, uint64_t a, uint64_t b, uint64_t c) {
     return type == f16 ? sim::from_f16(bits) : sim::from_bf16(bits);
   };
   if (type == f32) return std::bit_cast<uint32_t>(plain_float(op, of(a), of(b), of(c)));
-  const double result = op == Op::Fma ? sim::odd_fma(of(a), of(b), of(c)) : plain_float(op, of(a), of(b), of(c));
+  const double result =
+      op == Op::Fma ? sim::odd_fma(of(a), of(b), of(c)) : plain_float(op, of(a), of(b), of(c));
   return type == f16 ? sim::to_f16(result) : sim::to_bf16(result);
 }
 
@@ -267,7 +275,8 @@ TEST_CASE("floats round once, in every width") {
     const uint64_t a = float_bits(type, random), b = float_bits(type, random), c = float_bits(type, random);
     const uint64_t got = evaluate(op, type, type, a, b, c), want = plain_float(op, type, a, b, c);
     if (same_float(type, got, want)) continue;
-    wrong = fmt::format("{}.{}({:#x}, {:#x}, {:#x}) is {:#x}, not {:#x}", name_of(op), name_of(type), a, b, c, got, want);
+    wrong = fmt::format("{}.{}({:#x}, {:#x}, {:#x}) is {:#x}, not {:#x}", name_of(op), name_of(type), a, b, c,
+                        got, want);
   }
   CHECK(wrong == std::string());
 }
@@ -308,7 +317,9 @@ TEST_CASE("a NaN converts to 0, compares unequal, and is passed over by min and 
 
     ExprPool pool;
     const Expr x = pool.parameter({0}, type);
-    const auto at_nan = [&](Expr e) { return evaluate(pool, e, [&](const Expression&) { return nan; }).bits; };
+    const auto at_nan = [&](Expr e) {
+      return evaluate(pool, e, [&](const Expression&) { return nan; }).bits;
+    };
     CHECK(at_nan(pool.apply(Op::Eq, x, x)) == 0);
     CHECK(at_nan(pool.apply(Op::Not, pool.apply(Op::Lt, x, pool.real(type, 2)))) == 1);
     CHECK(same_float(type, at_nan(pool.mul(x, pool.real(type, 0))), nan));

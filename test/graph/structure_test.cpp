@@ -45,7 +45,9 @@ template <class Kind>
 Kind& op(Graph& graph, size_t number = 0) {
   return *graph[nth<Kind>(graph, number)].template as<Kind>();
 }
-void append(Graph& graph, Operation operation) { graph.control.body.push_back(graph.add(std::move(operation), {99, 1})); }
+void append(Graph& graph, Operation operation) {
+  graph.control.body.push_back(graph.add(std::move(operation), {99, 1}));
+}
 Expr positive(Graph& graph, Expr e) { return graph.exprs.apply(Op::Lt, graph.exprs.integer(i32, 0), e); }
 
 std::string error_of(const std::function<void()>& action) {
@@ -115,17 +117,22 @@ TEST_CASE("the verifier names each broken invariant") {
       {"three integers", [](Graph& g) { g.grid[2] = {}; }},
       {"the grid must be known at launch", [](Graph& g) { g.grid[0] = g.exprs.group(0); }},
       {"what the caller gives", [](Graph& g) { g.grid[0] = g.exprs.groups(0); }},
-      {"an assumption must be known", [](Graph& g) { g.assumptions.push_back({positive(g, g.flat_thread())}); }},
+      {"an assumption must be known",
+       [](Graph& g) { g.assumptions.push_back({positive(g, g.flat_thread())}); }},
       {"same name", [](Graph& g) { g.parameters[{0}].name = "x"; }},
       {"parameters before it",
        [](Graph& g) { g.parameters.add({.name = "d", .definition = g.exprs.parameter({3}, i32)}); }},
       {"has another type", [](Graph& g) { g.grid[0] = g.exprs.parameter({0}, u8); }},
-      {"extents and strides must be known", [](Graph& g) { g.coordinates.dimensions[g[g[g[BufferId{0}].view].map].from[0]].size = g.exprs.group(0); }},
+      {"extents and strides must be known",
+       [](Graph& g) {
+         g.coordinates.dimensions[g[g[g[BufferId{0}].view].map].from[0]].size = g.exprs.group(0);
+       }},
       {"does not exist", [](Graph& g) { g.control.body.push_back({9999}); }},
       {"more than one place", [](Graph& g) { op<ops::For>(g).body.push_back(nth<ops::For>(g)); }},
       {"nest more than",
        [](Graph& g) {
-         for (uint32_t i = 0; i <= kMaxBlockDepth; ++i) g.control.body = {g.add(ops::If{g.exprs.truth(true), g.control.body}, {})};
+         for (uint32_t i = 0; i <= kMaxBlockDepth; ++i)
+           g.control.body = {g.add(ops::If{g.exprs.truth(true), g.control.body}, {})};
        }},
       {"defined twice", [](Graph& g) { append(g, op<ops::Load>(g)); }},
       {"must be a value", [](Graph& g) { op<ops::Load>(g).results[0] = g.exprs.group(0); }},
@@ -134,10 +141,16 @@ TEST_CASE("the verifier names each broken invariant") {
        [](Graph& g) { append(g, ops::Assert{positive(g, op<ops::Load>(g, 1).results[0])}); }},
       {"outside its scope", [](Graph& g) { append(g, ops::Assert{positive(g, op<ops::For>(g).counter)}); }},
       {"outside its scope", [](Graph& g) { op<ops::For>(g).end = op<ops::For>(g).counter; }},
-      {"outside its scope", [](Graph& g) { op<ops::Assert>(g).condition = positive(g, op<ops::Load>(g, 2).results[0]); }},
+      {"outside its scope",
+       [](Graph& g) { op<ops::Assert>(g).condition = positive(g, op<ops::Load>(g, 2).results[0]); }},
       {"outside its scope", [](Graph& g) { std::swap(op<ops::Loop>(g).head, op<ops::Loop>(g).tail); }},
-      {"its view uses a value outside", [](Graph& g) { append(g, ops::Load{{g.exprs.fresh(i32)}, op<ops::Load>(g, 2).from}); }},
-      {"not declared", [](Graph& g) { std::swap(g.control.body.front(), g.control.body[2]), std::swap(g.control.body[0], g.control.body[1]); }},
+      {"its view uses a value outside",
+       [](Graph& g) { append(g, ops::Load{{g.exprs.fresh(i32)}, op<ops::Load>(g, 2).from}); }},
+      {"not declared",
+       [](Graph& g) {
+         std::swap(g.control.body.front(), g.control.body[2]),
+             std::swap(g.control.body[0], g.control.body[1]);
+       }},
       {"declared twice", [](Graph& g) { append(g, op<ops::Declare>(g)); }},
       {"needs a shared buffer", [](Graph& g) { op<ops::Declare>(g).buffer = {0}; }},
       {"multiple of its element", [](Graph& g) { g[op<ops::Declare>(g).buffer].offset = 2; }},
@@ -153,9 +166,14 @@ TEST_CASE("the verifier names each broken invariant") {
          g.control.body.back() = g.add(ops::If{positive(g, g.flat_thread()), {store}}, {});
        }},
       {"independent block", [](Graph& g) { append(g, ops::Independent{{g.add(ops::Barrier{}, {})}}); }},
-      {"to have a wave size", [](Graph& g) { append(g, ops::Shuffle{.result = g.exprs.fresh(i32), .value = g.grid[0]}); }},
+      {"to have a wave size",
+       [](Graph& g) { append(g, ops::Shuffle{.result = g.exprs.fresh(i32), .value = g.grid[0]}); }},
       {"whole waves of 64", [](Graph& g) { append(g, ops::Mma{}); }},
-      {"only a launch", [](Graph& g) { op<ops::For>(g).end = g.exprs.convert(g.exprs.apply(Op::Magic, g.exprs.convert(g.grid[0], u32)), i32); }},
+      {"only a launch",
+       [](Graph& g) {
+         op<ops::For>(g).end =
+             g.exprs.convert(g.exprs.apply(Op::Magic, g.exprs.convert(g.grid[0], u32)), i32);
+       }},
       {"on a cycle",
        [](Graph& g) {
          IndexMap& map = g.coordinates.maps[g[op<ops::Load>(g, 2).from.view].map];
@@ -205,7 +223,8 @@ TEST_CASE("YAML keeps every bit of a constant, and any name") {
   const std::vector<Scalar> values = {{f32, 0x7FC12345}, {f32, 0x80000000}, {f32, 0x15AE43FD}, {f16, 0xFC00},
                                       {bf16, 1},         {f64, 1},          {u64, ~0ULL},      {i8, 0x80}};
   for (const Scalar value : values) {
-    append(graph, ops::Assign{graph.control.variables.add({"null", value.type}), graph.exprs.constant(value)});
+    append(graph,
+           ops::Assign{graph.control.variables.add({"null", value.type}), graph.exprs.constant(value)});
   }
   Graph back = from_yaml(to_yaml(graph));
   CHECK(back.file == graph.file);
@@ -223,6 +242,8 @@ TEST_CASE("bad YAML gives its line and its cause") {
   };
   for (const auto& [from, to, cause] : std::vector<Edit>{
            {"heddle: 1", "heddle: 2", "version 2"},
+           {"name: nested", "name: two words", "is not a name"},
+           {"name: n,", "name: ../n,", "is not a name"},
            {"sync: lockstep", "sync: free", "not one of lockstep, manual"},
            {"sync: lockstep", "sync: [lockstep]", "must be a name"},
            {"sync: lockstep", "sync: [&a 1, *a]", "alias"},
@@ -284,8 +305,8 @@ TEST_CASE("DOT draws both graphs") {
   graph.name = "say \"hi\"";
   const std::string dot = to_dot(graph);
   CHECK(dot.starts_with("digraph"));
-  for (const char* words : {R"(kernel say \"hi\")", "label=\"then\"", "label=\"else\"", "label=\"head\"", "part: slice",
-                            "x: strided", "reduce max", "style=dashed", "line 7"}) {
+  for (const char* words : {R"(kernel say \"hi\")", "label=\"then\"", "label=\"else\"", "label=\"head\"",
+                            "part: slice", "x: strided", "reduce max", "style=dashed", "line 7"}) {
     CHECK_THAT(dot, HEDDLE_CONTAINS(words));
   }
   size_t boxes = 0;

@@ -13,6 +13,8 @@ namespace {
 /// A tile is dealt out to the threads in runs of this many elements. Any dealing would do that depends on
 /// nothing but an element's place, because TileOrder finds what the race checker then misses.
 constexpr uint32_t kRunElements = 8;
+/// An access takes about as long as this many operations, and the step limit is there to bound time.
+constexpr uint64_t kAccessWork = 8;
 
 void step_row_major(std::vector<int64_t>& indices, const Shape& shape) {
   for (size_t axis = shape.size(); axis-- > 0;) {
@@ -127,6 +129,7 @@ void Interpreter::execute(const ops::Load& op) {
   };
   if (!uniform) {
     for (const uint32_t thread : threads) load(thread, thread);
+    count_steps(kAccessWork * threads.size());
   } else if (!threads.empty()) {
     // Waves are consecutive threads, so whatever races with any reader races with the first or the last.
     load(threads.front(), 0);
@@ -144,7 +147,8 @@ void Interpreter::execute(const ops::Store& op) {
   std::array<const Values*, 4> values{};
   for (size_t i = 0; i < op.values.size(); ++i) values[i] = &expressions_[op.values[i]];
   Bytes bytes{};
-  for (const uint32_t thread : prepare(op.to)) {
+  const Threads& threads = prepare(op.to);
+  for (const uint32_t thread : threads) {
     const Storage::Access access = locate(op.to.view, thread, total, "writes");
     ByteMask unwritten = 0;
     for (size_t i = 0; i < op.values.size(); ++i) {
@@ -153,6 +157,7 @@ void Interpreter::execute(const ops::Store& op) {
     storage_.store(access, bytes.data(), unwritten);
   }
   storage_.finish(graph_[op.to.view].buffer);
+  count_steps(kAccessWork * threads.size());
 }
 
 void Interpreter::execute(const ops::Atomic& op) {
@@ -178,6 +183,7 @@ void Interpreter::execute(const ops::Atomic& op) {
     if (op.op != AtomicOp::Exchange) report(result.unwritten(thread));
   }
   storage_.finish(buffer);
+  count_steps(kAccessWork * threads.size());
 }
 
 /// Calls `action(access, first)` for each stretch of a tile's elements, from `first` on, that are inside,
@@ -215,7 +221,7 @@ void Interpreter::for_each_run(ViewId view, const Shape& shape, std::string_view
     if (run.size != 0) action(run, first);
   }
   storage_.finish(buffer);
-  count_steps(count);
+  count_steps(kAccessWork * count);
 }
 
 void Interpreter::execute(const ops::LoadTile& op) {

@@ -161,7 +161,7 @@ void describe_sites(Plan& plan) {
     uint32_t channel = channels.size() + id.index;
     if (const ViewId view = view_of(node)) {
       if (plan[graph[view].buffer].lockstep) channel = channels[graph[view].buffer.index];
-      plan.has_tile_accesses = plan.has_tile_accesses || element_of(node) == nullptr;
+      if (element_of(node) == nullptr && graph.thread_count() > 1) plan.spreads_tiles = true;
     }
     plan.facts.sites[id.index] = {node.place.line, node.place.column, node.place.statement, channel};
   }

@@ -43,7 +43,7 @@ struct Plan {
   std::vector<std::vector<VariableId>> locals;
   /// For each tile store to an exposed buffer, the tile loads that it may lie over; sorted.
   std::vector<std::vector<NodeId>> sources;
-  bool has_tile_accesses = false;
+  bool spreads_tiles = false;  // whether several threads load or store a tile
   Values zero;
 };
 

@@ -159,6 +159,9 @@ void Storage::barrier(bool orders_global) {
 void Storage::sync_wave(uint32_t wave, bool orders_global) {
   shared_order_.sync_lanes(wave, ~uint64_t{0});
   if (orders_global) workgroup_->sync_lanes(wave, ~uint64_t{0});
+  if (plan_.graph.thread_count() > plan_.facts.wave_size) return;
+  shared_tiles_.clear();
+  if (orders_global) global_tiles_.clear();
 }
 
 void Storage::enter_independent() {

@@ -30,7 +30,7 @@ class Storage {
   Workgroup::Loaded update(const Access& access, AtomicOp op, Type type, uint64_t operand);
   /// Call it for each element that a node touches, before the access. Scalar accesses are element 0.
   void check_tile_order(const Access& access, uint32_t element) {
-    if (plan_.has_tile_accesses && plan_[access.buffer].exposed) add_to_tile_order(access, element);
+    if (plan_.spreads_tiles && plan_[access.buffer].exposed) add_to_tile_order(access, element);
   }
   /// Call it when all threads are through a node that touches the buffer.
   void finish(BufferId buffer);

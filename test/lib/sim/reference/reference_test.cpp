@@ -21,7 +21,8 @@ constexpr int kLength = 256;
 /// The body is on line 3.
 Graph kernel(std::string_view body, std::string_view launch = "grid(1) threads(128)") {
   return parse(fmt::format("kernel k(n: i32, x: i32[256], y: i32[256]) {} {{\n"
-                           "let t = thread.x; shared s: i32[128]\n{}\n}}", launch, body),
+                           "let t = thread.x; shared s: i32[128]\n{}\n}}",
+                           launch, body),
                {.file = "k.hed"});
 }
 
@@ -77,10 +78,13 @@ struct ModelView {
   int rows = 16, columns = 16;
   std::vector<int> places = counting();
 
-  int at(int i, int j) const { return i < 0 || i >= rows || j < 0 || j >= columns ? -1 : places[i * columns + j]; }
+  int at(int i, int j) const {
+    return i < 0 || i >= rows || j < 0 || j >= columns ? -1 : places[i * columns + j];
+  }
   ModelView derive(std::string new_text, int new_rows, int new_columns, auto place) const {
     ModelView view{std::move(new_text), new_rows, new_columns, {}};
-    for (int i = 0; i < new_rows * new_columns; ++i) view.places.push_back(place(i / new_columns, i % new_columns));
+    for (int i = 0; i < new_rows * new_columns; ++i)
+      view.places.push_back(place(i / new_columns, i % new_columns));
     return view;
   }
 };
@@ -96,8 +100,8 @@ ModelView random_view(std::mt19937& random) {
     }
     const int top = below(5) - 2, left = below(5) - 2, rows = 6 + below(10), columns = 6 + below(10);
     // n is 1, so the starts are not known until the launch.
-    view = view.derive(fmt::format("{}[n * {} +: {}, n * {} +: {}]", view.text, top, rows, left, columns), rows,
-                       columns, [&](int i, int j) { return view.at(top + i, left + j); });
+    view = view.derive(fmt::format("{}[n * {} +: {}, n * {} +: {}]", view.text, top, rows, left, columns),
+                       rows, columns, [&](int i, int j) { return view.at(top + i, left + j); });
   }
   return view;
 }
@@ -117,7 +121,8 @@ TEST_CASE("a workgroup runs in lockstep") {
 TEST_CASE("a remembered expression follows its values and the active threads") {
   check_y("if t < 9 { y[t] = t * t } else { y[t] = t * t + 1 }; y[t] += t * t",
           [](int t) { return 2 * t * t + (t < 9 ? 0 : 1); });
-  check_y("for i in 0..4 { if t % 4 == i { y[t] = t * 3 + x[i] * x[t] } }", [](int t) { return t * 3 + t % 4 * t; });
+  check_y("for i in 0..4 { if t % 4 == i { y[t] = t * 3 + x[i] * x[t] } }",
+          [](int t) { return t * 3 + t % 4 * t; });
   check_y("for i in 0..t % 3 { y[t] += t * 5 }; y[t] += t * 5", [](int t) { return (t % 3 + 1) * t * 5; });
 
   std::string doubling = "let v0 = x[t]";
@@ -136,21 +141,25 @@ TEST_CASE("a loop's counter never wraps") {
 TEST_CASE("tiles broadcast, reduce and multiply") {
   check_y("y[0 +: 8] = x[252 +: 8] + 1", [](int i) { return i < 4 ? 253 + i : 1; }, 8);
   check_y("y[-3 +: 8] = iota(8)", [](int i) { return i + 3; }, 5);
-  check_y("y[0 +: 15] = reshape(transpose(reshape(iota(3), 3, 1) * 10 + iota(5)), 15)",
-          [](int i) { return i % 3 * 10 + i / 3; }, 15);
-  check_y("y[0 +: 8] = reshape(reduce_sum(reshape(x[0 +: 24], 2, 3, 4), 1), 8)",
-          [](int i) { return 3 * (i / 4 * 12 + i % 4) + 12; }, 8);
+  check_y(
+      "y[0 +: 15] = reshape(transpose(reshape(iota(3), 3, 1) * 10 + iota(5)), 15)",
+      [](int i) { return i % 3 * 10 + i / 3; }, 15);
+  check_y(
+      "y[0 +: 8] = reshape(reduce_sum(reshape(x[0 +: 24], 2, 3, 4), 1), 8)",
+      [](int i) { return 3 * (i / 4 * 12 + i % 4) + 12; }, 8);
   check_y("y[t] = i32(reduce_sum(f16(iota(2049) == 0 ? 2048 : 1)))", [](int) { return 4096; });
   check_y("y[t] = i32(reduce_sum(bf16(iota(3) == 0 ? 256 : 1)))", [](int) { return 258; });
   for (const char* type : {"i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"}) {
-    check_y(fmt::format("let a = {0}(reshape(x[0 +: 15], 5, 3) - 4); let b = {0}(reshape(x[0 +: 33], 3, 11))\n"
-                        "y[0 +: 55] = reshape(i32(a @ b), 55)", type),
-            [](int i) {
-              int sum = 0;
-              for (int k = 0; k < 3; ++k) sum += (i / 11 * 3 + k - 4) * (k * 11 + i % 11);
-              return sum;
-            },
-            55);
+    check_y(
+        fmt::format("let a = {0}(reshape(x[0 +: 15], 5, 3) - 4); let b = {0}(reshape(x[0 +: 33], 3, 11))\n"
+                    "y[0 +: 55] = reshape(i32(a @ b), 55)",
+                    type),
+        [](int i) {
+          int sum = 0;
+          for (int k = 0; k < 3; ++k) sum += (i / 11 * 3 + k - 4) * (k * 11 + i % 11);
+          return sum;
+        },
+        55);
   }
 }
 
@@ -161,8 +170,8 @@ TEST_CASE("an element of a view of views is inside only if it is inside each") {
     const std::string declared = "x[0 +: 256] += 1; view v = " + view.text;
     INFO(declared);
     const int count = view.rows * view.columns;
-    const Graph tile = kernel(fmt::format("{}; y[0 +: {}] = reshape(v[0 +: {}, 0 +: {}], {})", declared, count,
-                                          view.rows, view.columns, count));
+    const Graph tile = kernel(fmt::format("{}; y[0 +: {}] = reshape(v[0 +: {}, 0 +: {}], {})", declared,
+                                          count, view.rows, view.columns, count));
     std::vector<int> want(kLength);
     for (int i = 0; i < count; ++i) want[i] = view.places[i] + 1;
     CHECK(run(tile).tensors.at("y").as<int>() == want);
@@ -173,7 +182,8 @@ TEST_CASE("an element of a view of views is inside only if it is inside each") {
     CHECK(run(lowered).tensors.at("y").as<int>() == want);
 
     const int i = static_cast<int>(random() % count);
-    const Graph one = kernel(fmt::format("{}; y[t] = v[{}, {}]", declared, i / view.columns, i % view.columns));
+    const Graph one =
+        kernel(fmt::format("{}; y[t] = v[{}, {}]", declared, i / view.columns, i % view.columns));
     CHECK(fault_of(one).empty() == (view.places[i] >= 0));
   }
   check_y("view b = reinterpret(x, u8); view h = reinterpret(b[2 +: 1000], u16); y[t] = i32(h[2 * t + 1])",
@@ -182,39 +192,49 @@ TEST_CASE("an element of a view of views is inside only if it is inside each") {
 
 TEST_CASE("an index must be inside, and an access aligned") {
   check_twins({
-      {"y[t] = x[t + 129]", "thread (127, 0, 0) of workgroup (0, 0, 0) reads x[256] out of bounds", "y[t] = x[t + 128]"},
+      {"y[t] = x[t + 129]", "thread (127, 0, 0) of workgroup (0, 0, 0) reads x[256] out of bounds",
+       "y[t] = x[t + 128]"},
       {"y[t - 1] = 1", "writes y[-1]", "if t > 0 { y[t - 1] = 1 }"},
       {"y[t] = x[u64(t) - 1]", "reads x[-1]", "y[t] = t > 0 && x[u64(t) - 1] > 0 ? 1 : 0"},
       {"y[t] = x[i64(t) + 4294967296]", "x[4294967296]", "y[t] = x[i64(t)]"},
-      {"atomic_add(s[t + n], 1)", "out of bounds", "s[t] = 0; atomic_add(s[t], 1)"},
+      {"s[t] = 0; atomic_add(s[t + n], 1)", "updates s[128] out", "s[t] = 0; atomic_add(s[t], 1)"},
       {"view v = x[0 +: 100]; y[t] = v[t]", "v[100]", "view v = x[0 +: 128]; y[t] = v[t]"},
       {"view v = x[200 +: 128]; y[t] = v[t]", "x[256] and so outside the extent [256]",
        "view v = x[200 +: 128]; y[t] = v[t % 56]"},
-      {"view v = reshape(x, 16, 16); y[t] = v[0, t]", "v[0, 16]", "view v = reshape(x, 16, 16); y[t] = v[t / 16, t % 16]"},
+      {"view v = reshape(x, 16, 16); y[t] = v[0, t]", "v[0, 16]",
+       "view v = reshape(x, 16, 16); y[t] = v[t / 16, t % 16]"},
       {"view a = x[0 +: 3]; view v = reinterpret(a[0 +: 4], u64); y[t] = i32(v[n])", "a[3] and so outside",
        "view a = x[0 +: 3]; view v = reinterpret(a[0 +: 4], u64); y[t] = i32(v[n - 1])"},
       {"view v = reinterpret(x[n +: 8], u64); y[t] = i32(v[0])", "misaligned",
        "view v = reinterpret(x[2 * n +: 8], u64); y[t] = i32(v[0])"},
-      {"let a, b = load(x[n], i32); y[t] = a + b", "misaligned", "let a, b = load(x[2 * n], i32); y[t] = a + b"},
-      {"view v = y[0 +: 7]; store(v[6 * n], 1, 2)", "they end at v[7]", "view v = y[0 +: 8]; store(v[6 * n], 1, 2)"},
-      {"store(y[t * 4], 1, 2) if t <= 64", "y[256]", "store(y[t * 4], 1, 2) if t < 64"},
+      {"let a, b = load(x[n], i32); y[t] = a + b", "misaligned",
+       "let a, b = load(x[2 * n], i32); y[t] = a + b"},
+      {"view v = y[0 +: 7]; store(v[6 * n], 1, 2)", "they end at v[7]",
+       "view v = y[0 +: 8]; store(v[6 * n], 1, 2)"},
+      {"store(y[t * 4], 1, 2) when t <= 64", "y[256]", "store(y[t * 4], 1, 2) when t < 64"},
   });
 }
 
 TEST_CASE("a value that was never written is reported where it matters") {
   check_twins({
-      {"y[t] = s[t] + 1", "stores to y[0] a value that was never written: it comes from s[0]", "let unused = s[t] + 1"},
+      {"y[t] = s[t] + 1", "stores to y[0] a value that was never written: it comes from s[0]",
+       "let unused = s[t] + 1"},
       {"s[t / 2] = 1; y[t] = x[s[t]]", "s[64]", "s[t] = 1; y[t] = x[s[t]]"},
       {"if s[t] > 0 { y[t] = 1 }", "branches on", "s[t] = 1; if s[t] > 0 { y[t] = 1 }"},
       {"for i in 0..s[t] { }", "branches on", "for i in 0..0 { y[t] = s[t] }"},
-      {"s[t / 2] = 1; let v = s[t]; y[t] = t <= 64 ? v : 0", "s[64]", "s[t / 2] = 1; let v = s[t]; y[t] = t < 64 ? v : 0"},
-      {"let v = s[t]; if n > 0 && v > 0 { y[t] = 1 }", "branches on", "let v = s[t]; if n < 0 && v > 0 { y[t] = 1 }"},
-      {"let v = s[t]; if n < 0 || v > 0 { y[t] = 1 }", "branches on", "let v = s[t]; if n > 0 || v > 0 { y[t] = 1 }"},
-      {"var v: i32; if t > 0 { v = 1 }; y[t] = v", "the variable v", "var v: i32; if t > 0 { v = 1 }; if t > 5 { y[t] = v }"},
+      {"s[t / 2] = 1; let v = s[t]; y[t] = t <= 64 ? v : 0", "s[64]",
+       "s[t / 2] = 1; let v = s[t]; y[t] = t < 64 ? v : 0"},
+      {"let v = s[t]; if n > 0 && v > 0 { y[t] = 1 }", "branches on",
+       "let v = s[t]; if n < 0 && v > 0 { y[t] = 1 }"},
+      {"let v = s[t]; if n < 0 || v > 0 { y[t] = 1 }", "branches on",
+       "let v = s[t]; if n > 0 || v > 0 { y[t] = 1 }"},
+      {"var v: i32; if t > 0 { v = 1 }; y[t] = v", "the variable v",
+       "var v: i32; if t > 0 { v = 1 }; if t > 5 { y[t] = v }"},
       {"for i in 0..2 { shared r: i32[1]; if i == 0 { r[0] = 1 }; y[t] = r[0] }", "r[0]",
        "shared r: i32[1]; for i in 0..2 { if i == 0 { r[0] = 1 }; y[t] = r[0] }"},
       {"atomic_add(s[0], 1)", "updates s[0]", "atomic_exchange(s[0], 1); y[t] = s[0]"},
-      {"s[0 +: 5] = 1; y[0] = reduce_sum(s[0 +: 6])", "s[5]", "s[0 +: 5] = 1; y[0] = reduce_sum(iota(6) < 5 ? s[0 +: 6] : 0)"},
+      {"s[0 +: 5] = 1; y[0] = reduce_sum(s[0 +: 6])", "s[5]",
+       "s[0 +: 5] = 1; y[0] = reduce_sum(iota(6) < 5 ? s[0 +: 6] : 0)"},
       {"s[0 +: 4] = 1; y[0 +: 4] = reshape(reshape(s[0 +: 8], 2, 4) @ reshape(x[0 +: 8], 4, 2), 4)", "y[2]",
        "s[0 +: 4] = 1; y[254 +: 4] = reshape(reshape(s[0 +: 8], 2, 4) @ reshape(x[0 +: 8], 4, 2), 4)"},
       {"view h = reinterpret(s, u16); h[0] = 1; y[t] = s[0] >> 16", "s[0]",
@@ -231,10 +251,12 @@ TEST_CASE("parameters may overlap in two ways only") {
           {"y[0 +: 64] = x[1 +: 64]", "race", "y[0 +: 64] = x[0 +: 64] * reduce_max(x[0 +: 64])"},
           {"y[0 +: 64] = 1; y[64 +: 64] = x[0 +: 64]", "race", "y[0 +: 64] = 1; y[64 +: 64] = y[0 +: 64]"},
           {"y[0 +: 32] = x[0 +: 32] * reduce_max(x[0 +: 64])", "race",
-           "view a = reshape(x, 16, 16); view b = reshape(y, 16, 16); b[0 +: 16, 0 +: 16] = transpose(a[0 +: 16, 0 +: 16])"},
+           "view a = reshape(x, 16, 16); view b = reshape(y, 16, 16); b[0 +: 16, 0 +: 16] = transpose(a[0 +: "
+           "16, 0 +: 16])"},
           {"y[64 +: 64] = x[0 +: 64]; y[0 +: 64] = 1", "race",
            "var a = x[0 +: 64]; for i in 0..n { a += 1 }; y[0 +: 64] = a"},
-          {"let a = x[0 +: 64]; if t == 0 { y[0] = 1 }; y[64 +: 64] = a", "race", "let a = x[0 +: 64]; y[0 +: 64] = a - a"},
+          {"let a = x[0 +: 64]; if t == 0 { y[0] = 1 }; y[64 +: 64] = a", "race",
+           "let a = x[0 +: 64]; y[0 +: 64] = a - a"},
       },
       "grid(1) threads(128)", "y=@x");
 }
@@ -253,7 +275,8 @@ TEST_CASE("workgroups are not ordered") {
 TEST_CASE("under sync(manual) only barriers order threads") {
   check_twins(
       {
-          {"s[t] = t; y[t] = s[127 - t]", "reads s[127] in a race with thread (127, 0, 0), which writes it at line 3",
+          {"s[t] = t; y[t] = s[127 - t]",
+           "reads s[127] in a race with thread (127, 0, 0), which writes it at line 3",
            "s[t] = t; barrier; y[t] = s[127 - t]"},
           {"y[t] = y[t + 1]", "race", "let v = y[t + 1]; barrier; y[t] = v"},
           {"if t == 0 { s[0] = 1 }; y[t] = s[0]", "race", "s[0] = 1; barrier; y[t] = s[0]"},
@@ -265,21 +288,31 @@ TEST_CASE("under sync(manual) only barriers order threads") {
           {"if t < 40 { barrier(wave) }", "lane 8", "if t < 64 { barrier(wave) }"},
           {"for i in 0..2 { shared r: i32[128]; r[t] = i; barrier; y[t] = r[127 - t] }", "race",
            "for i in 0..2 { shared r: i32[128]; r[t] = i; barrier; y[t] = r[127 - t]; barrier }"},
-          {"shared r: i32[128]; r[t] = t; y[t] = r[127 - t]", "race", "shared r: i32[128] staging; r[t] = t; y[t] = r[127 - t]"},
-          {"s[0 +: 64] = 1; y[0 +: 64] = s[0 +: 64]", "race", "s[0 +: 64] = 1; barrier; y[0 +: 64] += s[0 +: 64]"},
+          {"shared r: i32[128]; r[t] = t; y[t] = r[127 - t]", "race",
+           "shared r: i32[128] staging; r[t] = t; y[t] = r[127 - t]"},
+          {"s[0 +: 64] = 1; y[0 +: 64] = s[0 +: 64]", "race",
+           "s[0 +: 64] = 1; barrier; y[0 +: 64] += s[0 +: 64]"},
           {"shared a: i32[128] offset(0); a[t] = 1; shared b: i32[128] offset(0); b[127 - t] = 1", "race",
            "shared a: i32[128] offset(0); a[t] = 1; barrier; shared b: i32[128] offset(0); b[127 - t] = 1"},
-          {"shared a: i32[128] offset(0); a[t] = 1; shared b: i32[128] offset(0); b[t] = 1; y[t] = a[t]", "never written",
+          {"shared a: i32[128] offset(0); a[t] = 1; shared b: i32[128] offset(0); b[t] = 1; y[t] = a[t]",
+           "never written",
            "shared a: i32[128] offset(0); a[t] = 1; shared b: i32[128] offset(512); b[t] = 1; y[t] = a[t]"},
       },
       "grid(1) threads(128) sync(manual) wave(32)");
+
+  // A tile's threads are all in the only wave, or are the only thread.
+  check_twins({{"y[0 +: 64] = 1; x[t] = y[t]", "race", "y[0 +: 64] = 1; barrier(wave); x[t] = y[t]"}},
+              "grid(1) threads(32) sync(manual) wave(32)");
+  CHECK(fault_of(kernel("y[0 +: 64] = y[1 +: 64]", "grid(1) threads(1) sync(manual)")) == std::string());
 }
 
 TEST_CASE("independent, steps, assertions and the step limit") {
   check_twins({
-      {"independent { s[t] = t; y[t] = s[127 - t] }", "independent", "independent { s[t] = t }; independent { y[t] = s[127 - t] }"},
+      {"independent { s[t] = t; y[t] = s[127 - t] }", "independent",
+       "independent { s[t] = t }; independent { y[t] = s[127 - t] }"},
       {"independent { y[t] = y[t + 1] }", "independent", "independent { y[t] = y[t] + y[128] }"},
-      {"for i in 5..0 step 127 - t { }", "thread (127, 0, 0) of workgroup (0, 0, 0) begins a loop with the step 0",
+      {"for i in 5..0 step 127 - t { }",
+       "thread (127, 0, 0) of workgroup (0, 0, 0) begins a loop with the step 0",
        "for i in 5..0 step 128 - t { }"},
       {"for i in 0..5 step -n { }", "step -1", "if n < 0 { for i in 0..5 step -n { } }"},
       {"assert t != 77", "thread (77, 0, 0)", "if t < 77 { assert t != 77 }"},
@@ -290,11 +323,15 @@ TEST_CASE("independent, steps, assertions and the step limit") {
 
 TEST_CASE("shuffles move values within whole waves") {
   constexpr std::string_view kLaunch = "grid(1) threads(100) wave(64)";
-  const auto y = run(kernel("y[t] = shuffle_xor(x[t], 3) * 1000 + shuffle_index(t, 5)", kLaunch)).tensors.at("y").as<int>();
+  const auto y = run(kernel("y[t] = shuffle_xor(x[t], 3) * 1000 + shuffle_index(t, 5)", kLaunch))
+                     .tensors.at("y")
+                     .as<int>();
   for (int t = 0; t < 100; ++t) CHECK(y[t] == (t ^ 3) * 1000 + t / 64 * 64 + 5);
-  check_twins({{"y[t] = shuffle_xor(t, 32)", "lane that does not exist", "let v = shuffle_xor(t, 32); if t < 68 { y[t] = v }"},
-               {"if t < 32 { y[t] = shuffle_xor(t, 1) }", "lane 32", "if t < 64 { y[t] = shuffle_xor(t, 1) }"}},
-              kLaunch);
+  check_twins(
+      {{"y[t] = shuffle_xor(t, 32)", "lane that does not exist",
+        "let v = shuffle_xor(t, 32); if t < 68 { y[t] = v }"},
+       {"if t < 32 { y[t] = shuffle_xor(t, 1) }", "lane 32", "if t < 64 { y[t] = shuffle_xor(t, 1) }"}},
+      kLaunch);
 }
 
 TEST_CASE("every example means the same after each transform") {
