@@ -7,6 +7,7 @@
 #include <charconv>
 #include <unordered_map>
 
+#include "builder/names.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
@@ -298,11 +299,7 @@ class Reader {
 
   /// These names become symbols and the names of files.
   void check_name(const Tree& at, std::string_view name) const {
-    const auto is_letter = [](char c) {
-      return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-    };
-    const auto fits = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); };
-    if (name.empty() || !is_letter(name[0]) || !std::ranges::all_of(name, fits)) {
+    if (!builder::is_identifier(name)) {
       fail(at, "'{}' is not a name: a letter or '_', then letters, digits and '_'", name);
     }
   }
