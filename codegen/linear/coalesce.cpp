@@ -138,18 +138,15 @@ class Coalescer {
     return !from.is_constant() && names_[from.reg] == names_[program_.results_of(instruction)[0].reg];
   }
 
-  /// Numbers the registers that are left as they first appear, and lays out the operands in order.
+  /// Numbers the registers that are left as they first appear.
   void compact() {
     std::erase_if(program_.instructions, [&](const Instruction& i) { return is_needless(i); });
     std::vector<uint32_t> numbers(names_.size(), Operand::kConstant);
     std::vector<Register> registers;
-    std::vector<Operand> operands;
     registers.reserve(names_.size());
-    operands.reserve(program_.operands.size());
-    for (Instruction& instruction : program_.instructions) {
-      const uint32_t first = std::exchange(instruction.first, static_cast<uint32_t>(operands.size()));
+    for (const Instruction& instruction : program_.instructions) {
       for (uint32_t i = 0; i < uint32_t{instruction.result_count} + instruction.operand_count; ++i) {
-        Operand& operand = operands.emplace_back(program_.operands[first + i]);
+        Operand& operand = program_.operands[instruction.first + i];
         if (operand.is_constant()) continue;
         const uint32_t name = names_[operand.reg];
         if (numbers[name] == Operand::kConstant) {
@@ -160,7 +157,6 @@ class Coalescer {
       }
     }
     program_.registers = std::move(registers);
-    program_.operands = std::move(operands);
   }
 
   Program& program_;

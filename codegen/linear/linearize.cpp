@@ -348,7 +348,8 @@ Program linearize(Graph& graph, const ArgumentTrace& trace) {
   Program program = {.name = graph.name, .file = graph.file, .threads = graph.threads};
   lay_out_arguments(graph, trace, program);
   const Usage usage(graph);
-  program.operands.reserve(size_t{16} * usage.node_count());
+  program.registers.reserve(size_t{4} * usage.node_count());
+  program.operands.reserve(size_t{12} * usage.node_count());
   Linearizer(graph, usage, program).run();
   coalesce(program);
   mark_uniform(program);
