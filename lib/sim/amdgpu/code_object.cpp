@@ -199,25 +199,24 @@ class Reader {
     const uint32_t first_agpr = 4 * (field(raw.rsrc3, 0, 6) + 1);
     require(first_agpr <= all_vgprs, "a descriptor's accum_offset is above its vector register count");
     require(field(raw.properties, 10, 1) == 0, "a descriptor asks for 32 lanes, which gfx942 lacks");
-    require(field(raw.rsrc1, 26, 1) == 0, "the simulator does not model fp16_overflow");
     require(raw.shared_bytes <= kMaxSharedBytes, "a descriptor asks for more than 64 KiB of LDS");
     require(raw.scratch_bytes <= kMaxScratchBytes,
             "a descriptor asks for more than 128 KiB of scratch a thread");
     const bool has_scratch = field(raw.rsrc2, 0, 1) != 0;
-    const Descriptor descriptor{
-        .shared_bytes = raw.shared_bytes,
-        .scratch_bytes = has_scratch ? raw.scratch_bytes : 0,
-        .sgprs = 16 * (field(raw.rsrc1, 6, 4) / 2 + 1),
-        .vgprs = first_agpr,
-        .agprs = std::min(all_vgprs - first_agpr, 256U),
-        .mode = field(raw.rsrc1, 12, 8) | field(raw.rsrc1, 21, 1) << 8 | field(raw.rsrc1, 23, 1) << 9,
-        .user_sgprs = field(raw.rsrc2, 1, 5),
-        .user_sgpr_set = field(raw.properties, 0, 7),
-        .preload_start = field(raw.preload, 7, 9),
-        .preload_count = field(raw.preload, 0, 7),
-        .system_sgpr_set = field(raw.rsrc2, 7, 4),
-        .thread_id_axes = std::min(field(raw.rsrc2, 11, 2) + 1, 3U),
-        .dynamic_stack = has_scratch && field(raw.properties, 11, 1) != 0};
+    const Descriptor descriptor{.shared_bytes = raw.shared_bytes,
+                                .scratch_bytes = has_scratch ? raw.scratch_bytes : 0,
+                                .sgprs = 16 * (field(raw.rsrc1, 6, 4) / 2 + 1),
+                                .vgprs = first_agpr,
+                                .agprs = std::min(all_vgprs - first_agpr, 256U),
+                                .mode = field(raw.rsrc1, 12, 8) | field(raw.rsrc1, 21, 1) << 8 |
+                                        field(raw.rsrc1, 23, 1) << 9 | field(raw.rsrc1, 26, 1) << 23,
+                                .user_sgprs = field(raw.rsrc2, 1, 5),
+                                .user_sgpr_set = field(raw.properties, 0, 7),
+                                .preload_start = field(raw.preload, 7, 9),
+                                .preload_count = field(raw.preload, 0, 7),
+                                .system_sgpr_set = field(raw.rsrc2, 7, 4),
+                                .thread_id_axes = std::min(field(raw.rsrc2, 11, 2) + 1, 3U),
+                                .dynamic_stack = has_scratch && field(raw.properties, 11, 1) != 0};
     uint32_t wanted = descriptor.preload_count;
     for (unsigned i = 0; i < kUserSgprWidths.size(); ++i)
       wanted += field(descriptor.user_sgpr_set, i, 1) * kUserSgprWidths[i];

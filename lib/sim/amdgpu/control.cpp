@@ -45,7 +45,7 @@ void wait(Wave& wave, const Step& step) { wave.waits.wait(wave, isa::WaitCounts:
 void trap(Wave& wave, const Step& /*step*/) { wave.fault("traps: an assertion failed"); }
 
 void access_mode(Wave& wave, const Step& step) {
-  constexpr uint32_t kModeRegister = 1, kModelledBits = 0x3ff;
+  constexpr uint32_t kModeRegister = 1, kModelledBits = 0x8003ff;
   const auto selector = static_cast<uint32_t>(step.in.immediate);
   if ((selector & 63) != kModeRegister) wave.refuse("of the hardware registers, only MODE is modelled");
   const unsigned low = selector >> 6 & 31;
@@ -56,7 +56,7 @@ void access_mode(Wave& wave, const Step& step) {
   }
   wave.mode = (wave.mode & ~mask) | (static_cast<uint32_t>(wave.uniform(step, 0)) << low & mask);
   if ((wave.mode & ~kModelledBits) != 0)
-    wave.refuse("of MODE, only rounding, denormals, clamping and IEEE are modelled");
+    wave.refuse("of MODE, only rounding, denormals, clamping, overflow and IEEE are modelled");
 }
 
 void switch_indexing(Wave& wave, const Step& step) {

@@ -231,6 +231,13 @@ LaneKernel classify() {
   });
 }
 
+template <ByteFloat kFormat>
+void pack_byte_floats(LaneFrame& frame) {
+  map_lanes<float, float>(frame, [saturate = frame.saturates](float a, float b) {
+    return to_byte_float(a, kFormat, saturate) | to_byte_float(b, kFormat, saturate) << 8;
+  });
+}
+
 template <unsigned kByte>
 LaneKernel from_byte() {
   return kernel([](u32 a) { return static_cast<float>(a >> 8 * kByte & 255); });
@@ -266,8 +273,8 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_f32_bf8: return kernel([](u32 a) { return from_byte_float(a, kBf8); });
     case v_cvt_pk_f32_fp8: return kernel([](u32 a) { return std::array{from_byte_float(a, kFp8), from_byte_float(a >> 8, kFp8)}; });
     case v_cvt_pk_f32_bf8: return kernel([](u32 a) { return std::array{from_byte_float(a, kBf8), from_byte_float(a >> 8, kBf8)}; });
-    case v_cvt_pk_fp8_f32: return kernel([](float a, float b) { return to_byte_float(a, kFp8) | to_byte_float(b, kFp8) << 8; });
-    case v_cvt_pk_bf8_f32: return kernel([](float a, float b) { return to_byte_float(a, kBf8) | to_byte_float(b, kBf8) << 8; });
+    case v_cvt_pk_fp8_f32: return pack_byte_floats<kFp8>;
+    case v_cvt_pk_bf8_f32: return pack_byte_floats<kBf8>;
     case v_cvt_pkrtz_f16_f32:
       return kernel([](float a, float b) { return to_f16(a, Rounding::TowardZero) | u32{to_f16(b, Rounding::TowardZero)} << 16; });
     default: return nullptr;

@@ -2,7 +2,9 @@
 // the EXEC mask are vector_alu.cpp's business. kernel() makes one from a function of one lane's values.
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
@@ -21,7 +23,8 @@ struct LaneFrame {
   alignas(64) std::array<uint32_t, kLanes> flags;  // a comparison's result or a carry, as 0 or 1
   uint32_t relations;                              // a comparison holds for these: see Relation
   Rounding half_rounding;
-  bool ieee;  // whether min and max pass on a signalling NaN
+  bool saturates;  // an f16 or 8-bit float that overflows becomes the largest number
+  bool ieee;       // whether min and max pass on a signalling NaN
 };
 
 enum Relation : uint32_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
@@ -59,7 +62,10 @@ inline void write_lane(LaneFrame& frame, unsigned lane, T value) {
   if constexpr (std::is_same_v<T, bool>) {
     frame.flags[lane] = value ? 1 : 0;
   } else if constexpr (std::is_same_v<T, ToHalf>) {
-    frame.result[lane] = to_f16(value.exact, frame.half_rounding);
+    constexpr double kLargest = 65504;
+    const bool clamps = frame.saturates && std::isfinite(value.exact);
+    frame.result[lane] =
+        to_f16(clamps ? std::clamp(value.exact, -kLargest, kLargest) : value.exact, frame.half_rounding);
   } else if constexpr (requires { value.flag; }) {
     write_lane(frame, lane, value.value);
     write_lane(frame, lane, value.flag);

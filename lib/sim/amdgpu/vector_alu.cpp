@@ -92,6 +92,7 @@ struct Mode {
   bool flushes_output(Type type) const { return (denormals(type) & 2) == 0; }
   bool clamps_nan() const { return has_bit(bits, 8); }
   bool ieee() const { return has_bit(bits, 9); }
+  bool saturates() const { return has_bit(bits, 23); }
   /// Rounds to nearest and keeps denormals.
   bool is_plain() const { return (bits & 0xff) == 0xf0; }
 };
@@ -106,6 +107,7 @@ class Execution {
                                        Rounding::TowardZero};
     frame_.half_rounding = kRoundings[mode_.rounding(Type::F16)];
     frame_.ieee = mode_.ieee();
+    frame_.saturates = mode_.saturates();
   }
 
   void run_ordinary() {

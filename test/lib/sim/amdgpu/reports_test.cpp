@@ -170,6 +170,10 @@ TEST_CASE("the descriptor's float modes hold") {
   CHECK(result("v_cvt_f32_u32 v2, 0x1000001", ".amdhsa_float_round_mode_32 0") == 0x4b800000);
   CHECK(result("v_cvt_f32_u32 v2, 0x1000001", ".amdhsa_float_round_mode_32 1") == 0x4b800001);
   CHECK(result("v_add_f16 v2, 1.0, v2", ".amdhsa_float_round_mode_16_64 1") == 0x3c01);
+  CHECK(result("v_cvt_f16_f32 v2, 1e6", ".amdhsa_fp16_overflow 0") == 0x7c00);
+  CHECK(result("v_cvt_f16_f32 v2, 1e6", ".amdhsa_fp16_overflow 1") == 0x7bff);
+  CHECK(result("v_min_f32 v2, 0x7f800001, v2", ".amdhsa_ieee_mode 1") == 0x7fc00001);
+  CHECK(result("v_min_f32 v2, 0x7f800001, v2", ".amdhsa_ieee_mode 0\n.amdhsa_float_denorm_mode_32 3") == 3);
 }
 
 TEST_CASE("a launch that the runtime would refuse is an error") {
