@@ -172,7 +172,8 @@ Literal Literal::of(Kind kind, Fraction fraction) {
   if (kind == Kind::Integer && bit_length(fraction.top) < 64)
     return integer(fraction.top.convert_to<int64_t>());
   const auto size = [&] { return std::max(bit_length(fraction.top), bit_length(fraction.bottom)); };
-  if (size() > 128) {
+  // Lowest terms cost far more than the arithmetic does, so they wait until they are needed.
+  if (size() > kMaxLiteralBits) {
     const Big common = gcd(abs(fraction.top), fraction.bottom);
     fraction = {fraction.top / common, fraction.bottom / common};
   }

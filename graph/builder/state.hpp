@@ -157,6 +157,8 @@ class Builder::State {
     Type default_type = i32;
     bool tile = false;
     uint32_t size = 1;
+    uint32_t scope = 0;
+    NodeId branch;  // of a choice whose sides make nodes: the If that holds them
   };
 
   struct Side {
@@ -176,7 +178,7 @@ class Builder::State {
   std::optional<Value> defer(Op op, std::span<const Value> operands);
   Expr build(Op op, std::span<const Value> operands, Type type);
   Side lazily(Nest kind, const Lazy& evaluate);
-  Value carry_out(const Value& value, Block& from, Block& reads);
+  Expr join(NodeId branch, std::span<const Value> choices, Type type);
 
   Builder& builder_;
   uint32_t statement_ = 1;

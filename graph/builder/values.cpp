@@ -51,12 +51,7 @@ Value Builder::State::take(const Arg& arg) {
 }
 
 uint32_t Builder::State::scope_of(const Value& value) {
-  if (value.expr_) return scope_of(value.expr_);
-  const Untyped& untyped = untyped_[value.untyped_];
-  uint32_t latest = 0;
-  for (uint32_t i = 0; i < arity_of(untyped.op); ++i)
-    latest = std::max(latest, scope_of(untyped.operands[i]));
-  return latest;
+  return value.expr_ ? scope_of(value.expr_) : untyped_[value.untyped_].scope;
 }
 
 Value Builder::State::wrap(Literal literal) {
@@ -84,6 +79,7 @@ Expr Builder::State::typed(const Value& value, Type type) {
     refuse(literal->why_not(type));
   }
   const Untyped& untyped = untyped_[value.untyped_];
+  if (untyped.branch) return join(untyped.branch, std::span(untyped.operands).subspan(1), type);
   // A shift has no meaning in floats, so there the context is the mistake.
   if (is_shift(untyped.op) && !is_integer(type)) type = untyped.default_type;
   return build(untyped.op, {untyped.operands.data(), arity_of(untyped.op)}, type);
@@ -167,6 +163,7 @@ std::optional<Value> Builder::State::defer(Op op, std::span<const Value> operand
     if (shares_type(op, i) && (operand.expr_ || type_of(operand) == boolean)) return std::nullopt;
     untyped.operands[i] = operand;
     untyped.tile |= is_tile(operand);
+    untyped.scope = std::max(untyped.scope, scope_of(operand));
     if (operand.untyped_) untyped.size += untyped_[operand.untyped_].size;
   }
   if (untyped.size > kMaxUntypedSize) return std::nullopt;
@@ -203,23 +200,24 @@ Builder::State::Side Builder::State::lazily(Nest kind, const Lazy& evaluate) {
   return side;
 }
 
-/// The same untyped value, for use after the branch `from`. `reads` gets the nodes that must follow it.
-Value Builder::State::carry_out(const Value& value, Block& from, Block& reads) {
-  if (std::ranges::binary_search(open_scopes_, scope_of(value))) return value;
-  if (value.untyped_) {
-    Untyped copy = untyped_[value.untyped_];
-    for (uint32_t i = 0; i < arity_of(copy.op); ++i)
-      copy.operands[i] = carry_out(copy.operands[i], from, reads);
-    return {&builder_, {}, untyped_.add(std::move(copy))};
+/// Ends each block of the If by assigning its choice to a new variable, and reads that.
+Expr Builder::State::join(NodeId branch, std::span<const Value> choices, Type type) {
+  const std::vector<Block*> blocks = blocks_of(graph[branch]);
+  std::array<Value, 3> probe = {wrap(fresh(boolean))};
+  for (size_t i = 0; i < 2; ++i) {
+    const Block nodes = nested(Nest::Branch, [&] { probe[i + 1] = wrap(typed(choices[i], type)); });
+    blocks[i]->insert(blocks[i]->end(), nodes.begin(), nodes.end());
   }
-  const Variable kind{"choice", pool.type(value.expr_), pool.shape(value.expr_)};
-  const VariableId variable = graph.control.variables.add(kind);
-  emit(
-      ops::Assign{variable, assigned(wrap(pool.constant({kind.type, 0})), kind.type, kind.shape, kind.name)});
-  from.push_back(graph.add(ops::Assign{variable, value.expr_}, place()));
-  const Expr after = fresh(kind.type, kind.shape);
-  reads.push_back(graph.add(ops::Read{after, variable}, place()));
-  return wrap(after);
+  // An eager choice between the two finds the shape, and the mistakes.
+  const size_t noted = tile_scalars_.size();
+  const Shape shape = pool.shape(build(Op::Select, probe, type));
+  tile_scalars_.resize(noted);
+  const VariableId variable = graph.control.variables.add({"choice", type, shape});
+  for (size_t i = 0; i < 2; ++i) {
+    const ops::Assign assign{variable, assigned(probe[i + 1], type, shape, "choice")};
+    blocks[i]->push_back(graph.add(assign, graph[branch].place));
+  }
+  return read(variable);
 }
 
 Value Builder::State::choose(Op eager, const Arg& condition, const Lazy& yes, const Lazy& no) {
@@ -246,27 +244,13 @@ Value Builder::State::choose(Op eager, const Arg& condition, const Lazy& yes, co
     return apply(eager, std::array{decider, eager == Op::And ? a.value : b.value});
   }
 
-  Block reads;
-  if (a.value.untyped_ && b.value.untyped_) {
-    const std::array operands = {decider, carry_out(a.value, a.nodes, reads),
-                                 carry_out(b.value, b.nodes, reads)};
-    emit(ops::If{typed(decider), std::move(a.nodes), std::move(b.nodes)});
-    block().insert(block().end(), reads.begin(), reads.end());
-    return apply(Op::Select, operands);
-  }
-  // An eager choice between the two finds the type and the shape, and the mistakes.
-  const std::array probe = {wrap(fresh(boolean)), a.value, b.value};
-  const size_t noted = tile_scalars_.size();
-  const Expr like = build(Op::Select, probe, common_type(Op::Select, probe));
-  tile_scalars_.resize(noted);
-  const Variable kind{"choice", pool.type(like), pool.shape(like)};
-  const VariableId variable = graph.control.variables.add(kind);
-  for (Side* taken : {&a, &b}) {
-    const Expr value = assigned(taken->value, kind.type, kind.shape, kind.name);
-    taken->nodes.push_back(graph.add(ops::Assign{variable, value}, place()));
-  }
-  emit(ops::If{typed(decider), std::move(a.nodes), std::move(b.nodes)});
-  return wrap(read(variable));
+  const NodeId branch = emit(ops::If{typed(decider), std::move(a.nodes), std::move(b.nodes)});
+  const std::array operands = {decider, a.value, b.value};
+  const std::optional<Value> deferred = defer(Op::Select, operands);
+  if (!deferred) return wrap(join(branch, std::span(operands).subspan(1), common_type(Op::Select, operands)));
+  untyped_[deferred->untyped_].branch = branch;
+  untyped_[deferred->untyped_].scope = scope();
+  return *deferred;
 }
 
 Expr Builder::State::integer(const Arg& arg, std::string_view what) {

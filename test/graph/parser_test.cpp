@@ -149,6 +149,9 @@ TEST_CASE("context types a let of literals and a choice between literals") {
   CHECK(after<double>("x[0] = x[1] > 0 ? 0.1 : 2")[0] == 0.1);
   CHECK(after<double>("x[0] = x[1] * -(x[1] < 0 ? 1 : x[2] < 0 ? 2 : x[3] > 0 ? 0.1 : 3)")[0] == -0.1);
   CHECK(after<double>("x[0] = x[1] > 0 ? 0.1 : x[9] > 0 ? 2 : 3")[0] == 0.1);
+  CHECK(after<double>("x[0] = x[0] > 0 ? x[9] : x[0] > 0 ? 2 : x[1] > 0 ? 0.1 : 3")[0] == 0.1);
+  CHECK(after<double>("x[0 +: 2] = x[0] > 0 ? 5 : x[0 +: 2] > 0 ? 0.1 : 3") ==
+        std::vector{3.0, 0.1, 2.0, 3.0});
   CHECK(after<double>("x[0] = f64(x[1] > 0 ? 0.1 : 2)")[0] == 0.1);
   CHECK(after<double>("let v = x[1] > 0 ? 0.1 : 2; x[0] = f64(v)")[0] == double{0.1F});
   CHECK(after<double>("x[0 +: 4] = iota(4) < 2 ? 0.1 : 1") == std::vector{0.1, 0.1, 1.0, 1.0});
@@ -422,6 +425,13 @@ TEST_CASE("a chain of operators may be of any length") {
   CHECK(after("x[0] = i32(true" + repeat(" && x[1] > 0", 3000) + ")")[0] == 1);
   CHECK(after(repeat("if x[0] > 0 { } else ", 250) + "{ x[0] = " + repeat("(", 250) + "7" + repeat(")", 250) +
               " }")[0] == 7);
+}
+
+TEST_CASE("a chain of choices between literals takes one variable for each") {
+  const Graph graph =
+      parse("kernel k(x: f64[4]) grid(1) threads(1) { x[0] = " + repeat("x[1] > 0 ? 0.1 : ", 200) + "2 }");
+  verify(graph);
+  CHECK(graph.control.variables.size() == 199);
 }
 
 TEST_CASE("a damaged kernel is refused with a place, or gives a valid graph") {
