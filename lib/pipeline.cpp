@@ -1,5 +1,6 @@
 // The pipeline: transforms, then a back end.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -93,8 +94,7 @@ class Runner {
   const CompileOptions& options_;
 };
 
-std::vector<ArgumentUse> trace_uses(Graph& graph, size_t declared) {
-  const ArgumentTrace trace(graph);
+std::vector<ArgumentUse> uses_in(const ArgumentTrace& trace, size_t declared) {
   std::vector<ArgumentUse> uses;
   uses.reserve(declared);
   for (uint32_t i = 0; i < declared; ++i) uses.push_back(trace.use_of({i}));
@@ -131,10 +131,11 @@ Kernel compile(Graph graph, const Target& target, const CompileOptions& options)
   // Launches are held to the kernel as its author wrote it, before any transform leans on its conditions.
   Kernel kernel{.target = target, .signature = Signature(graph, options.known)};
   kernel.remarks = lower(graph, target, options);
-  kernel.uses = trace_uses(graph, kernel.signature.parameters().size());
+  const ArgumentTrace trace(graph);
+  kernel.uses = uses_in(trace, kernel.signature.parameters().size());
   announce("trace_arguments", graph, options);
 
-  const linear::Program program = linear::linearize(graph);
+  const linear::Program program = linear::linearize(graph, trace);
   kernel.layout = layout_of(graph, program);
   announce("linearize", graph, options);
 

@@ -21,6 +21,13 @@ foreach(source IN LISTS sources)
   target_sources(${program} PRIVATE ${source})
 endforeach()
 
+# The public headers must compile together, with nothing else in reach.
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/heddle/*.hpp)
+list(JOIN headers ">\n#include <" includes)
+file(CONFIGURE OUTPUT all_headers.cpp CONTENT "#include <${includes}>\n")
+add_library(heddle_all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cpp)
+target_include_directories(heddle_all_headers PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 # Libraries that stand in for the GPU drivers.
 foreach(driver hip cuda)
   add_library(stand_in_${driver} MODULE drivers/${driver}.cpp)

@@ -125,6 +125,8 @@ class Device {
   bool is_gpu() const;
   /// What to compile for. The reference has no target, and throws.
   const Target& target() const;
+  /// Whether it can load code that was compiled for a target.
+  bool runs(const Target& compiled_for) const;
 
   /// Memory that holds nothing yet. With an element type, launches check it.
   DeviceBuffer allocate(Type element, uint64_t count) const;

@@ -44,6 +44,8 @@ struct DevicePointer {
   uint64_t address = 0;
   std::optional<Type> element;
   std::optional<AddressRange> allocation;
+  const void* simulator =
+      nullptr;  // whose memory it is, if no GPU's: all simulators hand out the same addresses
 };
 
 /// One value of a launch. An integer serves any integer parameter that can hold it, and a float serves any

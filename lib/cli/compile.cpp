@@ -1,6 +1,8 @@
 // The commands that write a kernel out: compile and opt.
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "cli/build.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/text.hpp"
@@ -19,6 +21,9 @@ bool to_standard_output(const Options& options) {
 
 void write_output(const Options& options, std::string_view bytes) {
   if (to_standard_output(options)) return fmt::print("{}", bytes);
+  if (std::error_code absent; std::filesystem::equivalent(options.file, options.output, absent)) {
+    throw UsageError("-o names the kernel's own file");
+  }
   runtime::OutputFiles files;
   files.add(options.output, bytes);
   files.commit();

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
 #include "cli/build.hpp"
 #include "heddle/accesses.hpp"
+#include "heddle/views.hpp"
 #include "heddle/visitor.hpp"
 
 namespace heddle::cli {
@@ -82,11 +84,14 @@ std::string leaf_name(AccessTrace& trace, Expr leaf) {
   const NodeId source = trace.definition_of(leaf);
   if (!source) return "the place in the tile";
   if (const auto* read = graph[source].as<ops::Read>()) return graph[read->variable].name;
-  return fmt::format("the {} on line {}", name_of(graph[source].operation), graph[source].place.line);
+  const Node& node = graph[source];
+  return fmt::format("the {} on line {}", node.as<ops::For>() ? "loop" : name_of(node.operation),
+                     node.place.line);
 }
 
 /// Says which bytes an offset can be, where that is known, and what it is a function of.
-std::string describe_offset(AccessTrace& trace, Expr offset) {
+std::string describe_offset(AccessTrace& trace, const Access& access) {
+  const Expr offset = trace.footprint(access).offset;
   const ExprPool& pool = trace.graph().exprs;
   if (const std::optional<int64_t> byte = pool.as_integer(offset)) return fmt::format("byte {}", *byte);
   std::set<Expr> pending{offset};
@@ -98,7 +103,11 @@ std::string describe_offset(AccessTrace& trace, Expr offset) {
     pending.insert(e.operands().begin(), e.operands().end());
     if (e.operands().empty() && e.op != Op::Constant) names.insert(leaf_name(trace, next));
   }
-  const Interval range = pool[offset].range;
+  Interval range = pool[offset].range;
+  if (trace.graph()[access.buffer].space == Space::Shared) {
+    const auto last = static_cast<int64_t>(shared_size(trace.graph(), access.buffer) - access.size);
+    range = {std::max<int64_t>(range.low, 0), std::min(range.high, last)};
+  }
   const bool is_narrow = range.low >= 0 && range.high < 1 << 30;
   return fmt::format("an offset{} that depends on {}",
                      is_narrow ? fmt::format(" in {}..{}", range.low, range.high) : "",
@@ -111,13 +120,12 @@ void print_accesses(Graph graph) {
   fmt::print("\naccesses\n");
   std::set<std::string> printed;
   for (const Access& access : trace.accesses()) {
-    const Footprint& footprint = trace.footprint(access);
     const std::string_view verb = access.kind == AccessKind::Read    ? "reads"
                                   : access.kind == AccessKind::Write ? "writes"
                                                                      : "updates";
     const std::string line =
         fmt::format("line {}: {} {}, {} bytes at {}", graph[access.node].place.line, verb,
-                    graph[access.buffer].name, access.size, describe_offset(trace, footprint.offset));
+                    graph[access.buffer].name, access.size, describe_offset(trace, access));
     if (printed.insert(line).second) fmt::print("  {}\n", line);
   }
 }

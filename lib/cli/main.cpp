@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
 #include <new>
 #include <optional>
@@ -47,6 +48,14 @@ CLI::Validator count_from(uint64_t least) {
     if (!is_count || runtime::parse_scalar(word, u64).bits < least) {
       throw Error(fmt::format("'{}' is not a whole number from {} up", word, least));
     }
+  });
+}
+
+CLI::Validator share() {
+  return parsed_by([](const std::string& word) {
+    const double number = runtime::parse_scalar(word, f64).as_float();
+    if (number < 0 || !std::isfinite(number))
+      throw Error(fmt::format("'{}' is not a finite number from 0 up", word));
   });
 }
 
@@ -106,7 +115,7 @@ void add_run(CLI::App& app, Options& options) {
   command
       .add_option("--tolerance", options.tolerance,
                   "The error that --verify allows, as a share of the largest value")
-      ->check(CLI::NonNegativeNumber);
+      ->check(share());
   command.add_option("--seed", options.seed, "Seed the tensors that are left out")->check(count_from(0));
   command
       .add_option("--step-limit", options.step_limit,

@@ -24,7 +24,7 @@ Device open_device(const Options& options, const Target* wanted) {
   if (options.on == "reference") return Device::reference(simulator_options(options));
   if (options.on != "sim") {
     Device device = options.on == "gpu" ? Device::gpu() : Device::open();
-    if (device.is_gpu() && (wanted == nullptr || wanted->family == device.target().family)) return device;
+    if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
     if (options.on == "gpu" && wanted != nullptr)
       throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
   }

@@ -27,6 +27,7 @@ class Backend {
   virtual bool is_gpu() const = 0;
   /// Null for the reference.
   virtual const Target* target() const = 0;
+  virtual bool runs(const Target& compiled_for) const = 0;
 
   /// Gives a multiple of 256. `bytes` is never 0.
   virtual uint64_t allocate(uint64_t bytes) = 0;

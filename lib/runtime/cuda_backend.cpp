@@ -70,17 +70,22 @@ struct CudaApi {
   }
 };
 
+/// 90 for sm_90. For a target that is not NVIDIA's, more than any GPU has.
+int capability_of(const Target& target) {
+  constexpr std::string_view kPrefix = "sm_";
+  int capability = INT32_MAX;
+  if (target.name.starts_with(kPrefix)) {
+    std::from_chars(target.name.data() + kPrefix.size(), target.name.data() + target.name.size(), capability);
+  }
+  return capability;
+}
+
 /// PTX runs on any later GPU, so the newest target that is not newer than this one serves.
 const Target* target_for(int capability) {
   const Target* best = nullptr;
-  int newest = 0;
   for (const Target& target : Target::all()) {
-    if (!target.name.starts_with("sm_")) continue;
-    int needed = 0;
-    std::from_chars(target.name.data() + 3, target.name.data() + target.name.size(), needed);
-    if (needed > capability || needed < newest) continue;
-    best = &target;
-    newest = needed;
+    const int needed = capability_of(target);
+    if (needed <= capability && (best == nullptr || needed > capability_of(*best))) best = &target;
   }
   return best;
 }
@@ -122,6 +127,9 @@ class Cuda final : public Backend {
   std::string name() const override { return fmt::format("{} ({})", name_, target_->name); }
   bool is_gpu() const override { return true; }
   const Target* target() const override { return target_; }
+  bool runs(const Target& compiled_for) const override {
+    return capability_of(compiled_for) <= capability_of(*target_);
+  }
 
   uint64_t allocate(uint64_t bytes) override {
     const auto scope = enter();

@@ -42,8 +42,9 @@ runtime::Backend& DeviceBuffer::backend_for(uint64_t offset, uint64_t count) con
 }
 
 DevicePointer DeviceBuffer::at(uint64_t offset) const {
-  backend_for(offset, 0);
-  return {address() + offset, element_, AddressRange{address(), address() + bytes_}};
+  const runtime::Backend& backend = backend_for(offset, 0);
+  return {address() + offset, element_, AddressRange{address(), address() + bytes_},
+          backend.is_gpu() ? nullptr : &backend};
 }
 
 void DeviceBuffer::write(std::span<const std::byte> from, uint64_t offset) {
@@ -65,6 +66,13 @@ LoadedKernel::LoadedKernel(std::shared_ptr<const runtime::Backend> backend,
 
 LaunchReport LoadedKernel::launch_with(const Stream& stream, std::span<const Argument> arguments) const {
   const Binding binding = signature_.bind(arguments);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto* pointer = std::get_if<DevicePointer>(&arguments[i].value);
+    if (pointer == nullptr || pointer->simulator == nullptr || pointer->simulator == backend_) continue;
+    const Signature::Entry& tensor = signature_.parameters()[i];
+    throw Error(signature_.location(tensor.place),
+                fmt::format("the buffer for {} is another device's", tensor.name));
+  }
   if (!binding.grid) return backend_->is_gpu() ? LaunchReport{} : LaunchReport{Counters{}};
   if (const Target* target = backend_->target())
     runtime::check_launch_limits(*target, signature_, *binding.grid);
@@ -100,6 +108,7 @@ Device Device::reference(const SimulatorOptions& options) { return Device(runtim
 
 std::string Device::name() const { return backend_->name(); }
 bool Device::is_gpu() const { return backend_->is_gpu(); }
+bool Device::runs(const Target& compiled_for) const { return backend_->runs(compiled_for); }
 
 const Target& Device::target() const {
   if (backend_->target() == nullptr)
@@ -117,7 +126,7 @@ DeviceBuffer Device::allocate(Type element, uint64_t count) const {
 DeviceBuffer Device::allocate_bytes(uint64_t bytes) const { return {backend_, bytes, std::nullopt}; }
 
 LoadedKernel Device::load(const Kernel& kernel) const {
-  if (kernel.target.family != target().family) {
+  if (!runs(kernel.target)) {
     throw Error(fmt::format("{} was compiled for {}, and cannot run on {}", kernel.signature.name(),
                             kernel.target.name, name()));
   }

@@ -85,6 +85,7 @@ class Hip final : public Backend {
   std::string name() const override { return fmt::format("{} ({})", name_, target_->name); }
   bool is_gpu() const override { return true; }
   const Target* target() const override { return target_; }
+  bool runs(const Target& compiled_for) const override { return compiled_for.name == target_->name; }
 
   uint64_t allocate(uint64_t bytes) override {
     const auto scope = enter();

@@ -18,6 +18,9 @@ class HostBackend : public Backend {
   }
 
   bool is_gpu() const final { return false; }
+  bool runs(const Target& compiled_for) const final {
+    return target() != nullptr && target()->family == compiled_for.family;
+  }
 
   uint64_t allocate(uint64_t bytes) final {
     const std::scoped_lock lock(mutex_);

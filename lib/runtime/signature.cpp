@@ -1,6 +1,7 @@
 #include "heddle/signature.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -254,6 +254,8 @@ TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
   fails(2, "compile saxpy.hed --target gfx942 -o out -D M=x", "-D");
   fails(2, "opt saxpy.hed --pass simplify,fold", "insert_sync");
   fails(2, "run saxpy.hed 1000", "NAME=VALUE");
+  fails(2, "compile saxpy.hed --target gfx942 -o ./saxpy.hed", "own file");
+  fails(2, "run saxpy.hed n=1 a=1 --verify --tolerance nan", "--tolerance");
   fails(2, "run saxpy.hed --fast", "--fast");
   fails(2, "run saxpy.hed n=1 a=1 --grid 1", "states its own");
   CHECK_THAT(succeeds("run --help"), HEDDLE_CONTAINS("--step-limit"));

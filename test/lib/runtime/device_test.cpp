@@ -142,7 +142,16 @@ TEST_CASE("code runs only on its own family") {
   const Kernel kernel = compile(example("saxpy"), Target::named("sm_90"));
   CHECK_THROWS_WITH(Device::simulator(Target::named("gfx942")).load(kernel),
                     HEDDLE_CONTAINS("compiled for sm_90"));
-  CHECK_THROWS_WITH(Device::reference().load(kernel), HEDDLE_CONTAINS("load a graph"));
+  CHECK_THROWS_WITH(Device::reference().load(kernel), HEDDLE_CONTAINS("cannot run on the reference"));
+}
+
+TEST_CASE("a simulator's buffer serves no other device") {
+  const DeviceBuffer stranger = Device::reference().allocate(u8, 4);
+  on_each_device([&](const Device& device) {
+    const DeviceBuffer own = device.allocate(u8, 4);
+    CHECK_THROWS_WITH(device.load(example("fill")).launch({}, 4, 1, stranger),
+                      HEDDLE_CONTAINS("another device's"));
+  });
 }
 
 TEST_CASE("open takes HIP, else CUDA, else the simulator") {
@@ -171,14 +180,28 @@ TEST_CASE("a GPU gets the newest target that it can run") {
   CHECK(target_of(kCuda, "89") == "sm_80");
   CHECK(target_of(kCuda, "120") == "sm_90");
   CHECK_THROWS_WITH(target_of(kCuda, "61"), HEDDLE_CONTAINS("sm_61"));
+
+  const Setting library(kCuda.variable, kCuda.library);
+  CHECK(Device::cuda().runs(Target::named("sm_80")));
+  CHECK(!Device::cuda().runs(Target::named("gfx942")));
+  const Setting older("STAND_IN_CHIP", "86");
+  CHECK(!Device::cuda().runs(Target::named("sm_90")));
 }
 
-TEST_CASE("the real HIP runtime has every function that is looked up") {
-  try {
-    Device::hip();
-  } catch (const Error& error) {
-    CHECK_THAT(error.message(), !HEDDLE_CONTAINS("has no function"));
-  }
+TEST_CASE("the real drivers have every function that is looked up") {
+  const auto refusal = [](const Driver& driver) {
+    try {
+      driver.open(0);
+      return std::string();
+    } catch (const Error& error) {
+      return error.message();
+    }
+  };
+  CHECK_THAT(refusal(kHip), !HEDDLE_CONTAINS("has no function"));
+  // The toolkit's stub library has the driver's functions, and fails them all.
+  const auto stub = std::filesystem::path(cuda_tool("nvcc")).parent_path() / "../lib64/stubs/libcuda.so";
+  const Setting library(kCuda.variable, std::filesystem::exists(stub) ? stub.c_str() : "");
+  CHECK_THAT(refusal(kCuda), !HEDDLE_CONTAINS("has no function"));
 }
 
 TEST_CASE("threads share a simulator, and what is loaded outlives its handle") {
