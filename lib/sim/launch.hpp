@@ -15,11 +15,11 @@ struct Region {
   std::string name;
   uint64_t address = 0;  // for shared memory, an offset
   uint64_t bytes = 0;
-  uint32_t element_bytes = 1;
+  uint32_t element_bytes = 1;   // 0 for bytes that have no type
   std::vector<uint64_t> shape;  // row-major; leave it empty for a flat index
 };
 
-constexpr uint64_t kDefaultStepLimit = 30'000'000;
+constexpr uint64_t kDefaultStepLimit = 10'000'000;
 
 struct Launch {
   Dim3 grid{1, 1, 1};

@@ -22,7 +22,8 @@ uint64_t distance(const Region& region, uint64_t address) {
 
 std::string element_name(const Region& region, uint64_t address) {
   const auto offset = static_cast<int64_t>(address - region.address);
-  const int64_t width = std::max(region.element_bytes, 1U);
+  if (region.element_bytes == 0) return fmt::format("byte {} of {}", offset, region.name);
+  const int64_t width = region.element_bytes;
   int64_t index = (offset < 0 ? offset - width + 1 : offset) / width;
   std::string inner;
   if (index >= 0 && std::ranges::count(region.shape, 0) == 0) {

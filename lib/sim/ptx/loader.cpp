@@ -21,7 +21,7 @@ uint64_t align_up(uint64_t value, uint64_t alignment) {
 }
 
 Region region_for(const syntax::Variable& variable, uint64_t address) {
-  return {variable.name, address, variable.bytes, bits_of(variable.type) / 8};
+  return {variable.name, address, variable.bytes, variable.type == Type::B8 ? 0 : bits_of(variable.type) / 8};
 }
 
 /// Follows the expected value of each compare-and-swap back through moves, to the load before the loop.
@@ -265,7 +265,7 @@ void Loader::place_dynamic_shared(uint32_t bytes) {
     throw Error(fmt::format("the launch needs {} bytes of shared memory, and a workgroup has at most {}",
                             start + bytes, kMostShared));
   }
-  facts.shared_regions.push_back({dynamic_name_, start, bytes});
+  facts.shared_regions.push_back({dynamic_name_, start, bytes, 0});
   facts.shared_bytes = start + bytes;
 }
 
