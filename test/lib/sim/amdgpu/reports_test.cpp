@@ -2,10 +2,9 @@
 #include <algorithm>
 #include <random>
 
-#include "amdgpu/isa/opcode.hpp"
+#include "amdgpu/isa/encoding.hpp"
 #include "harness.hpp"
 #include "heddle/error.hpp"
-#include "sim/amdgpu/program.hpp"
 
 namespace heddle::test {
 namespace {
@@ -219,12 +218,43 @@ TEST_CASE("a damaged code object is an error, never a crash") {
   CHECK(refused > 500);
 }
 
-TEST_CASE("every row of the table has a handler") {
-  namespace isa = amdgpu::isa;
-  for (size_t i = 0; i < isa::kOpcodeCount; ++i) {
-    INFO(isa::kOpcodes[i].name);
-    CHECK(sim::amdgpu::prepare({.opcode = static_cast<isa::Opcode>(i)}).run != nullptr);
-    CHECK(sim::amdgpu::prepare({.opcode = static_cast<isa::Opcode>(i), .clamp = true}).run != nullptr);
+/// A legal form of the opcode, on registers of which some are defined and some are the kernel's last.
+amdgpu::isa::Instruction random_form(amdgpu::isa::Opcode opcode, std::mt19937& random) {
+  using namespace amdgpu::isa;
+  const std::array pool = {vgpr(0), vgpr(1), vgpr(4), vgpr(6),  agpr(0),           agpr(4),
+                           sgpr(0), sgpr(2), kVcc,    kLiteral, small_integer(-1), kNone};
+  const auto pick = [&](bool wanted) { return wanted ? pool[random() % pool.size()] : kNone; };
+  const OpcodeInfo& row = info(opcode);
+  while (true) {
+    Instruction in{
+        .opcode = opcode, .dst = pick(row.dst != Type::None), .carry = row.has(kCarryOut) ? kVcc : kNone};
+    for (size_t i = 0; i < in.src.size(); ++i) in.src[i] = pick(row.src[i] != Type::None);
+    in.encoding = static_cast<Encoding>(random() % 4);
+    in.clamp = random() % 2 == 0;
+    if (why_illegal(in).empty()) return in;
+  }
+}
+
+TEST_CASE("every row of the table runs or is reported") {
+  if (llvm_tool("llvm-mc").empty()) return;
+  AmdgpuRun run = kernel_of(assemble("s_mov_b32 m0, 4\n.ascii \"PUT HERE\""), "k", {1, 1, 1}, {40, 1, 1});
+  const size_t place = run.code.bytes.find("PUT HERE");
+  std::mt19937 random(2);
+  for (size_t i = 0; i < 3 * amdgpu::isa::kOpcodeCount; ++i) {
+    const amdgpu::isa::Instruction instruction = random_form(static_cast<amdgpu::isa::Opcode>(i / 3), random);
+    std::vector<uint32_t> words;
+    encode(instruction, words);
+    encode(amdgpu::isa::Instruction{}, words);
+    std::memcpy(&run.code.bytes[place], words.data(), 8);
+    INFO(to_text(instruction));
+    try {
+      const Counters counters = run(std::vector<uint32_t>(64)).counters;
+      CHECK(counters.instructions >= 4);
+    } catch (const Fault&) {
+      continue;
+    } catch (const Error& error) {
+      CHECK_THAT(error.what(), Contains("modelled"));
+    }
   }
 }
 
