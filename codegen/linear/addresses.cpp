@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "heddle/views.hpp"
+#include "math/native.hpp"
 
 namespace heddle::linear {
 namespace {
@@ -33,6 +34,12 @@ int64_t peel_index(ExprPool& pool, Expr& index, Type address) {
 
 }  // namespace
 
+AddressMaker::AddressMaker(Graph& graph, std::function<uint32_t(Expr)> floor_of)
+    : graph_(graph),
+      pool_(graph.exprs),
+      floor_of_(std::move(floor_of)),
+      expanded_(graph, [&graph](Expr e) { return expand_without_statements(graph, e); }) {}
+
 Address AddressMaker::operator()(const Element& element, Place place) {
   const Space space = graph_[graph_[element.view].buffer].space;
   const Type type = space == Space::Global ? u64 : u32;
@@ -54,7 +61,7 @@ Address AddressMaker::operator()(const Element& element, Place place) {
     if (const auto step = pool_.as_integer(anchor.steps[axis])) {
       offset += static_cast<uint64_t>(*step) * static_cast<uint64_t>(distances_[axis]);
     } else {
-      Expr further = pool_.with(Op::Mul, anchor.steps[axis], distances_[axis]);
+      Expr further = pool_.with(Op::Mul, expanded_(anchor.steps[axis]), distances_[axis]);
       offset += peel(pool_, further);
       base = pool_.add(base, pool_.convert(further, type));
     }
@@ -72,7 +79,7 @@ Expr AddressMaker::address_of(ViewId view, std::span<const Expr> indices, Place 
   Expr address =
       buffer.space == Space::Global ? graph_.value_of(buffer.parameter) : pool_.integer(u32, *buffer.offset);
   const Type type = pool_.type(address);
-  Expr bytes = offset_of(graph_, view, indices);
+  Expr bytes = expanded_(offset_of(graph_, view, indices));
   const int64_t constant = peel(pool_, bytes);
 
   std::vector<std::pair<uint32_t, Expr>> terms;

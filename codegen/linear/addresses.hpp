@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "heddle/graph.hpp"
+#include "heddle/rewrite.hpp"
 
 namespace heddle::linear {
 
@@ -18,8 +18,7 @@ struct Address {
 class AddressMaker {
  public:
   /// `floor_of` gives the depth of the outermost scope in which an expression can be computed.
-  AddressMaker(Graph& graph, std::function<uint32_t(Expr)> floor_of)
-      : graph_(graph), pool_(graph.exprs), floor_of_(std::move(floor_of)) {}
+  AddressMaker(Graph& graph, std::function<uint32_t(Expr)> floor_of);
 
   /// Adds expressions to the pool.
   Address operator()(const Element& element, Place place);
@@ -38,6 +37,7 @@ class AddressMaker {
   Graph& graph_;
   ExprPool& pool_;
   std::function<uint32_t(Expr)> floor_of_;
+  Rewriter expanded_;  // expand_math leaves extents and strides as they are
   std::unordered_map<uint32_t, Anchor> anchors_;
   std::vector<Expr> indices_;
   std::vector<int64_t> distances_;

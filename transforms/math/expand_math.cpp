@@ -1,11 +1,17 @@
 // Rewrites each node's expressions from the leaves up, and expands every operation that is not native. Most
 // expansions are expressions. Those of fmod, sin, cos and Magic need statements, which go just before the
 // node that first uses them; their results serve until the end of that block, and are made again after it.
+//
+// Extents and strides stay as they are, because each walk of a reshape compares them factor by factor.
+// linearize expands what an address takes from them.
 #include <fmt/core.h>
 
 #include <unordered_map>
+#include <utility>
 
+#include "coordinates/index.hpp"
 #include "heddle/transforms.hpp"
+#include "heddle/views.hpp"
 #include "math/native.hpp"
 #include "math/term.hpp"
 
@@ -25,8 +31,6 @@ class MathExpansion {
       : graph_(graph), expander_(graph), rewriter_(graph, [this](Expr e) { return replacement(e); }) {}
 
   Remarks run() {
-    expand_tensors();
-    in_body_ = true;
     graph_.control.body = expand(graph_.control.body);
     if (expanded_ == 0) return {};
     return {
@@ -34,17 +38,21 @@ class MathExpansion {
   }
 
  private:
-  /// Strides are part of addresses. Extents change with them, since a reshape compares the two.
-  void expand_tensors() {
-    CoordinateGraph& coordinates = graph_.coordinates;
-    for (const Buffer& buffer : coordinates.buffers) {
-      if (buffer.space != Space::Global) continue;
-      IndexMap& map = coordinates.maps[graph_[buffer.view].map];
-      for (const DimensionId axis : map.from)
-        coordinates.dimensions[axis].size = rewriter_(graph_[axis].size);
-      for (Expr& stride : std::get<maps::Strided>(map.how).strides) stride = rewriter_(stride);
+  ViewId expand(ViewId id) {
+    if (!graph_[id].parent) return id;
+    if (const auto found = views_.find(id.index); found != views_.end()) return found->second;
+    View view = graph_[id];
+    view.parent = expand(view.parent);
+    bool changed = view.parent != graph_[id].parent;
+    auto how = graph_[view.map].how;
+    if (auto* slice = std::get_if<maps::Slice>(&how)) {
+      for (Expr& start : slice->starts) {
+        const Expr expanded = rewriter_(start);
+        changed |= std::exchange(start, expanded) != expanded;
+      }
     }
-    rewriter_.reset();
+    return views_[id.index] =
+               changed ? add_view(graph_, std::move(view), extents_of(graph_, id), std::move(how)) : id;
   }
 
   Block expand(const Block& block) {
@@ -73,6 +81,7 @@ class MathExpansion {
       loop->tail = expand(loop->tail);
       forget_since(outer);
     } else {
+      if (const ViewId view = view_of(node)) rewriter_.replace(view, expand(view));
       rewriter_.rewrite(id);
       for (Block* block : blocks_of(node)) *block = expand(*block);
     }
@@ -83,14 +92,14 @@ class MathExpansion {
     if (written_order_.size() == count) return;
     for (; written_order_.size() > count; written_order_.pop_back()) written_.erase(written_order_.back());
     rewriter_.reset();
+    views_.clear();
   }
 
   Expr replacement(Expr e) {
     const Expression& x = graph_.exprs[e];
-    const bool too_deep = x.depth >= kDepthToCut && in_body_;
+    const bool too_deep = x.depth >= kDepthToCut;
     if (x.is_tile() || (!too_deep && is_native(graph_.exprs, x))) return e;
     if (!too_deep && !needs_statements(x)) return expand_one(e);
-    if (!in_body_) return e;
 
     if (const auto found = written_.find(e.index); found != written_.end()) return found->second;
     Expr result = expand_one(e);
@@ -107,7 +116,7 @@ class MathExpansion {
   Graph& graph_;
   math::Expander expander_;
   Rewriter rewriter_;
-  bool in_body_ = false;
+  std::unordered_map<uint32_t, ViewId> views_;
   uint32_t expanded_ = 0;
   /// The expansions that needed statements, and whose results are in scope.
   std::unordered_map<uint32_t, Expr> written_;
@@ -115,6 +124,11 @@ class MathExpansion {
 };
 
 }  // namespace
+
+Expr expand_without_statements(Graph& graph, Expr e) {
+  const Expression& x = graph.exprs[e];
+  return is_native(graph.exprs, x) || needs_statements(x) ? e : math::Expander(graph).expand(e).expr();
+}
 
 Remarks expand_math(Graph& graph) { return MathExpansion(graph).run(); }
 

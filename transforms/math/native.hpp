@@ -1,7 +1,7 @@
 // The line between expand_math and the back ends.
 #pragma once
 
-#include "heddle/expression.hpp"
+#include "heddle/graph.hpp"
 
 namespace heddle {
 
@@ -14,5 +14,8 @@ std::optional<Type> word_type_of(const Expression& e);
 /// Whether linearize takes an expression as it is. Beside the above, it takes a conversion to f32 or f64 from
 /// any integer that fits in a word, because folding would merge the two steps of that again.
 bool is_native(const ExprPool& pool, const Expression& e);
+
+/// A rule for a Rewriter, which expands all but the few operations that would need statements.
+Expr expand_without_statements(Graph& graph, Expr e);
 
 }  // namespace heddle

@@ -140,7 +140,7 @@ kernel k(x: f32[64], t: f32[8, 8], y: f32[64, 5]) grid(1) threads(64) {
                  "");
 }
 
-TEST_CASE("strides are expanded, and the grid and the assumptions are not") {
+TEST_CASE("the grid and the assumptions stay as they are") {
   const std::string text = R"(
 kernel k(n: i16, x: f32[4, n + 1], y: f32[4]) grid(cdiv(n, 100)) threads(4) {
   assume n % 3 == 0
@@ -152,6 +152,25 @@ kernel k(n: i16, x: f32[4, n + 1], y: f32[4]) grid(cdiv(n, 100)) threads(4) {
   expand_math(expanded);
   CHECK(expanded.grid == graph.grid);
   CHECK(expanded.assumptions[0].condition == graph.assumptions[0].condition);
+}
+
+TEST_CASE("extents and strides that need expanding can still be reshaped") {
+  for (const std::string_view type : {"i16", "u8", "i32", "u32", "i64"}) {
+    for (const std::string_view extent : {"(n / 2)", "(n ^ 1)", "cdiv(n, 3)", "(n % 5)"}) {
+      const std::string text = fmt::format(R"(
+kernel k(m: i32, n: {0}, x: f32[m, m, {1}], y: f32[3, 3]) grid(1) threads(3) {{
+  view rows = reshape(x, m * m, {1})
+  view part = x[1, 1, 0 +: {1}]
+  view column = reshape(part, {1}, 1)
+  y[thread.x, 0] = rows[thread.x + 1, 2]
+  y[thread.x, 1] = column[thread.x, 0]
+  y[thread.x, 2] = x[thread.x, 2, 1]
+}})",
+                                           type, extent);
+      INFO(text);
+      check_expanded(text, "m=4 n=9");
+    }
+  }
 }
 
 TEST_CASE("tiles are left alone, and the scalars among them are expanded") {
