@@ -109,7 +109,8 @@ class Writer {
     add(Text, ".text", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = 256},
         {reinterpret_cast<const char*>(words_.data()), words_.size_bytes()});
     const size_t padding = -words_.size() % (kCacheLineBytes / 4) + kPaddingWords;
-    for (size_t i = 0; i < padding; ++i) file_ += bytes_of(kPaddingWord);
+    file_.resize(file_.size() + 4 * padding);
+    for (size_t i = 1; i <= padding; ++i) patch(file_.size() - 4 * i, bytes_of(kPaddingWord));
     sections_[Text].sh_size += 4 * padding;
   }
 

@@ -218,15 +218,22 @@ class Lowerer {
     after_guarded_ = kNoBranch;
   }
 
+  /// A trip should cost one branch. So the test itself jumps back if nothing follows it, and a short test at
+  /// the top is repeated at the bottom.
   void end_loop(const Open& loop) {
+    constexpr uint32_t kLongestRepeatedTest = 4;
+    const uint32_t top = out_.starts[loop.head];
+    const Opcode stay = opposite(out_.lines[loop.branch].instruction.opcode);
     if (loop.branch + 1 == out_.lines.size()) {
-      Line& leave = out_.lines.back();
-      leave.instruction.opcode = opposite(leave.instruction.opcode);
-      leave.target = loop.head;
+      out_.lines.back().instruction.opcode = stay;
+      out_.lines.back().target = loop.head;
       return;
     }
-    const uint32_t back = branch(Opcode::s_branch);
-    out_.lines[back].target = loop.head;
+    const bool repeats =
+        loop.branch - top <= kLongestRepeatedTest && out_.starts[loop.head + 1] == loop.branch + 1;
+    for (uint32_t line = top; repeats && line < loop.branch; ++line) out_.lines.push_back(out_.lines[line]);
+    const uint32_t back = branch(repeats ? stay : Opcode::s_branch);
+    out_.lines[back].target = repeats ? loop.head + 1 : loop.head;
     out_.lines[loop.branch].target = out_.starts.size() - 1;
   }
 

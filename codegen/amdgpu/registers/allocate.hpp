@@ -10,11 +10,12 @@
 
 namespace heddle::amdgpu {
 
-/// What one wave may use, given that its whole workgroup must fit a compute unit.
+/// What one wave may use, given that its whole workgroup must fit a compute unit. The allocator needs at
+/// least 28 scalar and 28 vector registers.
 struct RegisterBudget {
   uint32_t scalars = 0;
   uint32_t vectors = 0;
-  uint32_t accumulators = 0;  // serve as the first words of the stack
+  uint32_t accumulators = 0;  // a multiple of 64; they serve as the first words of the stack
 };
 RegisterBudget register_budget(const Chip& chip, uint32_t threads);
 

@@ -4,7 +4,7 @@
 // and the stack follow one lane, so the two kinds are checked in separate runs.
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <map>
 
 #include "amdgpu/registers/allocate.hpp"
 #include "heddle/error.hpp"
@@ -84,7 +84,8 @@ class Checker {
   }
 
   size_t walk_loop(size_t begin, State& state) {
-    State head = state;
+    State& head = heads_.try_emplace(begin, state).first->second;
+    add(head, state);
     while (true) {
       state = head;
       const size_t leave = walk(begin + 1, state);
@@ -123,6 +124,7 @@ class Checker {
   const std::vector<uint32_t>& places_;
   bool follows_wave_;
   std::vector<std::vector<Slot>> tenants_;  // by bank and place
+  std::map<size_t, State> heads_;  // kept between visits, or nested loops would take exponential time
 };
 
 void check_shape(const VirtualProgram& program, const Allocation& allocation, size_t step,

@@ -22,7 +22,7 @@ void ArgumentLoader::mark(const linear::Argument& argument, Word state) {
 
 /// A wide load starts at an even word, which leaves 64-bit arguments in aligned registers.
 unsigned ArgumentLoader::widest_load(uint32_t first) const {
-  constexpr unsigned kWidest = 16;
+  constexpr unsigned kWidest = 8;
   unsigned count = 1;
   while (first % 2 == 0 && count < kWidest && first + count < words_.size() &&
          words_[first + count] != Word::Unwanted) {
@@ -34,8 +34,7 @@ unsigned ArgumentLoader::widest_load(uint32_t first) const {
 void ArgumentLoader::load_batch(uint32_t position) {
   constexpr uint32_t kLookAhead = 64, kMostArguments = 16;
   constexpr isa::Opcode kLoads[] = {isa::Opcode::s_load_dword, isa::Opcode::s_load_dwordx2,
-                                    isa::Opcode::s_load_dwordx4, isa::Opcode::s_load_dwordx8,
-                                    isa::Opcode::s_load_dwordx16};
+                                    isa::Opcode::s_load_dwordx4, isa::Opcode::s_load_dwordx8};
   const auto end = std::min<uint32_t>(position + kLookAhead, program_.instructions.size());
   uint32_t arguments = 0;
   for (batch_end_ = position; batch_end_ < end && arguments < kMostArguments; ++batch_end_) {

@@ -18,7 +18,9 @@ class Emitter {
  public:
   using Sources = std::array<Value, 3>;
 
-  explicit Emitter(VirtualProgram& program) : program_(program) {}
+  explicit Emitter(VirtualProgram& program) : program_(program) {
+    written_by_.reserve(program.temporary_index.capacity());
+  }
 
   void set_origin(uint32_t origin) { origin_ = origin; }
   Value fresh(Storage bank, unsigned size);

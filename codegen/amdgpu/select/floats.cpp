@@ -52,6 +52,17 @@ Value fused_multiply_add(Emitter& e, const Value& a, const Value& b, const Value
   return result;
 }
 
+/// Newton's method closes in from below, and so stops one step short of the reciprocal of a significand of
+/// all ones, which lies just above a tie. The quotient would then round the wrong way.
+Value round_up_for_all_ones(Emitter& e, const Value& reciprocal, const Value& divisor) {
+  constexpr uint32_t kSignAndExponent = 0xfff00000;
+  const Value top = bitwise(e, Op::Or, e.high(divisor), constant32(kSignAndExponent));
+  const Value all_ones =
+      compare(e, Op::Eq, false, bitwise(e, Op::And, top, e.low(divisor)), constant32(UINT32_MAX));
+  const Value last_bit = select(e, all_ones, constant32(1), constant32(0));
+  return e.pair(bitwise(e, Op::Or, e.low(reciprocal), last_bit), e.high(reciprocal));
+}
+
 /// v_div_scale moves both operands away from the ends of the range, Newton's method refines the reciprocal
 /// and the quotient, v_div_fmas undoes the scaling, and v_div_fixup settles zeros, infinities and NaN.
 Value divide(Emitter& e, const Value& dividend, const Value& divisor) {
@@ -68,6 +79,7 @@ Value divide(Emitter& e, const Value& dividend, const Value& divisor) {
     const Value error = e.alu(fma, negated(d), reciprocal, wide ? twin(1) : single(1));
     reciprocal = e.alu(fma, error, reciprocal, reciprocal);
   }
+  if (wide) reciprocal = round_up_for_all_ones(e, reciprocal, d);
   Value quotient = e.alu(wide ? v_mul_f64 : v_mul_f32, n, reciprocal);
   if (!wide) quotient = e.alu(fma, e.alu(fma, negated(d), quotient, n), reciprocal, quotient);
   const Value remainder = e.alu(fma, negated(d), quotient, n);

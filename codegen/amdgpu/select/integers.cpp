@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "amdgpu/select/arithmetic.hpp"
@@ -222,8 +223,9 @@ Value subtract(Emitter& e, const Value& a, const Value& b) {
 }
 
 Value multiply(Emitter& e, const Value& a, const Value& b) {
-  if (a.is(0) || b.is(1)) return a;
-  if (b.is(0) || a.is(1)) return b;
+  if (a.is_constant() && !b.is_constant()) return multiply(e, b, a);
+  if (b.is(0)) return b;
+  if (b.is_constant() && std::has_single_bit(b.payload)) return shift_left(e, a, constant32(b.bits - 1));
   const Opcode vector = a.bits <= 24 && b.bits <= 24 ? v_mul_u32_u24 : v_mul_lo_u32;
   return with_bits(is_wide(a) ? multiply_wide(e, a, b) : commutative(e, s_mul_i32, vector, a, b),
                    a.bits + b.bits);

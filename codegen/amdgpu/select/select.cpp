@@ -421,7 +421,10 @@ class Selector {
 
 VirtualProgram select_instructions(const linear::Program& program) {
   VirtualProgram out = {.kernel = describe_kernel(program)};
-  out.steps.reserve(2 * program.instructions.size() + 16);
+  const size_t expected = 2 * program.instructions.size() + 16;
+  out.steps.reserve(expected);
+  out.temporaries.reserve(expected);
+  out.temporary_index.reserve(2 * expected);
   Selector(program, out).run();
   return out;
 }
