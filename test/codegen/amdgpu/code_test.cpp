@@ -1,0 +1,190 @@
+// The emitted code as LLVM, the simulator's checks and the argument tracer see it.
+#include <set>
+
+#include "amdgpu/isa/encoding.hpp"
+#include "codegen/amdgpu/backend.hpp"
+#include "codegen/amdgpu/kernel_texts.hpp"
+#include "support/tools.hpp"
+
+using namespace heddle;
+using namespace heddle::test;
+using amdgpu::isa::Opcode;
+
+namespace {
+
+std::set<std::string> example_names() {
+  std::set<std::string> names;
+  for (const ExampleLaunch& launch : example_launches()) names.insert(launch.kernel);
+  return names;
+}
+
+/// Writes NAME.hsaco and NAME.s, and gives the path of the first.
+std::string write_both(const ScratchFolder& folder, const std::string& name,
+                       const amdgpu::MachineKernel& kernel) {
+  write_file(folder / (name + ".hsaco"), amdgpu::to_code(kernel, amdgpu::kGfx942).bytes);
+  write_file(folder / (name + ".s"), amdgpu::print_assembly(kernel.program, kernel.info, amdgpu::kGfx942));
+  return " " + folder / (name + ".hsaco");
+}
+
+Finished ask_llvm(const std::string& files) {
+  return shell(
+      fmt::format("python3 -B {} gfx942{}", source_path("test/peers/check_code_object.py").string(), files));
+}
+
+/// Turns the first such instruction into one that does nothing and gives no more than one wait state.
+void weaken_first(amdgpu::MachineKernel& kernel,
+                  const std::function<bool(const amdgpu::isa::Instruction&)>& wanted) {
+  for (amdgpu::Line& line : kernel.program.lines) {
+    if (!wanted(line.instruction)) continue;
+    line.instruction = {.opcode = Opcode::s_nop};
+    return;
+  }
+  FAIL("there is no such instruction");
+}
+
+bool waits_for_vmcnt(const amdgpu::isa::Instruction& instruction) {
+  return instruction.opcode == Opcode::s_waitcnt &&
+         amdgpu::isa::WaitCounts::from(instruction.immediate).vm != amdgpu::isa::WaitCounts::kMaxVm;
+}
+
+}  // namespace
+
+TEST_CASE("LLVM makes the same code object and misses no wait or padding") {
+  if (llvm_tool("llc").empty()) return;
+  const ScratchFolder folder;
+  std::string files;
+  for (const std::string& name : example_names())
+    files += write_both(folder, name, machine_kernel(example(name)));
+  for (const Type type : {i8, i64, f16, f32, f64}) {
+    files += write_both(folder, std::string(name_of(type)),
+                        machine_kernel(parse(operations_kernel(type, type == i64).text)));
+  }
+  const amdgpu::RegisterBudget tight = {.scalars = 28, .vectors = 32, .accumulators = 64};
+  files += write_both(folder, "random", machine_kernel(parse(RandomKernel(7, 62).text), tight));
+  files += write_both(folder, "spilling_linear", machine_kernel(example("linear"), tight));
+  files += write_both(folder, "crowded", machine_kernel(parse(crowded_kernel(1200, 1024, false))));
+  // No arguments, and names that the assembler or YAML might take for something else.
+  for (const std::string name : {"null", "v0", "s_endpgm", "exec"}) {
+    files += write_both(folder, name, machine_kernel(parse("kernel " + name + "() grid(1) threads(1) {}")));
+  }
+  const Finished finished = ask_llvm(files);
+  CHECK(finished.output == "");
+  CHECK(finished.status == 0);
+}
+
+TEST_CASE("LLVM notices a missing wait and missing padding") {
+  if (llvm_tool("llc").empty()) return;
+  const ScratchFolder folder;
+  amdgpu::MachineKernel kernel = machine_kernel(example("saxpy"));
+  weaken_first(kernel, waits_for_vmcnt);
+  CHECK_THAT(ask_llvm(write_both(folder, "wait", kernel)).output, Catch::Contains("vmcnt"));
+
+  kernel = machine_kernel(
+      parse("kernel k(x: i32[64]) grid(1) threads(64) { x[thread.x] = x[thread.x] < 5 ? 1 : 7 }"));
+  weaken_first(kernel, [](const auto& instruction) {
+    return instruction.opcode == Opcode::s_nop && instruction.immediate > 0;
+  });
+  CHECK_THAT(ask_llvm(write_both(folder, "padding", kernel)).output, Catch::Contains("S_NOP"));
+}
+
+TEST_CASE("the simulator reports each wait that is taken out") {
+  const auto [name, words] =
+      GENERATE(table<std::string, std::string>({{"saxpy", "n=100 a=2"}, {"tree_sum", "n=700"}}));
+  const Graph graph = example(name);
+  const Inputs inputs = inputs_for(graph, words);
+  const amdgpu::MachineKernel whole = machine_kernel(graph);
+  CHECK_NOTHROW(simulate(graph, whole, inputs));
+  int removed = 0;
+  for (size_t index = 0; index < whole.program.lines.size(); ++index) {
+    const amdgpu::Line& line = whole.program.lines[index];
+    const auto is_read = [](const amdgpu::Reason& reason) {
+      return reason.kind == amdgpu::Reason::Kind::Reads;
+    };
+    if (!std::ranges::any_of(line.reasons, is_read)) continue;
+    amdgpu::MachineKernel broken = whole;
+    broken.program.lines[index].instruction = {.opcode = Opcode::s_nop};
+    INFO(fmt::format("{} without instruction {}", name, index));
+    CHECK_THROWS_WITH(simulate(graph, broken, inputs), Catch::Contains("wait"));
+    ++removed;
+  }
+  CHECK(removed >= 2);
+}
+
+TEST_CASE("a wait lets later loads stay in flight, and says what it is for") {
+  const Graph graph = parse(R"(kernel k(x: f32[192], y: f32[192]) grid(1) threads(64) {
+    let a = x[thread.x]
+    let b = x[thread.x + 64]
+    let c = x[thread.x + 128]
+    y[thread.x] = a
+    y[thread.x + 64] = b * c
+  })");
+  const std::string text = compile_to_assembly(graph, gfx942());
+  CHECK_THAT(text, Catch::Matches(
+                       R"([^]*s_waitcnt vmcnt\(2\) +; needs v\d+ from global_load_dword of line 2\n[^]*)"));
+  for (const std::string& name : example_names()) {
+    for (const amdgpu::Line& line : machine_kernel(example(name)).program.lines) {
+      if (line.instruction.opcode != Opcode::s_waitcnt && line.instruction.opcode != Opcode::s_nop) continue;
+      if (line.reasons[0].kind == amdgpu::Reason::Kind::None &&
+          line.reasons[1].kind == amdgpu::Reason::Kind::None) {
+        FAIL("a wait in " << name << " has no reason");
+      }
+    }
+  }
+}
+
+TEST_CASE("the code reads just the arguments that the tracer says the device needs") {
+  for (const std::string& name : example_names()) {
+    INFO(name);
+    Graph graph = example(name);
+    const Kernel kernel = compile(graph, gfx942());
+    lower(graph, gfx942());
+    std::set<std::string> traced;
+    for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device))
+      traced.insert(graph[id].name);
+
+    // Every scalar load reads the arguments.
+    const std::vector<uint32_t> words = amdgpu::encode(machine_kernel(example(name)).program).words;
+    std::set<std::string> read;
+    for (size_t at = 0; at < words.size();) {
+      const amdgpu::isa::Instruction instruction = amdgpu::isa::decode(std::span(words).subspan(at)).value();
+      at += amdgpu::isa::size_in_words(instruction);
+      const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(instruction.opcode);
+      if (info.format != amdgpu::isa::Format::Smem) continue;
+      const auto first = static_cast<uint32_t>(instruction.immediate);
+      CHECK(first + info.bytes() <= (kernel.layout.bytes + 3) / 4 * 4);
+      for (const auto& slot : kernel.layout.slots) {
+        if (slot.offset >= first && slot.offset < first + info.bytes()) read.insert(slot.name);
+      }
+    }
+    CHECK(read == traced);
+  }
+}
+
+TEST_CASE("an argument is loaded only in the branch that needs it") {
+  const amdgpu::MachineKernel kernel = machine_kernel(parse(R"(
+    kernel k(n: i32, rare: i64, y: i64[64]) grid(1) threads(64) {
+      if n == 7 { y[thread.x] = rare }
+    })"));
+  unsigned bytes_before_branch = 0;
+  for (const amdgpu::Line& line : kernel.program.lines) {
+    const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(line.instruction.opcode);
+    if (info.has(amdgpu::isa::kBranch)) break;
+    if (info.format == amdgpu::isa::Format::Smem) bytes_before_branch += info.bytes();
+  }
+  CHECK(bytes_before_branch < 8 + 4);
+}
+
+TEST_CASE("uniform control flow and arithmetic stay on the scalar unit") {
+  const amdgpu::MachineKernel kernel = machine_kernel(parse(R"(
+    kernel k(n: i32, y: i32[64]) grid(1) threads(64) {
+      var sum = 0
+      for i in 0..n { if (i & 3) == group.x { sum += i * n } }
+      y[thread.x] = sum
+    })"));
+  int vector_instructions = 0;
+  for (const amdgpu::Line& line : kernel.program.lines) {
+    vector_instructions += amdgpu::isa::info(line.instruction.opcode).is_valu() ? 1 : 0;
+    CHECK_THAT(amdgpu::isa::to_text(line.instruction), !Catch::Contains("exec"));
+  }
+  CHECK(vector_instructions <= 2);
+}
