@@ -1,0 +1,173 @@
+// The state of the kernel generator, which writes text and keeps track of what each name may be used for.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "fuzz/generate.hpp"
+#include "fuzz/random.hpp"
+
+namespace heddle::fuzz {
+
+/// A piece of a kernel's text.
+struct Piece {
+  Piece(std::string words) : text(std::move(words)) {}
+  Piece(const char* words) : text(words) {}
+  Piece(Type type) : text(name_of(type)) {}
+  template <std::integral Integer>
+  Piece(Integer number) : text(std::to_string(number)) {}
+  std::string text;
+};
+
+/// Fills `{}` and `{0}` as fmt does. A braced list is evaluated in order, as a function's arguments are not, so
+/// random pieces are drawn in the same order under every compiler.
+std::string fill(std::string_view form, std::initializer_list<Piece> pieces);
+std::string with_commas(const std::vector<std::string>& items);
+
+/// The latest thing that an expression may depend on.
+enum class Reach : uint8_t { Launch, Workgroup, Thread };
+
+struct Want {
+  Type type = i32;
+  Reach reach = Reach::Thread;
+  int depth = 2;
+  Shape shape;  // of a tile; empty for a scalar
+
+  Want as(Type other) const { return {other, reach, depth, shape}; }
+  Want shaped(Shape other) const { return {type, reach, depth, std::move(other)}; }
+};
+
+struct Name {
+  std::string text;
+  Type type = i32;
+  Reach reach = Reach::Thread;
+  Shape shape;
+  bool is_variable = false;
+};
+
+/// A tensor, a shared buffer or a view, all of whose elements hold values.
+struct Memory {
+  std::string text;
+  Type type = i32;
+  Shape extents;                   // in this launch
+  bool is_writable = false;        // by this workgroup, and then no other touches it
+  bool is_dense = false;           // row-major, with constant extents
+  uint32_t alignment = 1;          // bytes
+  Reach reach = Reach::Workgroup;  // of its starts
+};
+
+class Generator {
+ public:
+  Generator(uint64_t seed, const std::optional<Modes>& modes);
+  Generated run();
+
+ private:
+  using Action = void (Generator::*)();
+  struct Choice {
+    uint32_t weight;
+    Action action;
+  };
+
+  bool has(Mode mode) const { return result_.modes.contains(mode); }
+  bool is_manual() const { return has(Mode::Barriers); }
+  std::string fresh(std::string_view stem) { return std::string(stem) + std::to_string(names_made_++); }
+
+  // header.cpp
+  void choose_launch();
+  void add_scalars();
+  void add_inputs();
+  void add_workspaces();
+  std::string scalar_parameter(Scalar value);
+  std::string extent(uint32_t value);
+  std::string tensor(Type type, const Shape& extents, const std::string& attributes = "");
+  Scalar edge_value(Type type);
+
+  // expressions.cpp
+  Type any_type();
+  Type integer_type();
+  Type number_type();
+  std::string literal(Type type);
+  std::string expression(Want want);
+  std::string leaf(const Want& want);
+  std::string built_in(Reach reach);
+  std::string condition(const Want& want);
+  std::string integer(const Want& want);
+  std::string real(const Want& want);
+  std::string conversion(const Want& want);
+  std::string second(const Want& want);
+  std::string divisor(const Want& want);
+  std::string small_integer(const Want& want);
+  std::string below(uint32_t limit, Reach reach);
+  std::string bits_of_value(const std::string& value, Type type);
+
+  // statements.cpp
+  void line(const std::string& text);
+  void block(const std::string& opening, Reach control, const std::function<void()>& write, const std::string& closing = "}");
+  void statements(uint32_t count);
+  void statement();
+  void observe(const Name& name);
+  Reach any_reach();
+  Reach control_reach();
+  std::string decision(Reach reach);
+  void declare(const Want& want, const std::string& value);
+  void definition();
+  void assignment();
+  void swap_variables();
+  void branch();
+  void counted_loop();
+  void open_loop();
+  void assertion();
+  void inexact();
+  void crowd_registers();
+
+  // memory.cpp
+  std::optional<Memory> memory(const std::function<bool(const Memory&)>& fits);
+  std::string any_element(const Memory& memory, Reach reach);
+  std::string element_at(const Memory& memory, const std::string& flat);
+  void with_own_element(const Memory& memory, const std::function<void(const std::string&)>& write);
+  void between_barriers(const std::function<void()>& write);
+  bool may_write_shared() const { return !is_manual() || control_ <= Reach::Workgroup; }
+  std::string settled(const Want& want);
+  void shared_buffer();
+  void view();
+  void exchange();
+  void own_store();
+  void atomic();
+  void atomic_reduction();
+  void vector_access();
+  void stencil();
+
+  // tiles.cpp
+  Shape any_shape();
+  std::string tile_access(const Memory& memory, const Shape& shape);
+  std::string tile_leaf(const Want& want);
+  std::string rearranged(const Want& want);
+  std::string reduction(const Want& want);
+  std::string product(Type operand, const Want& want);
+  void tile_definition();
+  void tile_store();
+  void tile_accumulation();
+  void tile_in_place();
+
+  Random random_;
+  Generated result_;
+  Dim3 threads_{1, 1, 1};
+  Dim3 grid_{1, 1, 1};
+  uint32_t thread_count_ = 1;
+  uint32_t group_count_ = 1;
+  std::vector<std::string> parameters_;
+  std::vector<std::string> assumptions_;
+  std::string body_;
+  std::vector<Name> names_;
+  std::vector<Memory> memories_;
+  std::vector<Memory> own_;  // a row for each thread; they may lie over one another
+  Reach control_ = Reach::Launch;
+  uint32_t nesting_ = 0;
+  uint32_t trips_ = 1;  // the most times that the statement being written may run
+  uint32_t shared_bytes_ = 0;
+  uint32_t names_made_ = 0;
+  bool allows_tiles_ = false;  // in the scalar expression being written
+};
+
+}  // namespace heddle::fuzz
