@@ -20,8 +20,8 @@ struct Piece {
   std::string text;
 };
 
-/// Fills `{}` and `{0}` as fmt does. A braced list is evaluated in order, as a function's arguments are not, so
-/// random pieces are drawn in the same order under every compiler.
+/// Fills `{}` and `{0}` as fmt does. A braced list is evaluated in order, as a function's arguments are not,
+/// so random pieces are drawn in the same order under every compiler.
 std::string fill(std::string_view form, std::initializer_list<Piece> pieces);
 std::string with_commas(const std::vector<std::string>& items);
 
@@ -72,6 +72,9 @@ class Generator {
   bool has(Mode mode) const { return result_.modes.contains(mode); }
   bool is_manual() const { return has(Mode::Barriers); }
   std::string fresh(std::string_view stem) { return std::string(stem) + std::to_string(names_made_++); }
+  std::string fill_any(std::initializer_list<const char*> forms, std::initializer_list<Piece> pieces) {
+    return fill(random_.one_of(forms), pieces);
+  }
 
   // header.cpp
   void choose_launch();
@@ -103,7 +106,8 @@ class Generator {
 
   // statements.cpp
   void line(const std::string& text);
-  void block(const std::string& opening, Reach control, const std::function<void()>& write, const std::string& closing = "}");
+  void block(const std::string& opening, Reach control, const std::function<void()>& write,
+             const std::string& closing = "}");
   void statements(uint32_t count);
   void statement();
   void observe(const Name& name);

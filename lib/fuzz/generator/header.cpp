@@ -1,5 +1,5 @@
-// A generated kernel's launch, parameters and frame. The frame gives every statement these names: `t`, `g` and
-// `id`, the flat numbers of the thread, the workgroup and both; `zero`, a parameter that is 0; and `h`, a
+// A generated kernel's launch, parameters and frame. The frame gives every statement these names: `t`, `g`
+// and `id`, the flat numbers of the thread, the workgroup and both; `zero`, a parameter that is 0; and `h`, a
 // checksum that takes in each value as its scope ends.
 #include <fmt/args.h>
 #include <fmt/format.h>
@@ -13,8 +13,9 @@
 namespace heddle::fuzz {
 namespace {
 
-constexpr auto kModeNames = std::to_array<std::string_view>({"atomics", "atomic_reductions", "barriers", "divergence", "fake_divergence",
-    "group_divergence", "inter_thread_comm", "vectors", "tiles", "views", "stencils"});
+constexpr auto kModeNames = std::to_array<std::string_view>(
+    {"atomics", "atomic_reductions", "barriers", "divergence", "fake_divergence", "group_divergence",
+     "inter_thread_comm", "vectors", "tiles", "views", "stencils"});
 
 std::string flat_number(const char* index, const char* sizes, const Dim3& counts) {
   if (counts[2] > 1) return fill("({0}.z * {1}.y + {0}.y) * {1}.x + {0}.x", {index, sizes});
@@ -29,7 +30,9 @@ std::string fill(std::string_view form, std::initializer_list<Piece> pieces) {
   return fmt::vformat(form, arguments);
 }
 
-std::string with_commas(const std::vector<std::string>& items) { return fmt::format("{}", fmt::join(items, ", ")); }
+std::string with_commas(const std::vector<std::string>& items) {
+  return fmt::format("{}", fmt::join(items, ", "));
+}
 
 std::span<const std::string_view> mode_names() { return kModeNames; }
 
@@ -52,14 +55,19 @@ Scalar Generator::edge_value(Type type) {
     return is_float(type) ? Scalar::of_float(type, number / 8.0) : Scalar::of_integer(type, number / 3);
   }
   const uint64_t nudge = random_.one_of<uint64_t>({0, 0, 1, mask});
-  if (!is_float(type)) return {type, (random_.one_of<uint64_t>({0, mask / 2 + 1, uint64_t{1} << random_.below(bits_of(type))}) + nudge) & mask};
-  const auto landmark = random_.one_of<double>({0, 1, 0.5, INFINITY, NAN, 128, 32768, 0x1p31, 0x1p32, 0x1p63, 0x1p64, 0x1p-14, 0x1p-126});
+  if (!is_float(type))
+    return {type, (random_.one_of<uint64_t>({0, mask / 2 + 1, uint64_t{1} << random_.below(bits_of(type))}) +
+                   nudge) &
+                      mask};
+  const auto landmark = random_.one_of<double>(
+      {0, 1, 0.5, INFINITY, NAN, 128, 32768, 0x1p31, 0x1p32, 0x1p63, 0x1p64, 0x1p-14, 0x1p-126});
   return {type, (Scalar::of_float(type, random_.percent(30) ? -landmark : landmark).bits + nudge) & mask};
 }
 
 void Generator::choose_launch() {
   if (has(Mode::Tiles) && random_.percent(70)) {
-    threads_ = random_.one_of<Dim3>({{64, 1, 1}, {64, 1, 1}, {128, 1, 1}, {32, 2, 1}, {16, 4, 2}, {192, 1, 1}, {256, 1, 1}});
+    threads_ = random_.one_of<Dim3>(
+        {{64, 1, 1}, {64, 1, 1}, {128, 1, 1}, {32, 2, 1}, {16, 4, 2}, {192, 1, 1}, {256, 1, 1}});
   } else if (random_.percent(2)) {
     threads_ = {random_.one_of({520U, 1024U}), 1, 1};
   } else if (random_.percent(30)) {
@@ -68,7 +76,9 @@ void Generator::choose_launch() {
     threads_[0] = random_.one_of({1U, 7U, 32U, 33U, 64U, 65U, 96U, 100U, 128U, random_.between(2, 160)});
   }
   thread_count_ = threads_[0] * threads_[1] * threads_[2];
-  if (thread_count_ <= 128) grid_ = random_.one_of<Dim3>({{1, 1, 1}, {1, 1, 1}, {2, 1, 1}, {2, 1, 1}, {3, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 2, 1}});
+  if (thread_count_ <= 128)
+    grid_ = random_.one_of<Dim3>(
+        {{1, 1, 1}, {1, 1, 1}, {2, 1, 1}, {2, 1, 1}, {3, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 2, 1}});
   if (has(Mode::GroupDivergence) && grid_ == Dim3{1, 1, 1} && thread_count_ <= 256) grid_[0] = 2;
   group_count_ = grid_[0] * grid_[1] * grid_[2];
 }
@@ -79,7 +89,9 @@ std::string Generator::scalar_parameter(Scalar value) {
   result_.inputs[name] = value;
   names_.push_back({name, value.type, Reach::Launch});
   if (is_integer(value.type) && random_.percent(15)) {
-    assumptions_.push_back(value.bits % 4 == 0 ? name + " % 4 == 0" : fill(random_.one_of({"{} == {}", "{} <= {}"}), {name, to_string(value)}));
+    assumptions_.push_back(value.bits % 4 == 0
+                               ? name + " % 4 == 0"
+                               : fill_any({"{} == {}", "{} <= {}"}, {name, to_string(value)}));
   }
   return name;
 }
@@ -92,7 +104,8 @@ std::string Generator::extent(uint32_t value) {
 
 std::string Generator::tensor(Type type, const Shape& extents, const std::string& attributes) {
   std::string name = fresh("x");
-  parameters_.push_back(fmt::format("{}: {}[{}]{}", name, name_of(type), fmt::join(extents, ", "), attributes));
+  parameters_.push_back(
+      fmt::format("{}: {}[{}]{}", name, name_of(type), fmt::join(extents, ", "), attributes));
   runtime::Array array = runtime::Array::zeros(type, {extents.begin(), extents.end()});
   for (uint64_t i = 0; i < array.size(); ++i) array.set(i, edge_value(type));
   result_.inputs[name] = std::move(array);
@@ -102,7 +115,8 @@ std::string Generator::tensor(Type type, const Shape& extents, const std::string
 void Generator::add_scalars() {
   parameters_.emplace_back("zero: i32");
   result_.inputs["zero"] = Scalar{i32, 0};
-  for (uint32_t count = random_.percent(3) ? 40 : random_.between(1, 5); count > 0; --count) scalar_parameter(edge_value(any_type()));
+  for (uint32_t count = random_.percent(3) ? 40 : random_.between(1, 5); count > 0; --count)
+    scalar_parameter(edge_value(any_type()));
 }
 
 // Tensors that are only read. Their extents and strides may be parameters.
@@ -112,7 +126,9 @@ void Generator::add_inputs() {
     const uint32_t rank = random_.one_of({1U, 1U, 2U, 2U, 2U, 3U});
     std::vector<std::string> extents;
     for (uint32_t axis = 0; axis < rank; ++axis) {
-      input.extents.push_back(rank == 1 ? random_.one_of({1U, 64U, 100U, 256U}) : rank == 2 ? random_.one_of({5U, 8U, 16U, 19U, 32U}) : random_.between(1, 8));
+      input.extents.push_back(rank == 1   ? random_.one_of({1U, 64U, 100U, 256U})
+                              : rank == 2 ? random_.one_of({5U, 8U, 16U, 19U, 32U})
+                                          : random_.between(1, 8));
       extents.push_back(extent(input.extents.back()));
     }
     Shape stored = input.extents;
@@ -154,8 +170,10 @@ void Generator::add_workspaces() {
 
   if (!has(Mode::InterThreadComm) && !has(Mode::Atomics) && !has(Mode::Tiles) && !is_manual()) return;
   for (uint32_t count = random_.between(1, 2); count > 0; --count) {
-    Memory work{fresh("w"), has(Mode::Atomics) && count == 1 ? random_.one_of({i32, u32, i64, u64}) : any_type()};
-    work.extents = random_.one_of<Shape>({{thread_count_}, {thread_count_ + 5}, {128}, {16, 16}, {12, 20}, {9, 7}});
+    Memory work{fresh("w"),
+                has(Mode::Atomics) && count == 1 ? random_.one_of({i32, u32, i64, u64}) : any_type()};
+    work.extents =
+        random_.one_of<Shape>({{thread_count_}, {thread_count_ + 5}, {128}, {16, 16}, {12, 20}, {9, 7}});
     work.is_writable = work.is_dense = true;
     work.alignment = size_of(work.type);
     Shape extents{group_count_};
@@ -164,7 +182,9 @@ void Generator::add_workspaces() {
       extents.push_back(length);
       subscripts.push_back(fill("0 +: {}", {length}));
     }
-    line(fill("view {} = {}[{}]", {work.text, tensor(work.type, extents, random_.one_of({"", " align(16)", " noalias"})), with_commas(subscripts)}));
+    line(fill("view {} = {}[{}]",
+              {work.text, tensor(work.type, extents, random_.one_of({"", " align(16)", " noalias"})),
+               with_commas(subscripts)}));
     memories_.push_back(std::move(work));
   }
 }
@@ -189,8 +209,9 @@ Generated Generator::run() {
   line(fill("{}[id] = h", {tensor(u32, {group_count_ * thread_count_})}));
 
   const std::string grid = fill("{}, {}, {}", {extent(grid_[0]), grid_[1], grid_[2]});
-  result_.text = fmt::format("kernel fuzzed<SEED = {}>({})\n    grid({}) threads({}){} {{\n", random_.below(100), with_commas(parameters_), grid,
-                             fmt::join(threads_, ", "), is_manual() ? " sync(manual)" : "");
+  result_.text = fmt::format("kernel fuzzed<SEED = {}>({})\n    grid({}) threads({}){} {{\n",
+                             random_.below(100), with_commas(parameters_), grid, fmt::join(threads_, ", "),
+                             is_manual() ? " sync(manual)" : "");
   for (const std::string& assumption : assumptions_) result_.text += fill("  assume {}\n", {assumption});
   result_.text += body_ + "}\n";
   return std::move(result_);

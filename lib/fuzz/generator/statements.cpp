@@ -17,7 +17,8 @@ void Generator::line(const std::string& text) {
   if (text[0] != '}') ++result_.statements;
 }
 
-void Generator::block(const std::string& opening, Reach control, const std::function<void()>& write, const std::string& closing) {
+void Generator::block(const std::string& opening, Reach control, const std::function<void()>& write,
+                      const std::string& closing) {
   line(opening + " {");
   const size_t names = names_.size();
   const size_t memories = memories_.size();
@@ -84,15 +85,21 @@ void Generator::statement() {
   }
 }
 
-Reach Generator::any_reach() { return random_.one_of({Reach::Launch, Reach::Workgroup, Reach::Workgroup, Reach::Thread, Reach::Thread, Reach::Thread, Reach::Thread}); }
+Reach Generator::any_reach() {
+  return random_.one_of({Reach::Launch, Reach::Workgroup, Reach::Workgroup, Reach::Thread, Reach::Thread,
+                         Reach::Thread, Reach::Thread});
+}
 
 Reach Generator::control_reach() {
-  return has(Mode::Divergence) && random_.percent(60) ? Reach::Thread : random_.one_of({Reach::Launch, Reach::Workgroup, Reach::Workgroup});
+  return has(Mode::Divergence) && random_.percent(60)
+             ? Reach::Thread
+             : random_.one_of({Reach::Launch, Reach::Workgroup, Reach::Workgroup});
 }
 
 std::string Generator::decision(Reach reach) {
   if (reach == Reach::Thread && random_.percent(45)) {
-    return fill(random_.one_of({"t < {0}", "t >= {0}", "t != {0}", "t % 3 != 1", "(t & 32) == 0", "t < 64"}), {random_.between(0, thread_count_)});
+    return fill_any({"t < {0}", "t >= {0}", "t != {0}", "t % 3 != 1", "(t & 32) == 0", "t < 64"},
+                    {random_.between(0, thread_count_)});
   }
   return expression({boolean, reach, 2});
 }
@@ -101,7 +108,8 @@ void Generator::declare(const Want& want, const std::string& value) {
   Name name{fresh("v"), want.type, want.reach, want.shape, random_.percent(55)};
   if (name.is_variable) name.reach = std::max({name.reach, Reach::Workgroup, control_});
   const bool states_type = want.shape.empty() && random_.percent(20);
-  line(fill("{} {}{} = {}", {name.is_variable ? "var" : "let", name.text, states_type ? fill(": {}", {want.type}) : "", value}));
+  line(fill("{} {}{} = {}", {name.is_variable ? "var" : "let", name.text,
+                             states_type ? fill(": {}", {want.type}) : "", value}));
   names_.push_back(std::move(name));
 }
 
@@ -116,20 +124,27 @@ void Generator::definition() {
 
 void Generator::assignment() {
   std::vector<Name> variables;
-  std::ranges::copy_if(names_, std::back_inserter(variables), [&](const Name& name) { return name.is_variable && name.reach >= control_; });
+  std::ranges::copy_if(names_, std::back_inserter(variables),
+                       [&](const Name& name) { return name.is_variable && name.reach >= control_; });
   if (variables.empty()) return definition();
   const Name name = random_.one_of(variables);
   const Want want{name.type, name.reach, 2, name.shape};
-  if (name.type == boolean || random_.percent(45)) return line(fill("{} = {}", {name.text, expression(want)}));
-  if (is_float(name.type)) return line(fill("{} {} {}", {name.text, random_.one_of({"+=", "-=", "/="}), second(want)}));
-  if (random_.percent(10)) return line(fill("{} {} {}", {name.text, random_.one_of({"/=", "%="}), divisor(want)}));
-  line(fill("{} {} {}", {name.text, random_.one_of({"+=", "+=", "-=", "*=", "^=", "^=", "|=", "&=", "<<=", ">>="}), expression(want)}));
+  if (name.type == boolean || random_.percent(45))
+    return line(fill("{} = {}", {name.text, expression(want)}));
+  if (is_float(name.type))
+    return line(fill("{} {} {}", {name.text, random_.one_of({"+=", "-=", "/="}), second(want)}));
+  if (random_.percent(10))
+    return line(fill("{} {} {}", {name.text, random_.one_of({"/=", "%="}), divisor(want)}));
+  line(fill("{} {} {}",
+            {name.text, random_.one_of({"+=", "+=", "-=", "*=", "^=", "^=", "|=", "&=", "<<=", ">>="}),
+             expression(want)}));
 }
 
 // An old value that outlives its variable's next assignment catches a copy that was wrongly left out.
 void Generator::swap_variables() {
   std::vector<Name> variables;
-  std::ranges::copy_if(names_, std::back_inserter(variables), [](const Name& name) { return name.is_variable && name.reach == Reach::Thread; });
+  std::ranges::copy_if(names_, std::back_inserter(variables),
+                       [](const Name& name) { return name.is_variable && name.reach == Reach::Thread; });
   if (variables.empty()) return definition();
   const Name a = random_.one_of(variables);
   const Name b = random_.one_of(variables);
@@ -144,7 +159,9 @@ void Generator::branch() {
   const bool is_fake = has(Mode::FakeDivergence) && random_.percent(30);
   const Reach reach = is_fake ? Reach::Thread : control_reach();
   const auto body = [this] { statements(random_.between(1, 4)); };
-  const std::string test = is_fake ? random_.one_of({"t * zero == 0", "t + zero >= 0", "id < zero", "(t & zero) != 0"}) : decision(reach);
+  const std::string test =
+      is_fake ? random_.one_of({"t * zero == 0", "t + zero >= 0", "id < zero", "(t & zero) != 0"})
+              : decision(reach);
   block("if " + test, reach, body, "");
   if (random_.percent(15)) block("} else if " + decision(reach), reach, body, "");
   if (random_.percent(40)) block("} else", reach, body, "");
@@ -154,15 +171,20 @@ void Generator::branch() {
 void Generator::counted_loop() {
   const Reach reach = control_reach();
   const Type type = random_.percent(65) ? i32 : integer_type();
-  const auto few = [&] { return random_.percent(45) ? std::to_string(random_.between(0, 4)) : fill("({} & 3)", {expression({type, reach, 1})}); };
+  const auto few = [&] {
+    return random_.percent(45) ? std::to_string(random_.between(0, 4))
+                               : fill("({} & 3)", {expression({type, reach, 1})});
+  };
   const bool from_zero = random_.percent(55);
   const std::string begin = from_zero ? fill("{}(0)", {type}) : fresh("v");
-  if (!from_zero) line(fill("let {} = {}", {begin, expression({type, random_.percent(50) ? reach : Reach::Launch, 1})}));
+  if (!from_zero)
+    line(fill("let {} = {}", {begin, expression({type, random_.percent(50) ? reach : Reach::Launch, 1})}));
 
   // An end that wraps is below the beginning, and the loop does not run.
   const std::string counter = fresh("i");
   std::string opening = fill("for {0} in {1}..{1} + {2}", {counter, begin, few()});
-  if (random_.percent(30)) opening += fill(" step {}", {random_.percent(85) ? few() + " + 1" : std::to_string(mask_of(type) / 2)});
+  if (random_.percent(30))
+    opening += fill(" step {}", {random_.percent(85) ? few() + " + 1" : std::to_string(mask_of(type) / 2)});
   if (random_.percent(25) && nesting_ < 3) opening += fill(" unroll {}", {random_.between(2, 4)});
   trips_ *= 4;
   block(opening, reach, [&] {
@@ -176,7 +198,8 @@ void Generator::open_loop() {
   const Reach reach = control_reach();
   const std::string counter = fresh("i");
   line(fill("var {} = 0", {counter}));
-  std::string test = fill("{} < {}", {counter, random_.percent(30) ? "3" : fill("({} & 3)", {expression({i32, reach, 1})})});
+  std::string test =
+      fill("{} < {}", {counter, random_.percent(30) ? "3" : fill("({} & 3)", {expression({i32, reach, 1})})});
   if (random_.percent(20)) test += " && " + decision(reach);
   const auto body = [&] {
     statements(random_.between(1, 3));
@@ -192,16 +215,20 @@ void Generator::open_loop() {
   trips_ /= 4;
 }
 
-void Generator::assertion() { line(fill("assert t + zero < {} || {}", {thread_count_, expression({boolean, Reach::Thread, 1})})); }
+void Generator::assertion() {
+  line(fill("assert t + zero < {} || {}", {thread_count_, expression({boolean, Reach::Thread, 1})}));
+}
 
-// The result goes to a tensor of its own, and steers nothing. Adding 2 keeps the largest value well above the error.
+// The result goes to a tensor of its own, and steers nothing. Adding 2 keeps the largest value well above the
+// error.
 void Generator::inexact() {
   const Type type = random_.one_of({f16, bf16, f32, f32, f64});
   const std::string target = tensor(type, {group_count_ * thread_count_});
   auto& array = std::get<runtime::Array>(result_.inputs[target]);
   std::ranges::fill(array.bytes, std::byte{0});
   result_.tolerances[target] = type == f64 ? 1e-13 : type == f32 ? 1e-5 : type == f16 ? 4e-3 : 3e-2;
-  const char* form = random_.one_of({"exp({})", "exp2({})", "sin({} * 8.0)", "cos({} * 8.0)", "tanh({})", "log(abs({}) + 0.5)", "log2(abs({}) + 0.5)", "rsqrt(abs({}) + 0.5)"});
+  const char* form = random_.one_of({"exp({})", "exp2({})", "sin({} * 8.0)", "cos({} * 8.0)", "tanh({})",
+                                     "log(abs({}) + 0.5)", "log2(abs({}) + 0.5)", "rsqrt(abs({}) + 0.5)"});
   const std::string operand = fill("min(max({}, -2.0), 2.0)", {expression({type, Reach::Thread, 1})});
   line(fill("{}[id] = {} + 2.0", {target, fill(form, {operand})}));
 }
@@ -214,11 +241,13 @@ void Generator::crowd_registers() {
   std::vector<Name> crowd;
   for (uint32_t i = 0; i < count; ++i) {
     crowd.push_back({fresh("v"), random_.percent(90) ? u64 : u32, reach, {}, true});
-    line(fill("var {} = {}(({} ^ {}) * 3 + {})", {crowd.back().text, crowd.back().type, last, random_.below(1 << 30), i}));
+    line(fill("var {} = {}(({} ^ {}) * 3 + {})",
+              {crowd.back().text, crowd.back().type, last, random_.below(1 << 30), i}));
     last = crowd.back().text;
   }
   block(fill("for {} in 0..zero + 2", {fresh("i")}), Reach::Workgroup, [&] {
-    for (const Name& name : crowd) line(fill("{} += {}({}) >> 1", {name.text, name.type, random_.one_of(crowd).text}));
+    for (const Name& name : crowd)
+      line(fill("{} += {}({}) >> 1", {name.text, name.type, random_.one_of(crowd).text}));
     statements(3);
   });
   names_.insert(names_.end(), crowd.begin(), crowd.end());

@@ -19,7 +19,8 @@ Shape Generator::any_shape() {
   Shape shape(random_.one_of({1U, 2U, 2U, 2U, 3U}));
   uint32_t room = std::min(8 * thread_count_, 640U);
   for (uint32_t& extent : shape) {
-    extent = std::min(room, shape.size() == 1 ? random_.one_of({1U, 16U, 48U, 100U, 256U, 512U}) : random_.one_of({1U, 2U, 3U, 4U, 8U, 16U, 16U, 17U, 32U}));
+    extent = std::min(room, shape.size() == 1 ? random_.one_of({1U, 16U, 48U, 100U, 256U, 512U})
+                                              : random_.one_of({1U, 2U, 3U, 4U, 8U, 16U, 16U, 17U, 32U}));
     room /= extent;
   }
   return shape;
@@ -31,8 +32,12 @@ std::string Generator::tile_access(const Memory& memory, const Shape& shape) {
   size_t kept = 0;
   for (size_t axis = 0; axis < memory.extents.size(); ++axis) {
     const uint32_t kind = random_.below(10);
-    const std::string start = kind < 5 ? "0" : kind < 7 ? random_.one_of({"8", "-4", "1", "zero"}) : fill("i32({}) - 1", {below(memory.extents[axis] + 2, Reach::Workgroup)});
-    const bool keeps = kept < shape.size() && (memory.extents.size() - axis == shape.size() - kept || random_.percent(40));
+    const std::string start = kind < 5 ? "0"
+                              : kind < 7
+                                  ? random_.one_of({"8", "-4", "1", "zero"})
+                                  : fill("i32({}) - 1", {below(memory.extents[axis] + 2, Reach::Workgroup)});
+    const bool keeps =
+        kept < shape.size() && (memory.extents.size() - axis == shape.size() - kept || random_.percent(40));
     subscripts.push_back(keeps ? fill("{} +: {}", {start, shape[kept++]}) : start);
   }
   return fill("{}[{}]", {memory.text, with_commas(subscripts)});
@@ -40,18 +45,23 @@ std::string Generator::tile_access(const Memory& memory, const Shape& shape) {
 
 std::string Generator::tile_leaf(const Want& want) {
   std::vector<Name> held;
-  std::ranges::copy_if(names_, std::back_inserter(held), [&](const Name& name) { return name.shape == want.shape; });
+  std::ranges::copy_if(names_, std::back_inserter(held),
+                       [&](const Name& name) { return name.shape == want.shape; });
   if (!held.empty() && random_.percent(60)) return fill("{}({})", {want.type, random_.one_of(held).text});
 
-  const auto from = memory([&](const Memory& each) { return each.reach < Reach::Thread && each.extents.size() >= want.shape.size(); });
+  const auto from = memory([&](const Memory& each) {
+    return each.reach < Reach::Thread && each.extents.size() >= want.shape.size();
+  });
   if (from && random_.percent(80)) return fill("{}({})", {want.type, tile_access(*from, want.shape)});
   if (random_.percent(15)) return fill("zeros({}, {})", {want.type, spell(want.shape)});
-  return fill("{}(reshape(iota({}), {}) + {})", {want.type, element_count(want.shape), spell(want.shape), leaf({i32, Reach::Workgroup, 0})});
+  return fill("{}(reshape(iota({}), {}) + {})",
+              {want.type, element_count(want.shape), spell(want.shape), leaf({i32, Reach::Workgroup, 0})});
 }
 
 std::string Generator::reduction(const Want& want) {
   const Type type = want.type == boolean ? i32 : want.type;
-  Want operand{type, Reach::Workgroup, std::min(want.depth, 1), want.shape.empty() ? any_shape() : want.shape};
+  Want operand{type, Reach::Workgroup, std::min(want.depth, 1),
+               want.shape.empty() ? any_shape() : want.shape};
   std::string axis;
   if (!want.shape.empty()) {
     const auto unit = std::ranges::find(operand.shape, 1U);
@@ -77,7 +87,8 @@ std::string Generator::rearranged(const Want& want) {
   const uint32_t kind = random_.below(10);
   if (kind < 3 && shape.size() == 2 && thread_count_ % 64 == 0 && std::max(shape[0], shape[1]) <= 32) {
     // Adding 0 settles the sign of a zero, and keeps the product from adding into anything inexact.
-    return fill("{}({} + 0)", {want.type, product(random_.one_of({f16, f16, bf16, i8, i8, f32, f64, i32}), want)});
+    return fill("{}({} + 0)",
+                {want.type, product(random_.one_of({f16, f16, bf16, i8, i8, f32, f64, i32}), want)});
   }
   if (kind < 6 && std::ranges::count(shape, 1U) > 0) return reduction(want);
   if (kind < 7 && shape.size() > 1) {
@@ -87,7 +98,9 @@ std::string Generator::rearranged(const Want& want) {
   }
   Shape other = shape;
   if (kind == 7 && shape.size() > 1) other[random_.below(shape.size())] = 1;
-  if (other != shape) return fill("({} ? {} : {})", {tile_leaf(want.as(boolean)), reduction(want.shaped(other)), tile_leaf(want)});
+  if (other != shape)
+    return fill("({} ? {} : {})",
+                {tile_leaf(want.as(boolean)), reduction(want.shaped(other)), tile_leaf(want)});
   std::ranges::reverse(other);
   if (shape.size() < 3 && random_.percent(30)) other.insert(other.begin() + random_.below(2), 1);
   if (random_.percent(30)) other = {static_cast<uint32_t>(element_count(shape))};
@@ -101,16 +114,21 @@ void Generator::tile_definition() {
 
 void Generator::tile_store() {
   const Shape shape = any_shape();
-  const auto to = memory([&](const Memory& each) { return each.is_writable && each.extents.size() >= shape.size(); });
+  const auto to =
+      memory([&](const Memory& each) { return each.is_writable && each.extents.size() >= shape.size(); });
   if (!to) return;
-  const std::string value = settled({to->type, Reach::Workgroup, 2, random_.percent(85) ? shape : Shape(shape.begin() + 1, shape.end())});
+  const std::string value = settled(
+      {to->type, Reach::Workgroup, 2, random_.percent(85) ? shape : Shape(shape.begin() + 1, shape.end())});
   const char* op = is_integer(to->type) && !is_manual() && random_.percent(25) ? "+=" : "=";
   between_barriers([&] { line(fill("{} {} {}", {tile_access(*to, shape), op, value})); });
 }
 
 void Generator::tile_accumulation() {
   const Type operand = random_.one_of({f16, f16, bf16, i8, f32});
-  const Want sum{product_type(operand), Reach::Workgroup, 0, {random_.one_of({4U, 16U, 32U}), random_.one_of({8U, 16U, 20U, 32U})}};
+  const Want sum{product_type(operand),
+                 Reach::Workgroup,
+                 0,
+                 {random_.one_of({4U, 16U, 32U}), random_.one_of({8U, 16U, 20U, 32U})}};
   const std::string name = fresh("v");
   line(fill("var {} = {}", {name, small_integer(sum)}));
   const std::string counter = fresh("i");
@@ -130,9 +148,11 @@ void Generator::tile_in_place() {
   const std::string to = fresh("x");
   parameters_.push_back(fill("{0}: {1}[{2}, {3}, {3}]", {to, type, group_count_, side}));
   result_.inputs[to] = runtime::Overlay{from, 0};
-  const std::string value = fill(random_.one_of({"{0}", "transpose({0})", "{0} + transpose({0})", "{0} - reduce_max({0}, 1)"}), {"old"});
+  const std::string value =
+      fill_any({"{0}", "transpose({0})", "{0} + transpose({0})", "{0} - reduce_max({0}, 1)"}, {"old"});
   line(fill("let old = {0}[g, 0 +: {1}, 0 +: {1}]", {from, side}));
-  line(fill("{0}[g, 0 +: {1}, 0 +: {1}] = ({2}) ^ {3}", {to, side, value, expression({type, Reach::Workgroup, 1, {side, side}})}));
+  line(fill("{0}[g, 0 +: {1}, 0 +: {1}] = ({2}) ^ {3}",
+            {to, side, value, expression({type, Reach::Workgroup, 1, {side, side}})}));
 }
 
 }  // namespace heddle::fuzz
