@@ -49,11 +49,6 @@ class StepTimer {
   Clock::time_point last_;
 };
 
-runtime::Specialize level_of(const Options& options) {
-  using enum runtime::Specialize;
-  return options.specialize == "values" ? Values : options.specialize == "alignment" ? Alignment : None;
-}
-
 /// With nothing to launch, a tensor may be given by its address: only the alignment matters.
 std::optional<uint64_t> address_in(const std::string& text) {
   if (text.find_first_not_of("0123456789abcdefABCDEFxX") != std::string::npos || text[0] > '9')
@@ -90,7 +85,7 @@ const Target& target_of(const Options& options) {
 }
 
 CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs) {
-  return {.known = runtime::specialization_for(inputs, level_of(options)),
+  return {.known = runtime::specialization_for(inputs, runtime::specialize_named(options.specialize)),
           .verify_each = options.verify_each};
 }
 

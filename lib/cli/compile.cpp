@@ -34,7 +34,8 @@ std::string product_of(const Options& options, const Source& source, const Kerne
   if (options.emit.empty() || options.emit == "object") return kernel.code.bytes;
   Graph graph = source.graph(options);
   if (options.emit == "asm") return compile_to_assembly(std::move(graph), kernel.target, how);
-  if (options.specialize != "none") specialize(graph, how.known);
+  if (runtime::specialize_named(options.specialize) != runtime::Specialize::None)
+    specialize(graph, how.known);
   return spelled(graph, options.emit);
 }
 

@@ -11,6 +11,7 @@
 #include "cli/json.hpp"
 #include "cli/options.hpp"
 #include "cli/source.hpp"
+#include "fuzz/criterion.hpp"
 #include "heddle/compile.hpp"
 #include "runtime/inputs.hpp"
 
@@ -19,7 +20,6 @@ namespace {
 
 enum ExitStatus : uint8_t { kSuccess = 0, kBadInput = 1, kWrongUsage = 2, kBugInHeddle = 70 };
 
-using Command = void (*)(const Options&, const Source&);
 using Words = std::vector<std::string>;
 
 CLI::Validator one_of(Words choices) { return CLI::IsMember(std::move(choices)); }
@@ -65,14 +65,9 @@ Words target_names() {
   return names;
 }
 
-/// Adds a command, with the options that say which kernel to compile and how.
-CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
+/// The options of every command.
+CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
-  command.add_option("FILE", options.file, "A .hed or .yaml kernel; for run also PTX or a code object")
-      ->required();
-  command.add_option("NAME=VALUE", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
-      ->check(assignment());
-  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
   command.add_option("--kernel", options.kernel, "Which of the file's kernels to take");
   command.add_option("-D", options.defines, "Set a compile-time integer")
       ->type_name("NAME=VALUE")
@@ -85,6 +80,21 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->check(one_of({"auto", "always", "never"}));
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
   command.add_flag("--json", options.json, "Print one JSON object, and nothing else, on standard output");
+  return command;
+}
+
+void add_file(CLI::App& command, Options& options) {
+  command.add_option("FILE", options.file, "A .hed or .yaml kernel; for run also PTX or a code object")
+      ->required();
+  command.add_option("NAME=VALUE", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
+      ->check(assignment());
+}
+
+/// Adds a command that compiles one kernel for one target.
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
+  CLI::App& command = add_common(app, name, purpose, options);
+  add_file(command, options);
+  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
   return command;
 }
 
@@ -152,8 +162,66 @@ void add_opt(CLI::App& app, Options& options) {
       ->check(one_of({"text", "yaml", "dot"}));
 }
 
-/// Null where the help or the version was asked for, and has been printed.
-Command parse_command_line(int argc, char** argv, Options& options) {
+void add_test(CLI::App& command, Options& options) {
+  command
+      .add_option("--test", options.test,
+                  "What is interesting: miscompiled, crashes, valid, or a command that exits with 0, in "
+                  "which {} is the file. Any failure unless told")
+      ->check(parsed_by([](const std::string& test) { const fuzz::Criterion criterion({test}); }));
+  command.add_option("--target", options.targets, "What to compile for; every target unless told")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(one_of(target_names()));
+  command.add_option("--on", options.on, "Where to run; the simulators unless told")
+      ->check(one_of({"sim", "gpu"}));
+  command.add_option("--jobs", options.jobs, "Kernels to try at once; one for each core unless told")
+      ->check(count_from(1))
+      ->check(CLI::Range(1, 1024));
+  command
+      .add_option("--timeout", options.timeout,
+                  "Seconds for each kernel; 60 unless told. 0 tries them in this process, for a debugger")
+      ->check(CLI::Range(0.0, 1e8));
+}
+
+void add_fuzz(CLI::App& app, Options& options) {
+  CLI::App& command = add_common(app, "fuzz", "Look for kernels that Heddle gets wrong", options);
+  command.add_option("--generate", options.generate, "Try N random kernels")
+      ->type_name("N")
+      ->check(count_from(1))
+      ->check(CLI::Range(1, 100'000'000));
+  command.add_option("--kernels", options.kernels, "Try these kernels")->type_name("FILE...");
+  command.add_option("--kernel-dir", options.kernel_dir, "Try the .hed files in and below a folder")
+      ->type_name("DIR");
+  command
+      .add_option("--modes", options.modes, "What random kernels may hold; each draws its own unless told")
+      ->delimiter(',')
+      ->check(one_of(Words(fuzz::mode_names().begin(), fuzz::mode_names().end())));
+  command.add_option("--seed", options.seed, "Seed the random kernels; 0 unless told")->check(count_from(0));
+  add_test(command, options);
+  command.add_option("-o,--output", options.output, "The folder for findings; `findings` unless told")
+      ->type_name("DIR");
+  command
+      .add_option("--exclude-file", options.exclude_file,
+                  "Skip the kernels that this file names, one to a line")
+      ->type_name("FILE");
+  command.add_option("--log", options.log, "Note each kernel here, and skip those that are noted already")
+      ->type_name("FILE");
+  command.add_flag("--reduce-dimension", options.reduce_dimension,
+                   "Shrink each finding's grid and workgroup");
+  command.add_flag("--reduce", options.reduce, "Shrink each finding in every way");
+}
+
+void add_reduce(CLI::App& app, Options& options) {
+  CLI::App& command = add_common(app, "reduce", "Shrink a kernel for as long as a test holds", options);
+  add_file(command, options);
+  add_test(command, options);
+  command
+      .add_option("-o,--output", options.output, "The file to write; its tensors go in a folder beside it")
+      ->required();
+}
+
+/// The command's name. Empty where the help or the version was asked for, and has been printed.
+std::string parse_command_line(int argc, char** argv, Options& options) {
   CLI::App app("Heddle compiles kernel graphs to AMDGPU code objects and PTX, and runs them.", "heddle");
   app.set_version_flag("--version", "heddle " HEDDLE_VERSION);
   app.require_subcommand(0, 1);
@@ -161,30 +229,29 @@ Command parse_command_line(int argc, char** argv, Options& options) {
   add_run(app, options);
   add_explain(app, options);
   add_opt(app, options);
+  add_fuzz(app, options);
+  add_reduce(app, options);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
-    return nullptr;
+    return {};
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
-  if (app.got_subcommand("compile")) return compile_command;
-  if (app.got_subcommand("run")) return run_command;
-  if (app.got_subcommand("explain")) return explain_command;
-  if (app.got_subcommand("opt")) return opt_command;
-  throw UsageError("the first word must be a command: compile, run, explain or opt");
+  if (app.get_subcommands().empty())
+    throw UsageError("the first word must be a command: compile, run, explain, opt, fuzz or reduce");
+  return app.get_subcommands().front()->get_name();
 }
 
 class Program {
  public:
   ExitStatus run(int argc, char** argv) {
     try {
-      if (const Command command = parse_command_line(argc, argv, options_))
-        command(options_, source_.emplace(options_.file));
+      const ExitStatus status = dispatch(parse_command_line(argc, argv, options_));
       if (std::fflush(stdout) != 0)
         throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
-      return kSuccess;
+      return status;
     } catch (const UsageError& error) {
       return fail(kWrongUsage, Error(error.what()), "Try `heddle --help` or `heddle COMMAND --help`.\n");
     } catch (const InternalError& error) {
@@ -203,6 +270,18 @@ class Program {
  private:
   static constexpr std::string_view kBugNote =
       "This is a bug in Heddle. Please report it, with the command and its files.\n";
+
+  ExitStatus dispatch(const std::string& command) {
+    if (command.empty()) return kSuccess;
+    if (command == "fuzz") return fuzz_command(options_) ? kBadInput : kSuccess;
+    const Source& source = source_.emplace(options_.file);
+    if (command == "compile") compile_command(options_, source);
+    if (command == "run") run_command(options_, source);
+    if (command == "explain") explain_command(options_, source);
+    if (command == "opt") opt_command(options_, source);
+    if (command == "reduce") reduce_command(options_, source);
+    return kSuccess;
+  }
 
   /// Writes with stdio, which does not throw where a stream is closed or full.
   ExitStatus fail(ExitStatus status, const Error& error, std::string_view note = {}) const {

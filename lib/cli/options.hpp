@@ -16,7 +16,7 @@ struct Options {
   std::string target;
   std::vector<std::string> defines;
   std::vector<std::string> arguments;
-  std::string specialize = "none";
+  std::string specialize;
   std::string shuffle = "auto";
   unsigned repeat = 1;
   bool verify_each = false;
@@ -34,6 +34,20 @@ struct Options {
   uint64_t seed = 0;
   uint64_t step_limit = 0;
   unsigned timed_launches = 0;
+
+  // For fuzz and reduce.
+  uint64_t generate = 0;
+  std::vector<std::string> kernels;
+  std::string kernel_dir;
+  std::vector<std::string> modes;
+  std::vector<std::string> targets;
+  std::string test;
+  unsigned jobs = 0;
+  double timeout = 60;
+  std::string exclude_file;
+  std::string log;
+  bool reduce = false;
+  bool reduce_dimension = false;
 
   // For a kernel that Heddle did not write.
   std::string grid;
@@ -53,5 +67,8 @@ void compile_command(const Options& options, const Source& source);
 void opt_command(const Options& options, const Source& source);
 void explain_command(const Options& options, const Source& source);
 void run_command(const Options& options, const Source& source);
+void reduce_command(const Options& options, const Source& source);
+/// Says whether it found a fault in Heddle.
+bool fuzz_command(const Options& options);
 
 }  // namespace heddle::cli

@@ -10,7 +10,6 @@
 #include "runtime/inputs.hpp"
 
 namespace heddle::cli {
-namespace {
 
 std::string_view without_mark(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -23,6 +22,8 @@ std::string_view take_line(std::string_view& text) {
   if (line.ends_with('\r')) line.remove_suffix(1);
   return line;
 }
+
+namespace {
 
 std::string_view first_word(std::string_view text) {
   while (!text.empty()) {

@@ -8,6 +8,11 @@
 
 namespace heddle::cli {
 
+/// The text after its byte-order mark, if it has one.
+std::string_view without_mark(std::string_view text);
+/// Removes the first line from the text, and gives it without its ending.
+std::string_view take_line(std::string_view& text);
+
 class Source {
  public:
   enum class Kind : uint8_t { Text, Yaml, Ptx, CodeObject };

@@ -1,7 +1,8 @@
 // Random kernels, with arguments. A seed gives the same ones on every machine.
 //
-// They are valid by construction: they end, stay in bounds, read nothing unwritten, and give one result whatever
-// the order of threads and workgroups. That result is exact, but for the tensors that have a tolerance.
+// They are valid by construction: they end, stay in bounds, read nothing unwritten, and give one result
+// whatever the order of threads and workgroups. That result is exact, but for the tensors that have a
+// tolerance.
 #pragma once
 
 #include <map>
@@ -33,6 +34,9 @@ using Modes = std::set<Mode>;
 /// As `--modes` spells them, in the order of Mode.
 std::span<const std::string_view> mode_names();
 
+/// None for no names. An unknown name throws an Error that lists the choices.
+std::optional<Modes> modes_named(std::span<const std::string> names);
+
 struct Generated {
   std::string text;
   runtime::Inputs inputs;                    // complete
@@ -40,6 +44,9 @@ struct Generated {
   Modes modes;
   uint32_t statements = 0;
 };
+
+/// The seed of one kernel of a campaign.
+uint64_t kernel_seed(uint64_t campaign_seed, uint64_t index);
 
 /// With no modes, the seed draws them too.
 Generated generate(uint64_t seed, const std::optional<Modes>& modes = {});

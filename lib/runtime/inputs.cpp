@@ -263,6 +263,17 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   }
 }
 
+std::string_view name_of(Specialize level) {
+  return level == Specialize::None ? "none" : level == Specialize::Alignment ? "alignment" : "values";
+}
+
+Specialize specialize_named(std::string_view name) {
+  for (const Specialize level : {Specialize::Alignment, Specialize::Values}) {
+    if (name == name_of(level)) return level;
+  }
+  return Specialize::None;
+}
+
 Specialization specialization_for(const Inputs& inputs, Specialize level) {
   Specialization known;
   if (level == Specialize::None) return known;

@@ -40,6 +40,9 @@ void imply_scalars(const Signature& signature, Inputs& inputs);
 void complete(const Signature& signature, Inputs& inputs, uint64_t seed = 0);
 
 enum class Specialize : uint8_t { None, Alignment, Values };
+/// As `--specialize` spells it. Any other word stands for None.
+std::string_view name_of(Specialize level);
+Specialize specialize_named(std::string_view name);
 
 /// What may be assumed of a launch with these inputs. An array's address is a multiple of 16.
 Specialization specialization_for(const Inputs& inputs, Specialize level);

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -35,6 +36,22 @@ std::string with_commas(const std::vector<std::string>& items) {
 }
 
 std::span<const std::string_view> mode_names() { return kModeNames; }
+
+std::optional<Modes> modes_named(std::span<const std::string> names) {
+  if (names.empty()) return std::nullopt;
+  Modes modes;
+  for (const std::string& name : names) {
+    const auto* found = std::ranges::find(kModeNames, name);
+    if (found == kModeNames.end()) {
+      throw Error(
+          fmt::format("there is no mode '{}'; the choices are {}", name, fmt::join(kModeNames, ", ")));
+    }
+    modes.insert(static_cast<Mode>(found - kModeNames.begin()));
+  }
+  return modes;
+}
+
+uint64_t kernel_seed(uint64_t campaign_seed, uint64_t index) { return Random(campaign_seed).bits() + index; }
 
 Generated generate(uint64_t seed, const std::optional<Modes>& modes) { return Generator(seed, modes).run(); }
 

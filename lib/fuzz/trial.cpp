@@ -1,0 +1,193 @@
+#include "fuzz/trial.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "fuzz/determinacy.hpp"
+#include "heddle/text.hpp"
+#include "heddle/verify.hpp"
+
+namespace heddle::fuzz {
+namespace {
+
+using enum Verdict::Kind;
+
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"passed", "invalid", "refused", "miscompiled", "reported", "crashed", "hung", "accepted"});
+
+Verdict guarded(const std::function<Verdict()>& attempt) {
+  try {
+    return attempt();
+  } catch (const InternalError& error) {
+    return {Crashed, error.message()};
+  } catch (const Fault& error) {
+    return {Reported, error.message()};
+  } catch (const Error& error) {
+    return {Refused, error.message()};
+  } catch (const std::exception& error) {
+    return {Crashed, error.what()};
+  }
+}
+
+Verdict compared(const Subject& subject, const runtime::Arrays& got) {
+  std::string mismatch = difference(subject.example, got, subject.want);
+  if (mismatch.empty()) return {};
+  if (is_determinate(subject.graph, subject.example, subject.want)) return {Miscompiled, std::move(mismatch)};
+  return {Invalid, "its result depends on something that the language leaves open: " + mismatch};
+}
+
+// A transformed kernel may take many more steps, as when tiles have become scalars.
+Verdict compared(const Subject& subject, const Graph& transformed) {
+  try {
+    verify(transformed);
+  } catch (const Error& error) {
+    return {Crashed, "the graph is broken: " + error.message()};
+  }
+  Case patient = subject.example;
+  patient.reference_step_limit = patient.step_limit;
+  return compared(subject, run_reference(transformed, patient));
+}
+
+Device device_for(const Setup& setup, const Case& example) {
+  return setup.target != nullptr ? Device::simulator(*setup.target, {example.step_limit, 1}) : Device::gpu();
+}
+
+CompileOptions options_for(const Setup& setup, const Case& example) {
+  return {runtime::specialization_for(example.inputs, setup.specialize), setup.verify_each};
+}
+
+const std::vector<std::string>& pipeline_steps() {
+  static const std::vector<std::string> steps = [] {
+    std::vector<std::string> names;
+    Graph empty = parse("kernel k() grid(1) threads(1) {}");
+    lower(empty, Target::all()[0],
+          {.after_each = [&](std::string_view name, const Graph&) { names.emplace_back(name); }});
+    return names;
+  }();
+  return steps;
+}
+
+Verdict lower_partly(const Subject& subject, const Setup& setup, size_t last_step) {
+  struct Enough {};
+  CompileOptions options = options_for(setup, subject.example);
+  options.after_each = [left = last_step](std::string_view, const Graph&) mutable {
+    if (left-- == 0) throw Enough{};
+  };
+  Graph graph = subject.graph;
+  try {
+    lower(graph, device_for(setup, subject.example).target(), options);
+  } catch (const Enough&) {
+    return compared(subject, graph);
+  }
+  throw InternalError("the pipeline has fewer steps for this kernel than for an empty one");
+}
+
+}  // namespace
+
+std::string_view name_of(Verdict::Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
+
+std::string Verdict::cause() const {
+  constexpr size_t kTellingWords = 6;
+  std::string text(name_of(kind));
+  if (kind == Miscompiled) return text;
+  size_t words = 0;
+  for (size_t begin = 0, end = 0; begin < message.size() && words < kTellingWords; begin = end + 1) {
+    end = std::min(message.find(' ', begin), message.size());
+    std::string word = message.substr(begin, end - begin);
+    if (word.ends_with(',') || word.ends_with(':')) word.pop_back();
+    if (word.size() < 3 || !std::ranges::all_of(word, [](unsigned char c) { return std::isalpha(c); }))
+      continue;
+    text += " " + word;
+    ++words;
+  }
+  return text;
+}
+
+Reply Verdict::encode() const {
+  return {static_cast<char>('0' + static_cast<int>(kind)) + message, Reply::End::Returned, kind == Reported};
+}
+
+Verdict Verdict::decode(const Reply& reply) {
+  if (reply.end != Reply::End::Returned)
+    return {reply.end == Reply::End::Crashed ? Crashed : Hung, reply.text};
+  return {static_cast<Kind>(reply.text.at(0) - '0'), reply.text.substr(1)};
+}
+
+Trial compiling(const Setup& setup) {
+  Trial trial;
+  trial.options =
+      fmt::format("{} --specialize {}{}",
+                  setup.target != nullptr ? fmt::format("--target {}", setup.target->name) : "--on gpu",
+                  name_of(setup.specialize), setup.verify_each ? " --verify-each" : "");
+  trial.run = [setup](const Subject& subject) {
+    const Device device = device_for(setup, subject.example);
+    const LoadedKernel kernel = device.load(subject.graph, options_for(setup, subject.example));
+    const runtime::Outcome outcome = runtime::run(device, kernel, subject.example.inputs);
+    if (!outcome.report.warnings.empty()) return Verdict{Reported, outcome.report.warnings[0]};
+    return compared(subject, outcome.tensors);
+  };
+  for (size_t step = 0; step < pipeline_steps().size(); ++step) {
+    trial.steps.emplace_back(pipeline_steps()[step], [setup, step](const Subject& subject) {
+      return lower_partly(subject, setup, step);
+    });
+  }
+  trial.steps.emplace_back(setup.target == nullptr                          ? "gpu"
+                           : setup.target->family == Target::Family::Amdgpu ? "amdgpu"
+                                                                            : "ptx",
+                           trial.run);
+  return trial;
+}
+
+Trial transforming(std::function<void(Graph&)> transform) {
+  return {"", [transform = std::move(transform)](const Subject& subject) {
+            Graph graph = subject.graph;
+            transform(graph);
+            return compared(subject, graph);
+          }};
+}
+
+Verdict attempt(const Trial& trial, const Subject& subject) {
+  return guarded([&] { return trial.run(subject); });
+}
+
+Verdict judge(const Case& example, std::span<const Trial> trials) {
+  Subject subject{example};
+  Verdict verdict = guarded([&] {
+    subject.graph = parse(example.text);
+    subject.want = run_reference(subject.graph, example);
+    return Verdict{};
+  });
+  if (verdict.kind == Refused || verdict.kind == Reported) verdict.kind = Invalid;
+  for (const Trial& trial : trials) {
+    if (verdict.kind == Passed) verdict = attempt(trial, subject);
+  }
+  return verdict;
+}
+
+Verdict judge_isolated(const Case& example, std::span<const Trial> trials, const Isolation& isolation) {
+  Verdict verdict;
+  run_isolated(
+      1, isolation, [&](uint64_t) { return judge(example, trials).encode(); },
+      [&](uint64_t, const Reply& reply) {
+        verdict = Verdict::decode(reply);
+        return false;
+      });
+  return verdict;
+}
+
+std::string blame(const Case& example, const Trial& trial, const Isolation& isolation) {
+  std::string name;
+  run_isolated(
+      trial.steps.size(), isolation,
+      [&](uint64_t step) { return judge(example, std::array{Trial{"", trial.steps[step].second}}).encode(); },
+      [&](uint64_t step, const Reply& reply) {
+        name = trial.steps[step].first;
+        return Verdict::decode(reply).kind == Passed;
+      });
+  return name;
+}
+
+}  // namespace heddle::fuzz
