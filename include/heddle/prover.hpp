@@ -79,6 +79,8 @@ class Prover {
 
   /// How many questions have gone to Z3.
   uint32_t solver_questions() const;
+  /// Steps that the quick tests have taken, for a caller that must bound its time in a repeatable way.
+  uint64_t work() const;
 
  private:
   class Implementation;

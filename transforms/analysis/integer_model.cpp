@@ -190,6 +190,7 @@ Number IntegerModel::wrap(Expr e, Number number) {
   const Unknown atom = add_atom(wraps, e);
   number.form.add(Affine::of(atom), -modulus);
   atoms_[atom].facts.push_back({number.form, fits});
+  atoms_[atom].counts_wraps = true;
   return {std::move(number.form), fits};
 }
 

@@ -24,6 +24,7 @@ struct Atom {
   std::vector<Constraint> facts;  // they define it, or at least confine it
   /// Where the facts only confine it: an expression whose value, by its own operation, settles the atom's.
   Expr operation;
+  bool counts_wraps = false;
 };
 
 /// An integer or a bool. Its form is over atoms.

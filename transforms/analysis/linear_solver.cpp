@@ -12,16 +12,15 @@ namespace heddle::prover {
 namespace {
 
 constexpr size_t kMostConstraints = 96;
-constexpr int kMostSteps = 256;
-constexpr int kMostAttempts = 24;
 
 class Elimination {
  public:
   explicit Elimination(const LinearSystem& system) : bounds_(system.unknowns), rows_(system.constraints) {}
 
-  Solution run() {
+  Solution run(int64_t& budget) {
     if (std::ranges::any_of(bounds_, &Range::is_empty)) return {Answer::No};
-    for (int step = 0; step < kMostSteps; ++step) {
+    while (budget > 0) {
+      budget -= static_cast<int64_t>(rows_.size()) + 1;
       if (!normalize()) return {Answer::No};
       if (rows_.empty()) return build_solution();
       if (rows_.size() > kMostConstraints) break;
@@ -213,10 +212,13 @@ class Elimination {
   std::vector<Removed> removed_;
 };
 
-Solution search(const LinearSystem& system, int& attempts) {
-  if (attempts-- <= 0) return {};
-  Solution solution = Elimination(system).run();
-  if (solution.answer != Answer::Unknown) return solution;
+}  // namespace
+
+Solution eliminate(const LinearSystem& system, int64_t& budget) { return Elimination(system).run(budget); }
+
+Solution solve(const LinearSystem& system, int64_t& budget) {
+  Solution solution = eliminate(system, budget);
+  if (solution.answer != Answer::Unknown || budget <= 0) return solution;
 
   const auto width = [&](Unknown unknown) {
     return system.unknowns[unknown].high - system.unknowns[unknown].low;
@@ -234,18 +236,11 @@ Solution search(const LinearSystem& system, int& attempts) {
   const Wide middle = whole.low + width(*narrowest) / 2;
   LinearSystem half = system;
   half.unknowns[*narrowest] = {whole.low, middle};
-  solution = search(half, attempts);
+  solution = solve(half, budget);
   if (solution.answer == Answer::Yes) return solution;
   half.unknowns[*narrowest] = {middle + 1, whole.high};
-  const Solution upper = search(half, attempts);
+  const Solution upper = solve(half, budget);
   return upper.answer == Answer::No ? solution : upper;
-}
-
-}  // namespace
-
-Solution solve(const LinearSystem& system) {
-  int attempts = kMostAttempts;
-  return search(system, attempts);
 }
 
 }  // namespace heddle::prover

@@ -18,7 +18,9 @@ struct Solution {
   std::vector<Wide> values;  // with Yes; it prefers those near 0
 };
 
-/// Does a bounded amount of work. May throw TooLarge.
-Solution solve(const LinearSystem& system);
+/// Both take from `budget` about one for each constraint that they handle, and give Unknown once it is spent.
+/// They may throw TooLarge. `solve` goes on where one elimination is not conclusive.
+Solution eliminate(const LinearSystem& system, int64_t& budget);
+Solution solve(const LinearSystem& system, int64_t& budget);
 
 }  // namespace heddle::prover

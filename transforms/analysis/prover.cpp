@@ -42,7 +42,7 @@ class Prover::Implementation {
   Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing, Effort effort) {
     if (const auto answer = overlap_of_buffers(first.buffer, second.buffer)) return {*answer};
     const std::array accesses{&first, &second};
-    Question question(model_, pairing.loop ? trace_.loop_depth(pairing.loop) + 1 : kSameTrip);
+    Question question(model_, pairing.loop ? trace_.loop_depth(pairing.loop) + 1 : kSameTrip, work_);
     require_overlap(question, accesses);
     const std::array<Affine, 2> threads = require_threads(question, pairing);
     if (pairing.loop) require_trips(question, pairing);
@@ -68,7 +68,7 @@ class Prover::Implementation {
     });
     if (!has_indices || std::ranges::none_of(accesses, &Access::writes)) return false;
 
-    Question question(model_, 1);
+    Question question(model_, 1, work_);
     for (size_t axis = 0; axis < indices_of(accesses[0]).size(); ++axis) {
       const Type type = graph_.exprs.type(indices_of(accesses[0])[axis]);
       const Affine& pattern = model_.unwrapped(indices_of(accesses[0])[axis]).form;
@@ -132,6 +132,7 @@ class Prover::Implementation {
   }
 
   uint32_t solver_questions() const { return z3_.questions(); }
+  uint64_t work() const { return work_; }
 
  private:
   using Pair = std::array<const Access*, 2>;
@@ -145,7 +146,7 @@ class Prover::Implementation {
   }
 
   Question question_given(std::span<const Expr> conditions) {
-    Question question(model_, kSameTrip);
+    Question question(model_, kSameTrip, work_);
     for (const Expr condition : conditions) question.assume(Side::First, condition);
     return question;
   }
@@ -261,6 +262,7 @@ class Prover::Implementation {
   Graph& graph_;
   IntegerModel model_;
   Z3Solver z3_;
+  uint64_t work_ = 0;
 };
 
 Prover::Prover(AccessTrace& trace, ProverOptions options)
@@ -293,5 +295,6 @@ std::optional<int64_t> Prover::constant_difference(Expr a, Expr b, std::span<con
 }
 
 uint32_t Prover::solver_questions() const { return implementation_->solver_questions(); }
+uint64_t Prover::work() const { return implementation_->work(); }
 
 }  // namespace heddle

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMostUnknowns = 160;
 constexpr size_t kMostRelations = 32;
-constexpr int kMostCases = 24;
+constexpr int64_t kBudget = 2500;  // for one attempt at a question: a few tenths of a millisecond
 
 Wide result_of(const Relation& relation, std::span<const Wide> values) {
   std::array<uint64_t, 3> bits{};
@@ -123,22 +123,28 @@ const Relation* Question::broken_relation(std::span<const Wide> values) const {
   return found == relations_.end() ? nullptr : &*found;
 }
 
-Solution Question::solve_linear() {
-  if (!nonzero_) return solve(system_);
-  require(*nonzero_, at_most(-1));
-  Solution solution = solve(system_);
-  if (solution.answer != Answer::Yes) {
+Solution Question::solve_linear(Method method, int64_t& budget) {
+  const int64_t before = budget;
+  if (nonzero_) require(*nonzero_, at_most(-1));
+  Solution solution = method(system_, budget);
+  if (nonzero_ && solution.answer != Answer::Yes) {
     system_.constraints.back().allowed = at_least(1);
-    Solution above = solve(system_);
+    Solution above = method(system_, budget);
     if (above.answer != Answer::No) solution = std::move(above);
   }
-  system_.constraints.pop_back();
+  if (nonzero_) system_.constraints.pop_back();
+  work_ += before - budget;
   return solution;
 }
 
-Solution Question::solve_by_cases(int& budget) {
-  if (budget-- <= 0) return {};
-  Solution solution = solve_linear();
+bool Question::is_refuted() {
+  int64_t budget = kBudget;
+  return solve_linear(eliminate, budget).answer == Answer::No;
+}
+
+Solution Question::solve_by_cases(int64_t& budget) {
+  if (budget <= 0) return {};
+  Solution solution = solve_linear(solve, budget);
   const Relation* broken = solution.answer == Answer::Yes ? broken_relation(solution.values) : nullptr;
   if (broken == nullptr) return solution;
 
@@ -154,10 +160,26 @@ Solution Question::solve_by_cases(int& budget) {
   return rest;
 }
 
+/// A solution seldom needs a wrap, and the large factors that wraps bring make one hard to build.
+Solution Question::solve_without_wraps() {
+  const std::vector<Range> ranges = system_.unknowns;
+  bool may_wrap = false;
+  for (const Instance& instance : instances_) {
+    if (!model_[instance.atom].counts_wraps) continue;
+    system_.unknowns[instance.unknown] = exactly(ranges[instance.unknown].nearest_zero());
+    may_wrap = true;
+  }
+  int64_t budget = kBudget;
+  Solution solution = may_wrap ? solve_by_cases(budget) : Solution{};
+  system_.unknowns = ranges;
+  return solution;
+}
+
 Solution Question::solve_quickly() {
   const bool is_whole = complete();
-  int budget = kMostCases;
-  Solution solution = solve_by_cases(budget);
+  Solution solution = solve_without_wraps();
+  int64_t budget = kBudget;
+  if (solution.answer != Answer::Yes) solution = solve_by_cases(budget);
   return solution.answer == Answer::Yes && !is_whole ? Solution{} : solution;
 }
 

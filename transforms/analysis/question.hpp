@@ -23,9 +23,10 @@ struct Relation {
 /// An atom is one unknown where both sides must see the same value of it, and otherwise one for each side.
 class Question {
  public:
-  /// The sides are in different trips of the loops from `first_differing_depth` inwards.
-  Question(IntegerModel& model, uint32_t first_differing_depth)
-      : model_(model), first_differing_depth_(first_differing_depth) {}
+  /// The sides are in different trips of the loops from `first_differing_depth` inwards. What the quick tests
+  /// do is added to `work`.
+  Question(IntegerModel& model, uint32_t first_differing_depth, uint64_t& work)
+      : model_(model), first_differing_depth_(first_differing_depth), work_(work) {}
 
   bool is_common(Variation variation) const {
     return !variation.by_thread && variation.loop_depth < first_differing_depth_;
@@ -40,8 +41,8 @@ class Question {
   /// Requires that `form` is not 0. A question has at most one such form.
   void require_nonzero(Affine form) { nonzero_ = std::move(form); }
 
-  /// Whether the linear constraints alone have no solution.
-  bool is_refuted() { return solve_linear().answer == Answer::No; }
+  /// Whether one elimination shows that the linear constraints alone have no solution.
+  bool is_refuted();
   /// Yes only for values that satisfy the relations too.
   Solution solve_quickly();
 
@@ -61,11 +62,14 @@ class Question {
   };
 
   Unknown unknown_for(Side side, Unknown atom);
-  Solution solve_linear();
-  Solution solve_by_cases(int& budget);
+  using Method = Solution (*)(const LinearSystem&, int64_t&);
+  Solution solve_linear(Method method, int64_t& budget);
+  Solution solve_by_cases(int64_t& budget);
+  Solution solve_without_wraps();
 
   IntegerModel& model_;
   uint32_t first_differing_depth_;
+  uint64_t& work_;
   LinearSystem system_;
   std::optional<Affine> nonzero_;
   std::vector<Instance> instances_;

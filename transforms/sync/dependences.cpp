@@ -7,10 +7,11 @@
 namespace heddle::sync {
 namespace {
 
-// Pairs are quadratic in accesses. Past this many questions they are left unproven, which costs barriers and
-// keeps compile time linear.
-constexpr size_t kFreeQuestions = 4096;
-constexpr size_t kQuestionsPerAccess = 16;
+// Pairs are quadratic in accesses. Once the prover has done this much they are left unproven, which costs
+// barriers and keeps compile time linear.
+constexpr uint64_t kFreeWork = 50'000;
+constexpr uint64_t kWorkPerAccess = 200;
+constexpr uint64_t kWorkToAsk = 10;
 // Below this many accesses to a buffer, the pairs are as cheap as one question about them all.
 constexpr size_t kManyAccesses = 4;
 
@@ -27,7 +28,7 @@ Dependences::Dependences(AccessTrace& trace, uint32_t wave_size, ProverOptions o
       widest_(graph_.thread_count() > wave_size ? Scope::Workgroup : Scope::Wave),
       prover_(trace, options),
       buffers_(graph_.coordinates.buffers.size()),
-      question_limit_(kFreeQuestions + kQuestionsPerAccess * trace.accesses().size()) {
+      work_limit_(kFreeWork + kWorkPerAccess * trace.accesses().size()) {
   if (graph_.thread_count() > 1) find_contended_buffers();
 }
 
@@ -94,7 +95,7 @@ std::optional<Dependence> Dependences::between(const Access& source, const Acces
     const uint64_t key = (depth * 2 + distance.next_trip) * count * count + pair;
     if (const auto known = known_.find(key); known != known_.end()) {
       found = known->second;
-    } else if (known_.size() < question_limit_) {
+    } else if (prover_.work() + kWorkToAsk * known_.size() < work_limit_) {
       found = known_[key] = prove(*found, distance, effort);
     }
   }

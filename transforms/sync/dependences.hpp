@@ -66,7 +66,7 @@ class Dependences {
   Prover prover_;
   std::vector<BufferFacts> buffers_;
   std::unordered_map<uint64_t, std::optional<Dependence>> known_;
-  size_t question_limit_;
+  uint64_t work_limit_;
   bool found_wave_scope_ = false;
 };
 

@@ -1,0 +1,376 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "heddle/verify.hpp"
+#include "heddle/views.hpp"
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "sync/insert_sync.hpp"
+#include "transforms/sync/random_kernel.hpp"
+
+namespace heddle::test {
+namespace {
+
+constexpr std::array<std::string_view, 2> kTargets{"gfx942", "sm_90"};
+
+/// One workgroup, with `s[t] = x[t]` not yet done.
+Graph kernel_with(std::string_view body, std::string_view launch = "threads(128)") {
+  return parse(fmt::format(
+      "kernel k(n: i32, x: i32[512], y: i32[512]) grid(1) {} {{ let t = thread.x\n{}\n}}", launch, body));
+}
+
+struct Synced {
+  Graph graph;
+  Remarks remarks;
+
+  std::vector<ops::Barrier> barriers() const {
+    std::vector<ops::Barrier> found;
+    for_each_node(graph, graph.control.body, [&](NodeId id) {
+      if (const auto* barrier = graph[id].as<ops::Barrier>()) found.push_back(*barrier);
+    });
+    return found;
+  }
+  long count(Scope scope) const { return std::ranges::count(barriers(), scope, &ops::Barrier::scope); }
+  long global_count() const { return std::ranges::count(barriers(), true, &ops::Barrier::orders_global); }
+  bool says(std::string_view words) const {
+    return std::ranges::any_of(
+        remarks, [&](const Remark& remark) { return remark.text.find(words) != std::string::npos; });
+  }
+};
+
+Synced synced(Graph graph, std::string_view target_name = "gfx942", const ProverOptions& options = {}) {
+  const Target& target = Target::named(target_name);
+  simplify(graph);
+  unroll(graph);
+  lower_tiles(graph, target);
+  simplify(graph);
+  place_shared(graph, target);
+  Remarks remarks = insert_sync(graph, target, options);
+  verify(graph);
+  return {std::move(graph), std::move(remarks)};
+}
+
+/// The reference, which then runs threads freely and looks for races, and both simulators must all compute
+/// what lockstep does.
+void check_keeps_meaning(const Graph& graph, std::string_view words) {
+  const Inputs inputs = inputs_for(graph, words);
+  const Outcome want = run_reference(graph, inputs);
+  for (const std::string_view target : kTargets) {
+    INFO(target << " " << words);
+    check_same(run_reference(synced(graph, target).graph, inputs), want);
+    check_same(run_compiled(graph, target, inputs), want);
+  }
+}
+
+/// Checks the meaning for a few `n`, and gives what gfx942 gets.
+Synced checked(std::string_view body, std::string_view launch = "threads(128)") {
+  INFO(body);
+  const Graph graph = kernel_with(body, launch);
+  for (const std::string_view words : {"n=0", "n=1", "n=3"}) check_keeps_meaning(graph, words);
+  return synced(graph);
+}
+
+long workgroup_barriers(std::string_view body) { return checked(body).count(Scope::Workgroup); }
+
+uint64_t executed_barriers(const Graph& graph, std::string_view target, std::string_view words) {
+  const auto counters = run_compiled(graph, target, inputs_for(graph, words)).report.counters;
+  return counters ? counters->barriers / counters->workgroups : UINT64_MAX;
+}
+
+BufferId buffer_named(const Graph& graph, std::string_view name) {
+  const auto& buffers = graph.coordinates.buffers;
+  return {static_cast<uint32_t>(std::ranges::find(buffers, name, &Buffer::name) - buffers.begin())};
+}
+
+TEST_CASE("each kind of dependence between threads gets a barrier") {
+  CHECK(checked("shared s: i32[128]; s[t] = x[t]; y[t] = s[127 - t]").says("read after write on 's'"));
+  CHECK(checked("let v = x[127 - t]; x[t] = t; y[t] = v").says("write after read on 'x'"));
+  CHECK(checked("x[t] = 1; x[127 - t] = t").says("write after write on 'x'"));
+  CHECK(workgroup_barriers("x[t] = x[127 - t]") == 1);
+  CHECK(workgroup_barriers("x[0] += 1") == 1);
+  CHECK(workgroup_barriers("x[0] = n") == 0);
+  CHECK(workgroup_barriers("for i in 0..2 unroll 2 { x[(t + 64 * i) % 128] = t + i }") == 1);
+}
+
+TEST_CASE("a remark names the lines, the buffer and two threads") {
+  const Synced result = synced(kernel_with("x[t] = 1\nif t == 3 { y[0] = x[100] }"));
+  REQUIRE(result.remarks.size() == 1);
+  CHECK(result.remarks[0].place.line == 3);
+  CHECK(result.remarks[0].text ==
+        "workgroup barrier, with global memory: read after write on 'x' (line 3 after line 2); threads 100 "
+        "and 3 can collide");
+  CHECK(result.graph.sync == Sync::Manual);
+}
+
+TEST_CASE("atomics are ordered unless they commute") {
+  CHECK(workgroup_barriers("atomic_add(x[0], t); atomic_add(x[t % 4], 1)") == 0);
+  CHECK(workgroup_barriers("for i in 0..t { atomic_max(x[i % 4], t) }") == 0);
+  CHECK(workgroup_barriers("atomic_add(x[0], t); atomic_max(x[0], 5000)") == 1);
+  CHECK(workgroup_barriers("atomic_add(x[t], 1); y[t] = atomic_add(x[127 - t], 1)") == 1);
+  CHECK(workgroup_barriers("atomic_exchange(x[t], 1); atomic_exchange(x[127 - t], t)") == 1);
+  CHECK(workgroup_barriers("x[t] = 0; atomic_add(x[t / 2], t); y[t] = x[t]") == 2);
+}
+
+TEST_CASE("a thread's own accesses get no barrier") {
+  const std::string_view body = GENERATE(
+      as<std::string_view>{}, "y[t] = y[t] * 2 + x[t]; x[t] += y[t]", "for i in 0..n { y[t] += i }",
+      "for i in t..500 step 128 { y[i] += x[i] }", "for i in t..500 step 128 * (n + 1) { y[i] += x[i] }",
+      "var i = t; while i < 500 { y[i] += 1; i += 128 }",
+      "for i in 0..t % 4 { y[t * 4 + i] = y[t * 4 + 3] + 1 }", "x[2 * t + 1] = x[2 * t] + x[2 * t + 2]",
+      "view m = reshape(y, 32, 16); m[t / 16, t % 16] += 1",
+      "view m = reshape(y, n + 4, 128); m[t % 4, t / 4] += 1", "y[t ^ n] += 1",
+      "y[t % 2 == 0 ? t : t + 128] += 1", "y[i64(t) + i64(n)] += 1",
+      "if t == 0 { for i in 0..n { y[i + 1] += y[i] } }", "if t < 64 { y[t] += y[t + 64] }");
+  CHECK(checked(body).barriers().empty());
+  CHECK(checked("view m = reshape(y, 16, 32); m[thread.y, t] += 1", "threads(24, 5)").barriers().empty());
+}
+
+TEST_CASE("a collision that only wrapping brings about gets its barrier") {
+  CHECK(workgroup_barriers("y[u8(t * 4)] += 1") == 1);
+  CHECK(workgroup_barriers("y[(t << 26) >> 26 & 63] += 1") == 1);
+  CHECK(workgroup_barriers("if t % 64 == 0 { y[t * 67108864] += 1 }") == 1);
+}
+
+TEST_CASE("divergent branches are split around their barriers") {
+  CHECK(workgroup_barriers("if t < 100 { x[t] = t; y[t] = x[99 - t] }") == 1);
+  CHECK(workgroup_barriers("if t < 64 { x[t] = t } else { y[t] = x[t - 64] }") == 1);
+  CHECK(workgroup_barriers("if t >= 64 { y[t] = x[t - 64] } else { x[t] = t }") == 1);
+  // The condition is evaluated once, though the first block changes what it read.
+  checked("if x[t] % 2 == 0 { x[t] += 1; y[t] = x[127 - t] } else { y[t] = -x[127 - t] }");
+  // Threads outside the branch have no value for `v`, nor for the inner condition.
+  checked(R"(if t % 3 != 0 {
+    shared s: i32[128]
+    var v = x[t]
+    if v > 50 { v -= 7 }
+    s[t] = v
+    if v % 2 == 0 { x[t] = x[127 - t] + s[t] } else { y[t] = x[(t + 64) % 128] + v }
+    assert v > 0
+  })");
+}
+
+TEST_CASE("divergent loops go on until their last thread has left") {
+  CHECK(checked("for i in 0..t % 5 { x[t] += x[(t + 67) % 128] }").says("votes"));
+  CHECK(checked("var k = x[t] % 4; while k > 0 { y[t] += y[127 - t]; k -= 1 }").says("votes"));
+  checked("var k = t % 3; do { y[t] += y[127 - t] + k; k -= 1 } while k > 0");
+  checked("if t > 9 { while x[127 - t] < 120 && x[t] < 200 { x[t] += 40 } }");
+  checked("for i in 0..n { for j in t % 4..3 { for k in 0..j + t % 2 { x[t] += x[127 - t] ^ k } } }");
+  checked("for i in 2147483647 - t % 7..2147483647 step 3 { x[t] += x[127 - t] + (i & 7) }");
+  checked("for i in u8(t + 127)..u8(255) step u8(100) { x[t] += x[127 - t] + i32(i) }");
+  for (const std::string_view launch : {"threads(20)", "threads(10, 4)", "threads(100)"}) {
+    checked("let f = thread.y * threads.x + t; for i in 0..f % 3 { x[f] += x[(f + 1) % 20] }", launch);
+  }
+}
+
+TEST_CASE("a loop that all threads can count needs no vote under a divergent branch") {
+  CHECK_FALSE(checked("if t < 100 { for i in 0..n { for j in 0..i { x[t] += x[99 - t] } } }").says("votes"));
+  CHECK(checked("if t < 100 { for i in 0..y[0] % 4 { x[t] += x[99 - t] } }").says("votes"));
+}
+
+TEST_CASE("a barrier inside a loop or a branch that may not run does not count") {
+  CHECK(workgroup_barriers("x[t] = t; for i in 0..n { y[t] += y[127 - t] }; y[t + 128] = x[127 - t]") == 3);
+  CHECK(workgroup_barriers("x[t] = t; for i in 0..2 { y[t] += y[127 - t] }; y[t + 128] = x[127 - t]") == 2);
+  CHECK(workgroup_barriers("x[t] = t; if n > 1 { y[t] += y[127 - t] }; y[t + 128] = x[127 - t]") == 2);
+  CHECK(workgroup_barriers("if n > 1 { x[t] = t } else { y[t] = x[127 - t] }") == 0);
+}
+
+TEST_CASE("one barrier a trip serves a ring of buffers") {
+  CHECK(workgroup_barriers(R"(shared s: i32[2, 128]
+    for i in 0..n { s[i % 2, t] = x[t] + i; y[t] += s[i % 2, 127 - t] })") == 1);
+  // The barrier that the loop carries also lies between the store to `a` and its read.
+  CHECK(workgroup_barriers(R"(shared a: i32[2, 128]; shared b: i32[4, 128]
+    b[0, t] = t
+    for i in 0..n {
+      a[i % 2, t] = x[t] + i
+      y[t] += b[i % 4, 127 - t]
+      y[t] += a[i % 2, 127 - t]
+      b[(i + 1) % 4, t] = y[t]
+    })") == 1);
+}
+
+TEST_CASE("views of one buffer meet in its bytes") {
+  const std::string_view start = "shared s: i32[256]; view b = reinterpret(s, u8); s[t] = x[t]\n";
+  CHECK(checked(fmt::format("{}y[t] = i32(b[4 * t + 3])", start)).barriers().empty());
+  CHECK(workgroup_barriers(fmt::format("{}y[t] = i32(b[t + 256])", start)) == 1);
+  CHECK(workgroup_barriers("view a = x[n +: 128]; view b = x[3 +: 128]; a[t] = t; y[t] = b[t]") == 1);
+  CHECK(workgroup_barriers("view own = x[t % 64 +: 2]; own[t / 64] += 0") == 1);
+  CHECK(workgroup_barriers("for i in 0..n { view v = x[64 * i +: 128]; v[t] += 1 }") == 1);
+}
+
+TEST_CASE("threads of one wave need only a wave barrier") {
+  const Synced pairs = checked("shared s: i32[128]; s[t] = x[t]; y[t] = s[t ^ 1]");
+  CHECK(pairs.count(Scope::Wave) == 1);
+  CHECK(pairs.count(Scope::Workgroup) == 0);
+  CHECK(pairs.graph.wave_size == 64);
+  const Graph halves = kernel_with("x[t] = x[t ^ 32]");
+  CHECK(synced(halves, "gfx942").count(Scope::Workgroup) == 0);
+  CHECK(synced(halves, "sm_90").count(Scope::Workgroup) == 1);
+  // A wave barrier does nothing for a later read from another wave.
+  CHECK(workgroup_barriers("x[t] = t; y[t] = x[t ^ 1]; y[t] += x[127 - t]") == 1);
+}
+
+TEST_CASE("a barrier orders global memory only where it must") {
+  const std::string_view exchange =
+      "shared s: i32[128]; s[t] = t; let v = s[127 - t]; s[t] = v; y[t] = s[127 - t]";
+  CHECK(checked(exchange).global_count() == 0);
+  const Synced both = checked(fmt::format("x[t] = t; {}; y[t] += x[127 - t]", exchange));
+  CHECK(both.count(Scope::Workgroup) == 3);
+  CHECK(both.global_count() == 1);
+}
+
+TEST_CASE("a manual kernel gets barriers only for its staging") {
+  const std::string_view manual = "threads(128) sync(manual)";
+  CHECK(synced(kernel_with("x[t] = t; y[t] = x[127 - t]", manual)).barriers().empty());
+  const Synced tiles =
+      checked("x[t] = t; barrier; y[0 +: 128] = x[0 +: 128] + reduce_sum(x[0 +: 128])", manual);
+  CHECK(tiles.says("staged"));
+  CHECK(std::ranges::none_of(tiles.graph.coordinates.buffers, &Buffer::staging));
+}
+
+TEST_CASE("tiles must be lowered first") {
+  Graph graph = kernel_with("y[0 +: 128] = x[0 +: 128]");
+  CHECK_THROWS_WITH(insert_sync(graph, Target::named("gfx942")), HEDDLE_CONTAINS("lower_tiles"));
+}
+
+TEST_CASE("Z3 removes a barrier that the quick tests cannot") {
+  const Graph graph = kernel_with("if n > 0 { for i in 0..t % 3 { y[i64(t) * i64(n)] += i } }");
+  CHECK(synced(graph).barriers().empty());
+  check_keeps_meaning(graph, "n=3");
+  CHECK(synced(graph, "gfx942", {.solver_steps = 0}).says("unproven"));
+}
+
+TEST_CASE("thousands of accesses to a thread's own elements stay free of barriers") {
+  const Graph graph = parse(R"(kernel k(n: i32, y: i32[n]) grid(1) threads(128) {
+    for i in 0..2000 unroll 2000 { y[group.x * 256000 + i * 128 + thread.x] += 1 }
+  })");
+  CHECK(synced(graph).barriers().empty());
+}
+
+TEST_CASE("the examples execute no more barriers than an expert would place") {
+  struct Case {
+    std::string_view kernel, words;
+    uint64_t gfx942, sm_90;
+  };
+  for (const Case& c : std::initializer_list<Case>{{"saxpy", "n=300 a=2", 0, 0},
+                                                   {"fill", "n=3001 value=7", 0, 0},
+                                                   {"red_black", "n=300", 0, 0},
+                                                   {"laplacian", "d=4 h=5 w=71", 0, 0},
+                                                   {"transpose", "m=33 n=70", 1, 1},
+                                                   {"tree_sum", "n=700", 2, 3},
+                                                   {"scan", "rows=1", 16, 16},
+                                                   {"ping_pong", "rings=1 steps=5", 5, 5},
+                                                   {"views", "", 1, 1},
+                                                   {"histogram", "n=2000", 2, 2},
+                                                   {"zero_trips", "n=3", 1, 1},
+                                                   {"matvec", "m=140 n=300", 6, 6},
+                                                   {"partial_wave", "", 1, 1},
+                                                   {"softmax", "m=2 n=781", 2, 2}}) {
+    INFO(c.kernel);
+    CHECK(executed_barriers(example(c.kernel), "gfx942", c.words) <= c.gfx942);
+    CHECK(executed_barriers(example(c.kernel), "sm_90", c.words) <= c.sm_90);
+  }
+}
+
+TEST_CASE("no example needs Z3, and none has an unproven barrier") {
+  for (const ExampleLaunch& launch : example_launches()) {
+    INFO(launch.kernel);
+    CHECK_FALSE(synced(example(launch.kernel), "sm_90", {.solver_questions = 0}).says("unproven"));
+  }
+}
+
+TEST_CASE("without any one of its barriers a kernel races") {
+  for (const ExampleLaunch& launch :
+       std::initializer_list<ExampleLaunch>{{"scan", "rows=1"},
+                                            {"matvec", "m=140 n=300"},
+                                            {"histogram", "n=2000"},
+                                            {"tree_sum", "n=256"},
+                                            {"move", "size=1000 n=256 source=10 target=10"}}) {
+    for (const std::string_view target : kTargets) {
+      const Graph whole = synced(example(launch.kernel), target).graph;
+      const Inputs inputs = inputs_for(whole, launch.words);
+      int removed = 0;
+      for_each_node(whole, whole.control.body, [&](NodeId id) {
+        const auto* barrier = whole[id].as<ops::Barrier>();
+        // The lanes of an AMD wave run in step, with or without a wave barrier.
+        if (barrier == nullptr || (barrier->scope == Scope::Wave && target == "gfx942")) return;
+        INFO(launch.kernel << " " << target << " line " << whole[id].place.line);
+        Graph broken = whole;
+        broken[id].operation = ops::Independent{};
+        CHECK_THROWS_AS(run_compiled(broken, target, inputs), Fault);
+        ++removed;
+      });
+      CHECK(removed > 0);
+    }
+  }
+}
+
+TEST_CASE("random kernels keep their meaning") {
+  const char* wanted = std::getenv("HEDDLE_SYNC_KERNELS");
+  const uint32_t count = wanted != nullptr ? std::stoul(wanted) : 150;
+  for (uint32_t seed = 0; seed < count; ++seed) {
+    const std::string text = RandomKernel(seed).text();
+    INFO("seed " << seed << "\n" << text);
+    CHECK_NOTHROW(check_keeps_meaning(parse(text), fmt::format("n={}", seed % 4)));
+  }
+}
+
+TEST_CASE("buffers that are never alive together share storage, and are then ordered") {
+  const std::string_view body = R"(shared a: i32[10000]; a[t] = x[t]; let v = a[127 - t]
+    shared b: i32[10000]; b[t] = v; y[t] = b[t])";
+  const Synced result = checked(body);
+  CHECK(result.graph[buffer_named(result.graph, "a")].offset ==
+        result.graph[buffer_named(result.graph, "b")].offset);
+  CHECK(result.says("'b', which shares storage with 'a'"));
+
+  Graph unplaced = kernel_with(body);
+  CHECK(insert_sync(unplaced, Target::named("gfx942")).size() == 1);
+}
+
+TEST_CASE("small buffers keep storage of their own, which saves a barrier") {
+  CHECK(workgroup_barriers("shared a: i32[128]; a[t] = x[t]; let v = a[127 - t]\n"
+                           "shared b: i32[128]; b[t] = v; y[t] = b[t]") == 1);
+}
+
+TEST_CASE("a buffer lives through a loop that uses it") {
+  checked(R"(shared a: i32[6000]; a[t] = x[t]
+    for i in 0..n { let v = a[127 - t]; shared b: i32[6000]; b[t] = v + i; y[t] += b[(t + 64) % 128] })");
+}
+
+TEST_CASE("placement honours alignment and offsets already given") {
+  Graph graph = kernel_with(
+      "shared a: u8[3]; shared b: i32[8]; shared c: i32[8]\n"
+      "a[0] = 1; b[0] = 2; c[0] = 3; y[t] = i32(a[0]) + b[0] + c[0]");
+  const BufferId a = buffer_named(graph, "a"), b = buffer_named(graph, "b"), c = buffer_named(graph, "c");
+  graph[b].offset = 16;
+  graph[c].alignment = 128;
+  place_shared(graph, Target::named("gfx942"));
+  CHECK(graph[a].offset == 0);
+  CHECK(graph[b].offset == 16);
+  CHECK(graph[c].offset == 128);
+}
+
+TEST_CASE("a kernel with too much shared memory is refused at the buffer that does not fit") {
+  const std::string_view together =
+      "shared a: i32[9000]\nshared b: i32[9000]\na[t] = t; b[t] = t; y[t] = a[0] + b[0]";
+  try {
+    synced(kernel_with(together));
+    FAIL("it was accepted");
+  } catch (const Error& error) {
+    CHECK(error.location().line == 3);
+    CHECK_THAT(error.message(), HEDDLE_CONTAINS("shared buffer 'b' of 36000 bytes") &&
+                                    HEDDLE_CONTAINS("72000") && HEDDLE_CONTAINS("65536"));
+  }
+  // Nothing would order the handing over of storage in a manual kernel.
+  const std::string_view in_turn =
+      "shared a: i32[9000]; a[t] = t; let v = a[t]; shared b: i32[9000]; b[t] = v; y[t] = b[t]";
+  CHECK_NOTHROW(synced(kernel_with(in_turn)));
+  CHECK_THROWS_WITH(synced(kernel_with(in_turn, "threads(128) sync(manual)")), HEDDLE_CONTAINS("shared"));
+  CHECK_THROWS_WITH(
+      synced(kernel_with(
+          "shared s: i32[16384]; s[t] = t; for i in 0..t % 3 { s[t] += s[127 - t] }; y[t] = s[t]")),
+      HEDDLE_CONTAINS("divergent loop"));
+}
+
+}  // namespace
+}  // namespace heddle::test
