@@ -56,6 +56,8 @@ class AccessTrace {
   const Access* access_of(NodeId node) const;
   /// Worked out when first asked for. The reference lasts as long as the trace.
   const Footprint& footprint(const Access& access);
+  /// Of any one element of a view, under no guard.
+  Footprint footprint(ViewId view);
 
   /// The node whose block holds this one; none at the top level.
   NodeId parent_of(NodeId node) const { return nodes_[node.index].parent; }

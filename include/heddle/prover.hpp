@@ -25,9 +25,9 @@ enum class Effort : uint8_t {
 
 struct ProverOptions {
   /// Z3's resource limit for one question. It counts steps, so answers do not depend on the machine's load.
-  uint32_t solver_steps = 200'000;
+  uint32_t solver_steps = 20'000;
   /// The most questions that one Prover puts to Z3.
-  uint32_t solver_questions = 16;
+  uint32_t solver_questions = 8;
 };
 
 enum class Between : uint8_t { AnyThreads, DifferentThreads, DifferentWaves };
@@ -60,6 +60,10 @@ class Prover {
   /// buffers are apart unless their offsets say otherwise. Any thread may hold any element of a tile.
   Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing,
                       Effort effort = Effort::Full);
+
+  /// The same for any elements of the two accesses' views, whatever their indices and guards.
+  Overlap can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
+                            Effort effort = Effort::Full);
 
   /// Whether it is quickly clear that no two threads ever touch one byte through these accesses to one
   /// buffer. Its time is linear in their number, so it spares a question for each pair.

@@ -39,6 +39,11 @@ std::vector<Position> path_from(Graph& graph, Position position) {
   }
 }
 
+Footprint footprint_at(Graph& graph, Position position) {
+  const Expr offset = offset_of(graph, position.view, position.indices);
+  return {offset, path_from(graph, std::move(position))};
+}
+
 }  // namespace
 
 AccessTrace::AccessTrace(Graph& graph) : graph_(graph), nodes_(graph.control.nodes.size()) {
@@ -74,17 +79,23 @@ const Footprint& AccessTrace::footprint(const Access& access) {
   uint32_t& slot = nodes_[access.node.index].footprint;
   if (slot != kNone) return footprints_[slot];
 
-  const ViewId view = view_of(graph_[access.node]);
   const Element* element = element_of(graph_[access.node]);
-  Footprint made{.guards = guards_around(access.node)};
+  Footprint made = element ? footprint_at(graph_, {element->view, element->indices})
+                           : footprint(view_of(graph_[access.node]));
+  made.guards = guards_around(access.node);
   if (element && element->guard) made.guards.push_back(element->guard);
-  std::vector<Expr> indices = element ? element->indices : extents_of(graph_, view);
-  if (!element) std::ranges::generate(indices, [&] { return graph_.exprs.fresh(i32); });
-  made.offset = offset_of(graph_, view, indices);
-  made.path = path_from(graph_, {view, std::move(indices)});
 
   slot = static_cast<uint32_t>(footprints_.size());
   return footprints_.emplace_back(std::move(made));
+}
+
+Footprint AccessTrace::footprint(ViewId view) {
+  std::vector<Expr> indices = extents_of(graph_, view);
+  for (Expr& index : indices) {
+    const int64_t last = std::max<int64_t>(graph_.exprs[index].range.high, 2) - 1;
+    index = graph_.exprs.fresh(graph_.exprs.type(index), {0, last}, 0);
+  }
+  return footprint_at(graph_, {view, std::move(indices)});
 }
 
 std::vector<NodeId> AccessTrace::loops_around(NodeId node) const {

@@ -52,13 +52,23 @@ Wide Affine::value(std::span<const Wide> unknowns) const {
   return total;
 }
 
-void Affine::add(const Affine& other, Wide factor) {
-  constant = plus(constant, times(other.constant, factor));
-  if (other.terms.empty()) return;
-  terms.reserve(terms.size() + other.terms.size());
-  for (const Term& term : other.terms) terms.push_back({term.unknown, times(term.factor, factor)});
-  tidy();
+Affine combination(const Affine& a, Wide a_factor, const Affine& b, Wide b_factor) {
+  Affine result{plus(times(a_factor, a.constant), times(b_factor, b.constant))};
+  result.terms.reserve(a.terms.size() + b.terms.size());
+  auto left = a.terms.begin();
+  auto right = b.terms.begin();
+  while (left != a.terms.end() || right != b.terms.end()) {
+    Term term{std::min(left != a.terms.end() ? left->unknown : UINT32_MAX,
+                       right != b.terms.end() ? right->unknown : UINT32_MAX)};
+    if (left != a.terms.end() && left->unknown == term.unknown) term.factor = times(a_factor, left++->factor);
+    if (right != b.terms.end() && right->unknown == term.unknown)
+      term.factor = plus(term.factor, times(b_factor, right++->factor));
+    if (term.factor != 0) result.terms.push_back(term);
+  }
+  return result;
 }
+
+void Affine::add(const Affine& other, Wide factor) { *this = combination(*this, 1, other, factor); }
 
 void Affine::tidy() {
   std::ranges::sort(terms, {}, &Term::unknown);

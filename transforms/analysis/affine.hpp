@@ -23,6 +23,8 @@ inline bool is_narrow(Wide value) { return value == static_cast<int64_t>(value);
 inline Wide magnitude(Wide value) { return value < 0 ? -value : value; }
 inline Wide plus(Wide a, Wide b) { return checked(a + b); }
 inline Wide times(Wide a, Wide b) {
+  if (a == static_cast<int32_t>(a) && is_narrow(b))
+    return Wide{static_cast<int32_t>(a)} * static_cast<int64_t>(b);
   Wide product = 0;
   if (__builtin_mul_overflow(a, b, &product)) throw TooLarge{};
   return checked(product);
@@ -77,10 +79,9 @@ struct Affine {
   /// Puts the terms in order and adds up those of one unknown.
   void tidy();
 };
-inline Affine sum(Affine a, const Affine& b, Wide factor = 1) {
-  a.add(b, factor);
-  return a;
-}
+/// `a * a_factor + b * b_factor`
+Affine combination(const Affine& a, Wide a_factor, const Affine& b, Wide b_factor);
+inline Affine sum(const Affine& a, const Affine& b, Wide factor = 1) { return combination(a, 1, b, factor); }
 
 struct Constraint {
   Affine form;

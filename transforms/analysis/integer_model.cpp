@@ -198,7 +198,7 @@ Number IntegerModel::leaf(Expr e) {
   const Expression& x = pool_[e];
   Range range = bounds_of(e);
   if (const Expr size = x.op == Op::Group || x.op == Op::Groups ? graph_.grid[x.payload] : Expr{}) {
-    const Range count = meet(bounds_of(size), at_least(1));
+    const Range count = meet(exact(size).range, at_least(1));
     if (!count.is_empty()) range = meet(range, x.op == Op::Groups ? count : Range{0, count.high - 1});
   }
   if (const NodeId node = x.op == Op::Value ? trace_.definition_of(e) : NodeId{}) {

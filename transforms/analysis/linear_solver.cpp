@@ -40,7 +40,11 @@ class Elimination {
 
   Range range_of(const Affine& form) const {
     Range range = exactly(form.constant);
-    for (const Term& term : form.terms) range = range + bounds_[term.unknown] * term.factor;
+    for (const auto& [unknown, factor] : form.terms) {
+      const Range& bound = bounds_[unknown];
+      range.low = plus(range.low, times(factor, factor > 0 ? bound.low : bound.high));
+      range.high = plus(range.high, times(factor, factor > 0 ? bound.high : bound.low));
+    }
     return range;
   }
 
@@ -174,6 +178,8 @@ class Elimination {
   void project(Unknown unknown) {
     Removed removed{unknown};
     std::vector<Constraint> others;
+    others.reserve(rows_.size() + 4);
+    removed.rows.reserve(4);
     for (Constraint& row : rows_)
       (row.form.factor_of(unknown) != 0 ? removed.rows : others).push_back(std::move(row));
     rows_ = std::move(others);
@@ -185,7 +191,7 @@ class Elimination {
         const Wide b = second->form.factor_of(unknown);
         const Range allowed = first->allowed * b + second->allowed * -a;
         if (!allowed.has_low() && !allowed.has_high()) continue;
-        rows_.push_back({sum(sum({}, first->form, b), second->form, -a), allowed});
+        rows_.push_back({combination(first->form, b, second->form, -a), allowed});
       }
     }
     removed_.push_back(std::move(removed));

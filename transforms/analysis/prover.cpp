@@ -16,7 +16,6 @@ using namespace prover;
 namespace {
 
 constexpr uint32_t kSameTrip = UINT32_MAX;
-constexpr std::array kSides{Side::First, Side::Second};
 
 /// Numbers too large to reason about leave a question open.
 template <class Result, class Ask>
@@ -27,6 +26,14 @@ Result or_else(Result open, const Ask& ask) {
     return open;
   }
 }
+
+/// What one side touches.
+struct Touch {
+  const Footprint& footprint;
+  BufferId buffer;
+  uint32_t size = 0;
+  bool writes = false;
+};
 
 Answer opposite(Answer answer) {
   return answer == Answer::Unknown ? answer : answer == Answer::Yes ? Answer::No : Answer::Yes;
@@ -40,15 +47,30 @@ class Prover::Implementation {
       : trace_(trace), graph_(trace.graph()), model_(trace), z3_(options) {}
 
   Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing, Effort effort) {
+    return can_overlap(touch_of(first, trace_.footprint(first), first.size),
+                       touch_of(second, trace_.footprint(second), second.size), pairing, effort);
+  }
+
+  Overlap can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
+                            Effort effort) {
+    const Footprint here = trace_.footprint(view_of(graph_[first.node]));
+    const Footprint there = trace_.footprint(view_of(graph_[second.node]));
+    return can_overlap(touch_of(first, here, element_size(here)),
+                       touch_of(second, there, element_size(there)), pairing, effort);
+  }
+
+  Overlap can_overlap(const Touch& first, const Touch& second, const Pairing& pairing, Effort effort) {
     if (const auto answer = overlap_of_buffers(first.buffer, second.buffer)) return {*answer};
-    const std::array accesses{&first, &second};
     Question question(model_, pairing.loop ? trace_.loop_depth(pairing.loop) + 1 : kSameTrip, work_);
-    require_overlap(question, accesses);
+    require_overlap(question, first, second);
+    // Products that may wrap nearly always can collide, and Z3 takes long to find out how.
+    if (effort == Effort::Full && question.has_wrapping_product()) effort = Effort::Quick;
     const std::array<Affine, 2> threads = require_threads(question, pairing);
     if (pairing.loop) require_trips(question, pairing);
     if (effort != Effort::SolverOnly && question.is_refuted()) return {Answer::No};
 
-    for (const Side side : kSides) assume_reached(question, side, *accesses[static_cast<size_t>(side)]);
+    assume_reached(question, Side::First, first.footprint);
+    assume_reached(question, Side::Second, second.footprint);
     const Solution solution = solve(question, effort);
     if (solution.answer != Answer::Yes) return {solution.answer};
     return {Answer::Yes,
@@ -64,7 +86,8 @@ class Prover::Implementation {
       return trace_.footprint(*access).path.back().indices;
     };
     const bool has_indices = std::ranges::all_of(accesses, [&](const Access* access) {
-      return is_one_element(*access) && trace_.footprint(*access).path.back().view == buffer.view;
+      const Footprint& footprint = trace_.footprint(*access);
+      return access->size == element_size(footprint) && footprint.path.back().view == buffer.view;
     });
     if (!has_indices || std::ranges::none_of(accesses, &Access::writes)) return false;
 
@@ -135,7 +158,9 @@ class Prover::Implementation {
   uint64_t work() const { return work_; }
 
  private:
-  using Pair = std::array<const Access*, 2>;
+  static Touch touch_of(const Access& access, const Footprint& footprint, uint32_t size) {
+    return {footprint, access.buffer, size, access.writes()};
+  }
 
   Solution solve(Question& question, Effort effort) {
     for (const Assumption& assumption : graph_.assumptions)
@@ -161,13 +186,13 @@ class Prover::Implementation {
     return may_alias ? Answer::Unknown : Answer::No;
   }
 
-  bool is_one_element(const Access& access) const {
-    return access.size == size_of(graph_[view_of(graph_[access.node])].element);
+  uint32_t element_size(const Footprint& footprint) const {
+    return size_of(graph_[footprint.path[0].view].element);
   }
 
   static Affine difference(Question& question, const Affine& first, const Affine& second) {
-    Affine seen = question.seen_by(Side::First, first);
-    return sum(std::move(seen), question.seen_by(Side::Second, second), -1);
+    const Affine seen = question.seen_by(Side::First, first);
+    return sum(seen, question.seen_by(Side::Second, second), -1);
   }
 
   static void require_congruent(Question& question, Affine form, Type type) {
@@ -179,24 +204,21 @@ class Prover::Implementation {
     question.require(std::move(form), exactly(0));
   }
 
-  void require_overlap(Question& question, Pair accesses) {
-    const Footprint& first = trace_.footprint(*accesses[0]);
-    const Footprint& second = trace_.footprint(*accesses[1]);
+  void require_overlap(Question& question, const Touch& first, const Touch& second) {
     // Distinct elements of one view are distinct bytes if its buffer is written. Comparing indices there
     // avoids the products with strides that offsets hold.
-    const bool by_index = is_one_element(*accesses[0]) && is_one_element(*accesses[1]) &&
-                          (accesses[0]->writes() || accesses[1]->writes());
-    for (const Position& here : first.path) {
-      const auto there = std::ranges::find(second.path, here.view, &Position::view);
-      if (!by_index || there == second.path.end() || !is_common(question, here.view)) continue;
-      for (size_t axis = 0; axis < here.indices.size(); ++axis)
-        require_equal(question, here.indices[axis], there->indices[axis]);
-      return;
+    const bool by_index = first.size == element_size(first.footprint) &&
+                          second.size == element_size(second.footprint) && (first.writes || second.writes);
+    for (const Position& here : first.footprint.path) {
+      const auto there = std::ranges::find(second.footprint.path, here.view, &Position::view);
+      if (!by_index || there == second.footprint.path.end() || !is_common(question, here.view)) continue;
+      return require_same_element(question, here, *there);
     }
-    Affine apart = difference(question, model_.exact(first.offset).form, model_.exact(second.offset).form);
+    Affine apart = difference(question, model_.exact(first.footprint.offset).form,
+                              model_.exact(second.footprint.offset).form);
     apart.constant +=
-        Wide{graph_[accesses[0]->buffer].offset.value_or(0)} - graph_[accesses[1]->buffer].offset.value_or(0);
-    question.require(std::move(apart), {1 - Wide{accesses[0]->size}, Wide{accesses[1]->size} - 1});
+        Wide{graph_[first.buffer].offset.value_or(0)} - graph_[second.buffer].offset.value_or(0);
+    question.require(std::move(apart), {1 - Wide{first.size}, Wide{second.size} - 1});
   }
 
   /// Whether a view names the same memory for both sides.
@@ -207,15 +229,43 @@ class Prover::Implementation {
     return common;
   }
 
-  void require_equal(Question& question, Expr first, Expr second) {
-    question.require(difference(question, model_.exact(first).form, model_.exact(second).form), exactly(0));
-    // An exclusive or with a common value is opaque, but one to one.
-    const Expression& x = graph_.exprs[first];
-    if (first != second || x.op != Op::Xor) return;
-    for (const size_t i : {0, 1}) {
-      if (question.is_common(model_.variation_of(x.operand[i])))
-        return require_equal(question, x.operand[1 - i], x.operand[1 - i]);
+  void require_same_element(Question& question, const Position& first, const Position& second) {
+    const auto require_equal = [&](Expr a, Expr b) {
+      question.require(difference(question, model_.exact(a).form, model_.exact(b).form), exactly(0));
+    };
+    std::vector<Expr> agreed;  // expressions that have one value on both sides
+    for (size_t axis = 0; axis < first.indices.size(); ++axis) {
+      require_equal(first.indices[axis], second.indices[axis]);
+      if (first.indices[axis] == second.indices[axis]) agreed.push_back(first.indices[axis]);
     }
+    for (size_t next = 0; next < agreed.size(); ++next) {
+      const Expr operand = invert(question, std::span(agreed).first(next + 1), first.view);
+      if (!operand || std::ranges::find(agreed, operand) != agreed.end()) continue;
+      require_equal(operand, operand);
+      agreed.push_back(operand);
+    }
+  }
+
+  /// Two opaque operations can be undone: an exclusive or with a common value, and a quotient together with
+  /// its remainder. Gives the operand on which the sides agree too, given that they agree on the last of
+  /// `agreed`.
+  Expr invert(const Question& question, std::span<const Expr> agreed, ViewId view) {
+    const Expression& x = graph_.exprs[agreed.back()];
+    const auto is_fixed = [&](Expr e) { return question.is_common(model_.variation_of(e)); };
+    if (x.op == Op::Xor)
+      return is_fixed(x.operand[1]) ? x.operand[0] : is_fixed(x.operand[0]) ? x.operand[1] : Expr{};
+    if ((x.op != Op::Div && x.op != Op::Rem) || !is_fixed(x.operand[1])) return {};
+
+    // A view with an extent of 0 has no element to touch.
+    const std::vector<Expr> extents = extents_of(graph_, view);
+    if (model_.exact(x.operand[1]).range.holds(0) &&
+        std::ranges::find(extents, x.operand[1]) == extents.end())
+      return {};
+    const bool has_partner = std::ranges::any_of(agreed, [&](Expr other) {
+      return graph_.exprs[other].op == (x.op == Op::Div ? Op::Rem : Op::Div) &&
+             graph_.exprs[other].operand == x.operand;
+    });
+    return has_partner ? x.operand[0] : Expr{};
   }
 
   /// Gives the two threads' numbers.
@@ -231,8 +281,8 @@ class Prover::Implementation {
         question.require(sum(thread, wave, -Wide{pairing.wave_size}), {0, pairing.wave_size - 1});
         return wave;
       };
-      Affine first = wave_of(threads[0]);
-      question.require_nonzero(sum(std::move(first), wave_of(threads[1]), -1));
+      const Affine first = wave_of(threads[0]);
+      question.require_nonzero(sum(first, wave_of(threads[1]), -1));
     }
     return threads;
   }
@@ -245,8 +295,7 @@ class Prover::Implementation {
                      pairing.next_trip ? exactly(0) : at_most(0));
   }
 
-  void assume_reached(Question& question, Side side, const Access& access) {
-    const Footprint& footprint = trace_.footprint(access);
+  void assume_reached(Question& question, Side side, const Footprint& footprint) {
     for (const Expr guard : footprint.guards) question.assume(side, guard);
     for (const Position& position : footprint.path) {
       const std::vector<DimensionId>& axes = graph_[graph_[position.view].map].from;
@@ -272,6 +321,12 @@ Prover::~Prover() = default;
 Overlap Prover::can_overlap(const Access& first, const Access& second, const Pairing& pairing,
                             Effort effort) {
   return or_else(Overlap{}, [&] { return implementation_->can_overlap(first, second, pairing, effort); });
+}
+
+Overlap Prover::can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
+                                  Effort effort) {
+  return or_else(Overlap{},
+                 [&] { return implementation_->can_views_overlap(first, second, pairing, effort); });
 }
 
 bool Prover::is_thread_private(std::span<const Access* const> accesses) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMostUnknowns = 160;
 constexpr size_t kMostRelations = 32;
-constexpr int64_t kBudget = 2500;  // for one attempt at a question: a few tenths of a millisecond
+constexpr int64_t kBudget = 1000;  // for one attempt at a question: a few tenths of a millisecond
 
 Wide result_of(const Relation& relation, std::span<const Wide> values) {
   std::array<uint64_t, 3> bits{};
@@ -104,6 +104,12 @@ void Question::assume(Side side, Expr condition) {
   for (const Constraint& fact : facts) require(seen_by(side, fact.form), fact.allowed);
 }
 
+bool Question::has_wrapping_product() const {
+  return std::ranges::any_of(operations_, [&](const auto& operation) {
+    return model_.pool()[operation.second].op == Op::Mul && !model_.product_range(operation.second);
+  });
+}
+
 bool Question::complete() {
   while (relations_.size() < std::min(operations_.size(), kMostRelations)) {
     const auto [side, e] = operations_[relations_.size()];
@@ -142,22 +148,25 @@ bool Question::is_refuted() {
   return solve_linear(eliminate, budget).answer == Answer::No;
 }
 
-Solution Question::solve_by_cases(int64_t& budget) {
-  if (budget <= 0) return {};
-  Solution solution = solve_linear(solve, budget);
-  const Relation* broken = solution.answer == Answer::Yes ? broken_relation(solution.values) : nullptr;
-  if (broken == nullptr) return solution;
-
+/// Takes the cases breadth first, since some families of them have no end.
+Solution Question::solve_by_cases() {
   const size_t count = system_.constraints.size();
-  Solution rest{Answer::No};
-  for (Case& constraints : cases_of(*broken, solution.values)) {
-    std::ranges::move(constraints, std::back_inserter(system_.constraints));
-    Solution found = solve_by_cases(budget);
+  int64_t budget = kBudget;
+  std::vector<Case> queue(1);
+  for (size_t next = 0; next < queue.size(); ++next) {
+    const Case current = std::move(queue[next]);
+    system_.constraints.insert(system_.constraints.end(), current.begin(), current.end());
+    Solution solution = solve_linear(solve, budget);
     system_.constraints.resize(count);
-    if (found.answer == Answer::Yes) return found;
-    if (found.answer == Answer::Unknown) rest = {};
+    if (solution.answer == Answer::No) continue;
+    const Relation* broken = solution.answer == Answer::Yes ? broken_relation(solution.values) : nullptr;
+    if (broken == nullptr) return solution;
+    for (Case& narrower : cases_of(*broken, solution.values)) {
+      narrower.insert(narrower.end(), current.begin(), current.end());
+      queue.push_back(std::move(narrower));
+    }
   }
-  return rest;
+  return {Answer::No};
 }
 
 /// A solution seldom needs a wrap, and the large factors that wraps bring make one hard to build.
@@ -169,8 +178,7 @@ Solution Question::solve_without_wraps() {
     system_.unknowns[instance.unknown] = exactly(ranges[instance.unknown].nearest_zero());
     may_wrap = true;
   }
-  int64_t budget = kBudget;
-  Solution solution = may_wrap ? solve_by_cases(budget) : Solution{};
+  Solution solution = may_wrap ? solve_by_cases() : Solution{};
   system_.unknowns = ranges;
   return solution;
 }
@@ -178,8 +186,7 @@ Solution Question::solve_without_wraps() {
 Solution Question::solve_quickly() {
   const bool is_whole = complete();
   Solution solution = solve_without_wraps();
-  int64_t budget = kBudget;
-  if (solution.answer != Answer::Yes) solution = solve_by_cases(budget);
+  if (solution.answer != Answer::Yes) solution = solve_by_cases();
   return solution.answer == Answer::Yes && !is_whole ? Solution{} : solution;
 }
 

@@ -41,6 +41,8 @@ class Question {
   /// Requires that `form` is not 0. A question has at most one such form.
   void require_nonzero(Affine form) { nonzero_ = std::move(form); }
 
+  bool has_wrapping_product() const;
+
   /// Whether one elimination shows that the linear constraints alone have no solution.
   bool is_refuted();
   /// Yes only for values that satisfy the relations too.
@@ -64,7 +66,7 @@ class Question {
   Unknown unknown_for(Side side, Unknown atom);
   using Method = Solution (*)(const LinearSystem&, int64_t&);
   Solution solve_linear(Method method, int64_t& budget);
-  Solution solve_by_cases(int64_t& budget);
+  Solution solve_by_cases();
   Solution solve_without_wraps();
 
   IntegerModel& model_;

@@ -1,16 +1,17 @@
 #include "sync/dependences.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "heddle/views.hpp"
 
 namespace heddle::sync {
 namespace {
 
-// Pairs are quadratic in accesses. Once the prover has done this much they are left unproven, which costs
-// barriers and keeps compile time linear.
+// Pairs are quadratic in accesses. So each sink earns some of the prover's work, and when none is left a pair
+// stays unproven. That costs a barrier, after which few pairs remain, and keeps compile time linear.
 constexpr uint64_t kFreeWork = 50'000;
-constexpr uint64_t kWorkPerAccess = 200;
+constexpr uint64_t kWorkPerSink = 200;
 constexpr uint64_t kWorkToAsk = 10;
 // Below this many accesses to a buffer, the pairs are as cheap as one question about them all.
 constexpr size_t kManyAccesses = 4;
@@ -25,10 +26,11 @@ Dependences::Dependences(AccessTrace& trace, uint32_t wave_size, ProverOptions o
     : trace_(trace),
       graph_(trace.graph()),
       wave_size_(wave_size),
-      widest_(graph_.thread_count() > wave_size ? Scope::Workgroup : Scope::Wave),
       prover_(trace, options),
       buffers_(graph_.coordinates.buffers.size()),
-      work_limit_(kFreeWork + kWorkPerAccess * trace.accesses().size()) {
+      whole_tiles_(trace.accesses().size()),
+      kind_of_(trace.accesses().size()),
+      work_limit_(kFreeWork) {
   if (graph_.thread_count() > 1) find_contended_buffers();
 }
 
@@ -39,6 +41,10 @@ void Dependences::find_contended_buffers() {
     if (facts.accesses.empty()) used.push_back(access.buffer);
     facts.accesses.push_back(&access);
     facts.written |= access.writes();
+    bool whole = graph_[access.buffer].staging;
+    for (NodeId at = access.node; at && !whole; at = trace_.parent_of(at))
+      whole = graph_[at].as<ops::Independent>() != nullptr;
+    whole_tiles_[index_of(access)] = whole;
   }
   for (const BufferId id : used) {
     if (const auto offset = graph_[id].offset) {
@@ -52,7 +58,9 @@ void Dependences::find_contended_buffers() {
       return other != id && (facts.written || buffers_[other.index].written) && are_ordered(id, other);
     });
     if (facts.contended || !facts.written || !are_ordered(id, id)) continue;
-    facts.contended = graph_[id].staging || facts.accesses.size() < kManyAccesses ||
+    facts.contended = facts.accesses.size() < kManyAccesses ||
+                      std::ranges::any_of(
+                          facts.accesses, [&](const Access* access) { return is_whole_tile(*access); }) ||
                       !prover_.is_thread_private(facts.accesses);
   }
 }
@@ -79,51 +87,65 @@ bool Dependences::commute(const Access& a, const Access& b) {
 }
 
 std::optional<Dependence> Dependences::between(const Access& source, const Access& sink, Distance distance,
-                                               Effort effort) {
+                                               Scope scope, Effort effort) {
   if (!(source.writes() || sink.writes()) || !are_ordered(source.buffer, sink.buffer)) return std::nullopt;
   if (commute(source, sink)) return std::nullopt;
 
-  std::optional<Dependence> found = Dependence{&source, &sink, distance.loop, widest_};
+  std::optional<Verdict> verdict;
   if (graph_[source.buffer].staging || graph_[sink.buffer].staging) {
-    found->evidence = Dependence::Evidence::Staging;
+    verdict = {Evidence::Tile};
   } else if (source.buffer != sink.buffer && graph_[sink.buffer].space == Space::Global) {
-    found->evidence = Dependence::Evidence::InPlace;
+    verdict = {Evidence::InPlace};
   } else {
-    const uint64_t count = trace_.accesses().size();
-    const uint64_t pair = (&source - trace_.accesses().data()) * count + (&sink - trace_.accesses().data());
-    const uint64_t depth = distance.loop ? trace_.loop_depth(distance.loop) + 1 : 0;
-    const uint64_t key = (depth * 2 + distance.next_trip) * count * count + pair;
-    if (const auto known = known_.find(key); known != known_.end()) {
-      found = known->second;
-    } else if (prover_.work() + kWorkToAsk * known_.size() < work_limit_) {
-      found = known_[key] = prove(*found, distance, effort);
-    }
+    verdict = prove(source, sink, distance, scope, effort);
   }
-  found_wave_scope_ |= found && found->scope == Scope::Wave;
-  return found;
+  if (!verdict) return std::nullopt;
+  return Dependence{&source, &sink, distance.loop, *verdict};
 }
 
-std::optional<Dependence> Dependences::prove(Dependence dependence, Distance distance, Effort effort) {
-  const auto ask = [&](Between between, Effort how) {
-    const Pairing pairing{between, wave_size_, distance.loop, distance.next_trip};
-    return prover_.can_overlap(*dependence.source, *dependence.sink, pairing, how);
-  };
-  Overlap overlap = ask(Between::DifferentThreads, effort);
-  if (overlap.answer == Answer::No) return std::nullopt;
+/// Accesses to the same bytes under the same guards get one number, and so share the prover's answers.
+uint32_t Dependences::address_kind(const Access& access) {
+  std::optional<uint32_t>& kind = kind_of_[index_of(access)];
+  if (kind) return *kind;
+  const Footprint& footprint = trace_.footprint(access);
+  std::vector<Expr> parts = footprint.path[0].indices;
+  parts.insert(parts.end(), footprint.guards.begin(), footprint.guards.end());
+  kind = kinds_.try_emplace({footprint.path[0].view, access.size, std::move(parts)}, index_of(access))
+             .first->second;
+  return *kind;
+}
 
-  const bool crosses_waves =
-      overlap.answer == Answer::Yes && overlap.threads[0] / wave_size_ != overlap.threads[1] / wave_size_;
-  if (widest_ == Scope::Workgroup && !crosses_waves) {
-    const Overlap across = ask(Between::DifferentWaves, Effort::Quick);
-    if (across.answer == Answer::No) {
-      dependence.scope = Scope::Wave;
-    } else {
-      overlap = across;
-    }
+std::optional<Verdict> Dependences::prove(const Access& source, const Access& sink, Distance distance,
+                                          Scope scope, Effort effort) {
+  const bool by_view = is_whole_tile(source) || is_whole_tile(sink);
+  const auto name = [&](const Access& access) {
+    return by_view ? view_of(graph_[access.node]).index : address_kind(access);
+  };
+  const Key key{name(source),       name(sink), distance.loop,
+                distance.next_trip, by_view,    by_view ? Scope::Wave : scope};
+  if (std::exchange(last_sink_, &sink) != &sink) work_limit_ += kWorkPerSink;
+  if (prover_.work() + kWorkToAsk * known_.size() + lookups_ >= work_limit_) return Verdict{};
+  ++lookups_;
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+
+  if (!by_view && scope == Scope::Workgroup) {
+    // The question about any two threads is the easier one, and mostly answers this one too.
+    const std::optional<Verdict> any = prove(source, sink, distance, Scope::Wave, effort);
+    if (!any || any->threads[0] / wave_size_ != any->threads[1] / wave_size_) return any;
+    effort = Effort::Quick;
   }
-  if (overlap.answer == Answer::Yes) dependence.evidence = Dependence::Evidence::Threads;
-  dependence.threads = overlap.threads;
-  return dependence;
+
+  const Between threads = by_view                ? Between::AnyThreads
+                          : scope == Scope::Wave ? Between::DifferentThreads
+                                                 : Between::DifferentWaves;
+  const Pairing pairing{threads, wave_size_, distance.loop, distance.next_trip};
+  const Overlap overlap = by_view ? prover_.can_views_overlap(source, sink, pairing, Effort::Quick)
+                                  : prover_.can_overlap(source, sink, pairing, effort);
+  std::optional<Verdict>& verdict = known_[key];
+  if (overlap.answer == Answer::Unknown) verdict = Verdict{};
+  if (overlap.answer == Answer::Yes)
+    verdict = {by_view ? Evidence::Tile : Evidence::Threads, overlap.threads};
+  return verdict;
 }
 
 }  // namespace heddle::sync

@@ -1,8 +1,9 @@
 // Which pairs of accesses lockstep orders, and how far apart their threads may be.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <unordered_map>
+#include <tuple>
 #include <vector>
 
 #include "heddle/prover.hpp"
@@ -15,20 +16,23 @@ struct Distance {
   bool next_trip = false;
 };
 
-struct Dependence {
-  enum class Evidence : uint8_t {
-    Threads,   // `threads` collide
-    Staging,   // a tile changes hands
-    InPlace,   // one tensor may lie over the other
-    Unproven,  // the prover could not tell
-  };
+enum class Evidence : uint8_t {
+  Threads,   // two that collide are known
+  Tile,      // a tile changes hands
+  InPlace,   // one tensor may lie over the other
+  Unproven,  // the prover could not tell
+};
 
-  const Access* source = nullptr;
-  const Access* sink = nullptr;
-  NodeId loop;                     // that carries it
-  Scope scope = Scope::Workgroup;  // the narrowest barrier that serves
+struct Verdict {
   Evidence evidence = Evidence::Unproven;
   std::array<uint32_t, 2> threads = {};
+};
+
+struct Dependence {
+  const Access* source = nullptr;
+  const Access* sink = nullptr;
+  NodeId loop;  // that carries it
+  Verdict verdict;
 };
 
 class Dependences {
@@ -38,14 +42,24 @@ class Dependences {
   /// False for an access that takes part in no dependence between threads.
   bool may_depend(const Access& access) const { return buffers_[access.buffer.index].contended; }
   bool any() const;
-  /// Whether `between` has yet given a dependence that stays inside a wave.
-  bool found_wave_scope() const { return found_wave_scope_; }
+  /// Whether an access is part of a lowered tile that is ordered as a whole, by its view.
+  bool is_whole_tile(const Access& access) const { return whole_tiles_[index_of(access)]; }
 
-  /// The dependence between different threads, if there may be one.
-  std::optional<Dependence> between(const Access& source, const Access& sink, Distance distance,
+  /// The dependence between different waves, or with Scope::Wave between any two threads, if there may be
+  /// one.
+  std::optional<Dependence> between(const Access& source, const Access& sink, Distance distance, Scope scope,
                                     Effort effort);
 
  private:
+  struct Key {
+    uint32_t source = 0;  // kinds of address, or for whole tiles views
+    uint32_t sink = 0;
+    NodeId loop;
+    bool next_trip = false;
+    bool by_view = false;
+    Scope scope = Scope::Workgroup;
+    auto operator<=>(const Key&) const = default;
+  };
   struct BufferFacts {
     std::vector<const Access*> accesses;
     bool written = false;
@@ -54,20 +68,28 @@ class Dependences {
     uint64_t end = 0;
   };
 
+  uint32_t index_of(const Access& access) const {
+    return static_cast<uint32_t>(&access - trace_.accesses().data());
+  }
   void find_contended_buffers();
+  uint32_t address_kind(const Access& access);
   bool are_ordered(BufferId a, BufferId b) const;
   bool commute(const Access& a, const Access& b);
-  std::optional<Dependence> prove(Dependence dependence, Distance distance, Effort effort);
+  std::optional<Verdict> prove(const Access& source, const Access& sink, Distance distance, Scope scope,
+                               Effort effort);
 
   AccessTrace& trace_;
   const Graph& graph_;
   uint32_t wave_size_;
-  Scope widest_;
   Prover prover_;
   std::vector<BufferFacts> buffers_;
-  std::unordered_map<uint64_t, std::optional<Dependence>> known_;
+  std::vector<bool> whole_tiles_;
+  std::map<std::tuple<ViewId, uint32_t, std::vector<Expr>>, uint32_t> kinds_;
+  std::vector<std::optional<uint32_t>> kind_of_;
+  std::map<Key, std::optional<Verdict>> known_;
   uint64_t work_limit_;
-  bool found_wave_scope_ = false;
+  uint64_t lookups_ = 0;
+  const Access* last_sink_ = nullptr;
 };
 
 }  // namespace heddle::sync

@@ -10,19 +10,20 @@ namespace heddle {
 namespace {
 
 using sync::Dependence;
+using sync::Evidence;
 using sync::PlannedBarrier;
 
 std::string_view name_of(AccessKind kind) {
   return kind == AccessKind::Read ? "read" : kind == AccessKind::Write ? "write" : "atomic";
 }
 
-std::string evidence_of(const Dependence& dependence) {
-  switch (dependence.evidence) {
-    case Dependence::Evidence::Threads:
-      return fmt::format("threads {} and {} can collide", dependence.threads[0], dependence.threads[1]);
-    case Dependence::Evidence::Staging: return "a staged tile changes hands";
-    case Dependence::Evidence::InPlace: return "the tile may be stored in place";
-    case Dependence::Evidence::Unproven: break;
+std::string evidence_of(const sync::Verdict& verdict) {
+  switch (verdict.evidence) {
+    case Evidence::Threads:
+      return fmt::format("threads {} and {} can collide", verdict.threads[0], verdict.threads[1]);
+    case Evidence::Tile: return "a tile changes hands";
+    case Evidence::InPlace: return "the tile may be stored in place";
+    case Evidence::Unproven: break;
   }
   return "unproven";
 }
@@ -42,7 +43,7 @@ Remark explain(const Graph& graph, const PlannedBarrier& planned) {
                       planned.barrier.orders_global ? ", with global memory" : "", name_of(why.sink->kind),
                       name_of(why.source->kind), buffers, graph[why.sink->node].place.line,
                       graph[why.source->node].place.line, why.loop ? " of an earlier trip" : "",
-                      evidence_of(why))};
+                      evidence_of(why.verdict))};
 }
 
 void require_no_tiles(const AccessTrace& trace) {

@@ -22,6 +22,8 @@ namespace {
 using Accesses = std::vector<const Access*>;
 using Role = PlannedBarrier::Role;
 
+constexpr int64_t kMostIdleTrips = 256;
+
 struct Summary {
   Accesses exposed;
   Accesses pending;
@@ -63,6 +65,7 @@ class Outliner {
   Outliner(AccessTrace& trace, const Dependences& dependences)
       : trace_(trace),
         graph_(trace.graph()),
+        dependences_(dependences),
         matters_(graph_.control.nodes.size()),
         unavailable_(graph_.control.nodes.size()) {
     for (const Access& access : trace.accesses()) {
@@ -137,11 +140,19 @@ class Outliner {
 
   /// Whether every thread can follow a loop's trips, even one that is shut out of its body.
   bool all_can_count(const ops::For& loop, bool guarded) {
-    if (guarded && graph_.exprs[loop.step].range.low <= 0) return false;
+    if (guarded && !is_short(loop)) return false;
     return std::ranges::all_of(std::array{loop.begin, loop.end, loop.step}, [&](Expr e) {
       int budget = 64;
       return trace_.is_uniform(e) && (!guarded || is_available(e, budget));
     });
+  }
+
+  /// Under a branch that no thread takes, the bounds may be anything, and all would go round for nothing.
+  bool is_short(const ops::For& loop) const {
+    const int64_t begin = graph_.exprs[loop.begin].range.low;
+    const int64_t end = graph_.exprs[loop.end].range.high;
+    const int64_t step = graph_.exprs[loop.step].range.low;
+    return step > 0 && begin >= INT32_MIN && end <= INT32_MAX && (end - begin) / step <= kMostIdleTrips;
   }
 
   /// Whether an expression uses no value that only some threads have. Gives up on a large one.
@@ -186,15 +197,17 @@ class Outliner {
       return;
     }
     const auto alike = [&](const Access* other) {
-      return other->buffer == access->buffer && other->kind == access->kind;
+      return other->kind == access->kind && other->kind != AccessKind::Atomic &&
+             view_of(graph_[other->node]) == view_of(graph_[id]);
     };
-    if (graph_[access->buffer].staging && std::ranges::any_of(summary.exposed, alike)) return;
+    if (dependences_.is_whole_tile(*access) && std::ranges::any_of(summary.exposed, alike)) return;
     summary.exposed.push_back(access);
     summary.pending.push_back(access);
   }
 
   AccessTrace& trace_;
   const Graph& graph_;
+  const Dependences& dependences_;
   std::vector<bool> matters_;      // the node is, or holds, an access that may depend on another
   std::vector<bool> unavailable_;  // only some threads have the values that the node defines
   NodeId open_branch_;
@@ -345,8 +358,8 @@ class Round {
       for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
         if (latest && source->step <= latest->source_step) return;
         const Distance distance = source->step < trip_begin ? carried : Distance{};
-        const auto found = dependences_.between(*source->access, sink, distance, effort_);
-        if (found && found->scope >= kind_.scope) latest = {*found, source->step};
+        const auto found = dependences_.between(*source->access, sink, distance, kind_.scope, effort_);
+        if (found) latest = {*found, source->step};
       }
     };
     for (const Access* sink : sinks) {
@@ -419,9 +432,7 @@ std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& depen
   const auto run_rounds = [&](bool global) {
     if (widest == Scope::Workgroup)
       Round(graph, dependences, {Scope::Workgroup, global}, widest).solve(steps);
-    if (widest == Scope::Wave || dependences.found_wave_scope()) {
-      Round(graph, dependences, {Scope::Wave, global}, widest).solve(steps);
-    }
+    Round(graph, dependences, {Scope::Wave, global}, widest).solve(steps);
   };
   run_rounds(false);
 

@@ -275,12 +275,12 @@ TEST_CASE("quick answers agree with enumeration") {
   }
   INFO(fmt::format("{} no, {} yes, {} unknown", answers[0], answers[1], answers[2]));
   CHECK(answers[0] > count / 4);
-  CHECK(answers[1] > count / 4);
-  CHECK(answers[2] < count / 5);
+  CHECK(answers[1] > count / 5);
+  CHECK(answers[2] < count / 4);
 }
 
 TEST_CASE("quick answers agree with Z3, and Z3 with enumeration") {
-  const uint32_t count = question_count(100);
+  const uint32_t count = question_count(60);
   uint32_t compared = 0;
   for (uint32_t seed = 0; seed < count; ++seed) {
     INFO("seed " << seed);

@@ -121,8 +121,9 @@ TEST_CASE("a thread's own accesses get no barrier") {
       "for i in 0..t % 4 { y[t * 4 + i] = y[t * 4 + 3] + 1 }", "x[2 * t + 1] = x[2 * t] + x[2 * t + 2]",
       "view m = reshape(y, 32, 16); m[t / 16, t % 16] += 1",
       "view m = reshape(y, n + 4, 128); m[t % 4, t / 4] += 1", "y[t ^ n] += 1",
-      "y[t % 2 == 0 ? t : t + 128] += 1", "y[i64(t) + i64(n)] += 1",
-      "if t == 0 { for i in 0..n { y[i + 1] += y[i] } }", "if t < 64 { y[t] += y[t + 64] }");
+      "let w = n + 4; view m = reshape(y, 64, w); m[t / w, t % w] += 1", "y[t % 2 == 0 ? t : t + 128] += 1",
+      "y[i64(t) + i64(n)] += 1", "if t == 0 { for i in 0..n { y[i + 1] += y[i] } }",
+      "if t < 64 { y[t] += y[t + 64] }");
   CHECK(checked(body).barriers().empty());
   CHECK(checked("view m = reshape(y, 16, 32); m[thread.y, t] += 1", "threads(24, 5)").barriers().empty());
 }
@@ -163,8 +164,10 @@ TEST_CASE("divergent loops go on until their last thread has left") {
   }
 }
 
-TEST_CASE("a loop that all threads can count needs no vote under a divergent branch") {
-  CHECK_FALSE(checked("if t < 100 { for i in 0..n { for j in 0..i { x[t] += x[99 - t] } } }").says("votes"));
+TEST_CASE("a short loop that all threads can count needs no vote under a divergent branch") {
+  checked("if t < n - 3 { for i in 0..2000000000 + n { x[t] += x[127 - t] } }");
+  CHECK_FALSE(
+      checked("if t < 100 { for i in 0..n & 7 { for j in 0..i { x[t] += x[99 - t] } } }").says("votes"));
   CHECK(checked("if t < 100 { for i in 0..y[0] % 4 { x[t] += x[99 - t] } }").says("votes"));
 }
 
@@ -224,7 +227,7 @@ TEST_CASE("a manual kernel gets barriers only for its staging") {
   CHECK(synced(kernel_with("x[t] = t; y[t] = x[127 - t]", manual)).barriers().empty());
   const Synced tiles =
       checked("x[t] = t; barrier; y[0 +: 128] = x[0 +: 128] + reduce_sum(x[0 +: 128])", manual);
-  CHECK(tiles.says("staged"));
+  CHECK(tiles.says("a tile changes hands"));
   CHECK(std::ranges::none_of(tiles.graph.coordinates.buffers, &Buffer::staging));
 }
 
@@ -238,6 +241,20 @@ TEST_CASE("Z3 removes a barrier that the quick tests cannot") {
   CHECK(synced(graph).barriers().empty());
   check_keeps_meaning(graph, "n=3");
   CHECK(synced(graph, "gfx942", {.solver_steps = 0}).says("unproven"));
+}
+
+TEST_CASE("a tile is ordered by its view") {
+  CHECK(workgroup_barriers("for i in 0..n { y[i * 128 +: 128] = iota(128) + i }") == 0);
+  CHECK(workgroup_barriers("for i in 0..n { y[i * 64 +: 128] = iota(128) + i }") == 1);
+  CHECK(workgroup_barriers("y[0 +: 256] = iota(256); x[t] = y[256 + t]") == 0);
+  CHECK(workgroup_barriers("y[0 +: 256] = iota(256); x[t] = y[255 + t]") == 1);
+  CHECK(workgroup_barriers("x[1 +: 500] = x[0 +: 500]") == 1);
+}
+
+TEST_CASE("pairs that are too many to prove get barriers, and the kernel keeps its meaning") {
+  const Graph graph = kernel_with("for i in 0..300 unroll 300 { y[t * 4 + (x[i] & 3)] += i }");
+  CHECK(synced(graph).says("unproven"));
+  check_keeps_meaning(graph, "n=0");
 }
 
 TEST_CASE("thousands of accesses to a thread's own elements stay free of barriers") {
