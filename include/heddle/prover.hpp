@@ -40,6 +40,8 @@ struct Pairing {
   /// loops around that one. With none, they are in the same trip of every loop that is around both.
   NodeId loop;
   bool next_trip = false;  // only the very next trip of `loop`
+  /// For each access: take any element of its view, whatever its own indices and guards.
+  std::array<bool, 2> whole_view = {};
 };
 
 struct Overlap {
@@ -60,10 +62,6 @@ class Prover {
   /// buffers are apart unless their offsets say otherwise. Any thread may hold any element of a tile.
   Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing,
                       Effort effort = Effort::Full);
-
-  /// The same for any elements of the two accesses' views, whatever their indices and guards.
-  Overlap can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
-                            Effort effort = Effort::Full);
 
   /// Whether it is quickly clear that no two threads ever touch one byte through these accesses to one
   /// buffer. Its time is linear in their number, so it spares a question for each pair.

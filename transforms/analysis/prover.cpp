@@ -47,16 +47,15 @@ class Prover::Implementation {
       : trace_(trace), graph_(trace.graph()), model_(trace), z3_(options) {}
 
   Overlap can_overlap(const Access& first, const Access& second, const Pairing& pairing, Effort effort) {
-    return can_overlap(touch_of(first, trace_.footprint(first), first.size),
-                       touch_of(second, trace_.footprint(second), second.size), pairing, effort);
-  }
-
-  Overlap can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
-                            Effort effort) {
-    const Footprint here = trace_.footprint(view_of(graph_[first.node]));
-    const Footprint there = trace_.footprint(view_of(graph_[second.node]));
-    return can_overlap(touch_of(first, here, element_size(here)),
-                       touch_of(second, there, element_size(there)), pairing, effort);
+    std::array<Footprint, 2> views;
+    const auto touch = [&](const Access& access, size_t side) -> Touch {
+      if (!pairing.whole_view[side])
+        return {trace_.footprint(access), access.buffer, access.size, access.writes()};
+      views[side] = trace_.footprint(view_of(graph_[access.node]));
+      return {views[side], access.buffer, element_size(views[side]), access.writes()};
+    };
+    const Touch earlier = touch(first, 0);
+    return can_overlap(earlier, touch(second, 1), pairing, effort);
   }
 
   Overlap can_overlap(const Touch& first, const Touch& second, const Pairing& pairing, Effort effort) {
@@ -158,10 +157,6 @@ class Prover::Implementation {
   uint64_t work() const { return work_; }
 
  private:
-  static Touch touch_of(const Access& access, const Footprint& footprint, uint32_t size) {
-    return {footprint, access.buffer, size, access.writes()};
-  }
-
   Solution solve(Question& question, Effort effort) {
     for (const Assumption& assumption : graph_.assumptions)
       question.assume(Side::First, assumption.condition);
@@ -321,12 +316,6 @@ Prover::~Prover() = default;
 Overlap Prover::can_overlap(const Access& first, const Access& second, const Pairing& pairing,
                             Effort effort) {
   return or_else(Overlap{}, [&] { return implementation_->can_overlap(first, second, pairing, effort); });
-}
-
-Overlap Prover::can_views_overlap(const Access& first, const Access& second, const Pairing& pairing,
-                                  Effort effort) {
-  return or_else(Overlap{},
-                 [&] { return implementation_->can_views_overlap(first, second, pairing, effort); });
 }
 
 bool Prover::is_thread_private(std::span<const Access* const> accesses) {

@@ -86,11 +86,16 @@ bool Dependences::commute(const Access& a, const Access& b) {
          !trace_.is_used(second.result);
 }
 
+bool Dependences::may_conflict(const Access& a, const Access& b) {
+  return (a.writes() || b.writes()) && are_ordered(a.buffer, b.buffer) && !commute(a, b);
+}
+
+bool Dependences::are_alike(const Access& a, const Access& b) {
+  return a.buffer == b.buffer && a.kind == b.kind && (commute(a, b) || (!commute(a, a) && !commute(b, b)));
+}
+
 std::optional<Dependence> Dependences::between(const Access& source, const Access& sink, Distance distance,
                                                Scope scope, Effort effort) {
-  if (!(source.writes() || sink.writes()) || !are_ordered(source.buffer, sink.buffer)) return std::nullopt;
-  if (commute(source, sink)) return std::nullopt;
-
   std::optional<Verdict> verdict;
   if (graph_[source.buffer].staging || graph_[sink.buffer].staging) {
     verdict = {Evidence::Tile};
@@ -118,11 +123,19 @@ uint32_t Dependences::address_kind(const Access& access) {
 std::optional<Verdict> Dependences::prove(const Access& source, const Access& sink, Distance distance,
                                           Scope scope, Effort effort) {
   const bool by_view = is_whole_tile(source) || is_whole_tile(sink);
-  const auto name = [&](const Access& access) {
-    return by_view ? view_of(graph_[access.node]).index : address_kind(access);
+  // The many loads of one tile share a slice, and so one question.
+  const auto widens = [&](const Access& access) {
+    return by_view && (is_whole_tile(access) || graph_[view_of(graph_[access.node])].parent);
   };
-  const Key key{name(source),       name(sink), distance.loop,
-                distance.next_trip, by_view,    by_view ? Scope::Wave : scope};
+  const auto name = [&](const Access& access) {
+    return widens(access) ? view_of(graph_[access.node]).index : address_kind(access);
+  };
+  const Key key{name(source),
+                name(sink),
+                distance.loop,
+                distance.next_trip,
+                {widens(source), widens(sink)},
+                by_view ? Scope::Wave : scope};
   if (std::exchange(last_sink_, &sink) != &sink) work_limit_ += kWorkPerSink;
   if (prover_.work() + kWorkToAsk * known_.size() + lookups_ >= work_limit_) return Verdict{};
   ++lookups_;
@@ -138,9 +151,8 @@ std::optional<Verdict> Dependences::prove(const Access& source, const Access& si
   const Between threads = by_view                ? Between::AnyThreads
                           : scope == Scope::Wave ? Between::DifferentThreads
                                                  : Between::DifferentWaves;
-  const Pairing pairing{threads, wave_size_, distance.loop, distance.next_trip};
-  const Overlap overlap = by_view ? prover_.can_views_overlap(source, sink, pairing, Effort::Quick)
-                                  : prover_.can_overlap(source, sink, pairing, effort);
+  const Pairing pairing{threads, wave_size_, distance.loop, distance.next_trip, key.whole_view};
+  const Overlap overlap = prover_.can_overlap(source, sink, pairing, by_view ? Effort::Quick : effort);
   std::optional<Verdict>& verdict = known_[key];
   if (overlap.answer == Answer::Unknown) verdict = Verdict{};
   if (overlap.answer == Answer::Yes)

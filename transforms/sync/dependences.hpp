@@ -45,18 +45,23 @@ class Dependences {
   /// Whether an access is part of a lowered tile that is ordered as a whole, by its view.
   bool is_whole_tile(const Access& access) const { return whole_tiles_[index_of(access)]; }
 
-  /// The dependence between different waves, or with Scope::Wave between any two threads, if there may be
-  /// one.
+  /// Whether two accesses would need order if they met in a byte.
+  bool may_conflict(const Access& a, const Access& b);
+  /// Whether `may_conflict` says the same of these two, whatever the other access.
+  bool are_alike(const Access& a, const Access& b);
+
+  /// For two accesses that may conflict: the dependence between different waves, or with Scope::Wave between
+  /// any two threads, if there may be one.
   std::optional<Dependence> between(const Access& source, const Access& sink, Distance distance, Scope scope,
                                     Effort effort);
 
  private:
   struct Key {
-    uint32_t source = 0;  // kinds of address, or for whole tiles views
+    uint32_t source = 0;  // kinds of address, or whole views
     uint32_t sink = 0;
     NodeId loop;
     bool next_trip = false;
-    bool by_view = false;
+    std::array<bool, 2> whole_view = {};
     Scope scope = Scope::Workgroup;
     auto operator<=>(const Key&) const = default;
   };

@@ -230,14 +230,14 @@ class Round {
     const Access* access = nullptr;
     size_t step = 0;
   };
+  using Group = std::vector<Entry>;  // of accesses that are alike, in the order of their steps
   struct Pending {
-    std::vector<Entry> reads, writes;  // in the order of their steps
+    std::vector<Group> groups;
 
-    bool empty() const { return reads.empty() && writes.empty(); }
     void drop_before(size_t step) {
-      for (auto* entries : {&reads, &writes}) {
-        entries->erase(entries->begin(), std::ranges::lower_bound(*entries, step, {}, &Entry::step));
-      }
+      for (Group& group : groups)
+        group.erase(group.begin(), std::ranges::lower_bound(group, step, {}, &Entry::step));
+      std::erase_if(groups, [](const Group& group) { return group.empty(); });
     }
   };
   /// Steps are numbered on through a loop's next trip.
@@ -344,17 +344,24 @@ class Round {
       if (!step.summary.transparent) pending.drop_before(now);
       if (!stretch.gathers) continue;
       for (const Access* access : step.summary.pending) {
-        if (concerns(access)) (access->writes() ? pending.writes : pending.reads).push_back({access, now});
+        if (concerns(access)) group_for(pending, *access).push_back({access, now});
       }
     }
     return cut;
+  }
+
+  Group& group_for(Pending& pending, const Access& access) {
+    const auto found = std::ranges::find_if(
+        pending.groups, [&](const Group& group) { return dependences_.are_alike(*group[0].access, access); });
+    return found != pending.groups.end() ? *found : pending.groups.emplace_back();
   }
 
   /// The conflict with the latest source.
   std::optional<Conflict> find_conflict(const Pending& pending, const Accesses& sinks, size_t trip_begin,
                                         Distance carried) {
     std::optional<Conflict> latest;
-    const auto search = [&](const std::vector<Entry>& sources, const Access& sink) {
+    const auto search = [&](const Group& sources, const Access& sink) {
+      if (!dependences_.may_conflict(*sources[0].access, sink)) return;
       for (auto source = sources.rbegin(); source != sources.rend(); ++source) {
         if (latest && source->step <= latest->source_step) return;
         const Distance distance = source->step < trip_begin ? carried : Distance{};
@@ -364,8 +371,7 @@ class Round {
     };
     for (const Access* sink : sinks) {
       if (!concerns(sink)) continue;
-      search(pending.writes, *sink);
-      if (sink->writes()) search(pending.reads, *sink);
+      for (const Group& group : pending.groups) search(group, *sink);
       if (latest && !kind_.orders_global) break;  // a new barrier serves all, wherever their sources are
     }
     return latest;

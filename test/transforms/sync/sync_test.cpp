@@ -244,7 +244,7 @@ TEST_CASE("Z3 removes a barrier that the quick tests cannot") {
 }
 
 TEST_CASE("a tile is ordered by its view") {
-  CHECK(workgroup_barriers("for i in 0..n { y[i * 128 +: 128] = iota(128) + i }") == 0);
+  CHECK(workgroup_barriers("for i in 0..n * 100 step 128 { y[i +: 128] = iota(128) + i }") == 0);
   CHECK(workgroup_barriers("for i in 0..n { y[i * 64 +: 128] = iota(128) + i }") == 1);
   CHECK(workgroup_barriers("y[0 +: 256] = iota(256); x[t] = y[256 + t]") == 0);
   CHECK(workgroup_barriers("y[0 +: 256] = iota(256); x[t] = y[255 + t]") == 1);
