@@ -2,6 +2,8 @@
 // 32 or 64 bits, from their first operand. Masks count as 64-bit integers.
 #pragma once
 
+#include <optional>
+
 #include "amdgpu/select/emitter.hpp"
 #include "heddle/expression.hpp"
 
@@ -18,6 +20,13 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b);
 Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b);
 Value select(Emitter& e, const Value& mask, const Value& a, const Value& b);
 Value convert_integer(Emitter& e, const Value& a, Type from, Type to);
+
+/// A 64-bit scalar plus a 64-bit vector that fits 32 unsigned bits. A global access can take the two apart.
+struct BaseAndOffset {
+  Value base;
+  Value offset;
+};
+std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& value);
 
 /// The operations of linear::Kind::Compute on operands of this type, but for Select and conversions.
 Value integer_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b);

@@ -87,9 +87,17 @@ std::optional<Value> fuse_wide_add(Emitter& e, const Value& inner, const Value& 
                constant32(1U << step.src[0].payload), other);
 }
 
+/// Regroups `scalar + (scalar + offset)`, so that a memory instruction can add the offset itself.
+std::optional<Value> add_to_base(Emitter& e, const Value& sum, const Value& scalar) {
+  const auto parts = scalar.storage == Storage::Scalar ? as_base_and_offset(e, sum) : std::nullopt;
+  if (!parts) return std::nullopt;
+  return e.alu(v_lshl_add_u64, add(e, parts->base, scalar), constant32(0), parts->offset);
+}
+
 Value add_wide(Emitter& e, const Value& a, const Value& b) {
   if (std::max(a.bits, b.bits) < 32) return zero_extended(e, add(e, e.low(a), e.low(b)));
   if (!any_vector(a, b)) return with_carry(e, s_add_u32, s_addc_u32, a, b);
+  if (const auto regrouped = a.is_vector() ? add_to_base(e, a, b) : add_to_base(e, b, a)) return *regrouped;
   if (const auto fused = fuse_wide_add(e, b, a)) return *fused;
   if (const auto fused = fuse_wide_add(e, a, b)) return *fused;
   return e.alu(v_lshl_add_u64, a, constant32(0), b);
@@ -206,6 +214,16 @@ Value extend(Emitter& e, const Value& a, unsigned width, bool is_signed) {
 
 void not_selectable(Op op, Type type) {
   throw InternalError(fmt::format("the AMDGPU back end has no {} of {}", name_of(op), name_of(type)));
+}
+
+std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& value) {
+  const Step* sum = e.definition(value);
+  if (sum == nullptr || sum->opcode != v_lshl_add_u64 || !sum->src[1].is(0)) return std::nullopt;
+  for (const unsigned scalar : {0, 2}) {
+    const BaseAndOffset parts = {sum->src[scalar], sum->src[2 - scalar]};
+    if (parts.base.storage == Storage::Scalar && parts.offset.bits <= 32) return parts;
+  }
+  return std::nullopt;
 }
 
 Value add(Emitter& e, const Value& a, const Value& b) {

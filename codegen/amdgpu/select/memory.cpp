@@ -12,20 +12,6 @@ using enum isa::Opcode;
 
 constexpr int32_t kGlobalOffsetLimit = 4096, kSharedOffsetLimit = 65536;
 
-/// Where the address is a scalar plus a vector that fits 32 unsigned bits, the hardware does the addition.
-bool split_address(const Emitter& e, const Value& address, Value& base, Value& offset) {
-  const Step* sum = e.definition(address);
-  if (sum == nullptr || sum->opcode != v_lshl_add_u64 || !sum->src[1].is(0)) return false;
-  for (const unsigned scalar : {0, 2}) {
-    const Value& other = sum->src[2 - scalar];
-    if (sum->src[scalar].storage != Storage::Scalar || other.bits > 32) continue;
-    base = sum->src[scalar];
-    offset = e.low(other);
-    return true;
-  }
-  return false;
-}
-
 /// A memory instruction with its address, offset and guard filled in.
 Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
   Step step = {.opcode = opcode, .immediate = at.offset};
@@ -37,12 +23,13 @@ Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
   }
   step.immediate = at.offset % kGlobalOffsetLimit;
   const Value excess = constant64(at.offset - step.immediate);
-  Value base = at.address, offset = constant32(0);
-  if (at.address.is_vector() && !split_address(e, at.address, base, offset)) {
-    step.src[0] = add(e, at.address, excess);
+  const auto parts =
+      at.address.is_vector() ? as_base_and_offset(e, at.address) : BaseAndOffset{at.address, constant32(0)};
+  if (parts) {
+    step.src[2] = e.in_scalar(add(e, parts->base, excess));
+    step.src[0] = e.in_vector(e.low(parts->offset));
   } else {
-    step.src[2] = e.in_scalar(add(e, base, excess));
-    step.src[0] = e.in_vector(offset);
+    step.src[0] = add(e, at.address, excess);
   }
   return step;
 }

@@ -174,6 +174,21 @@ TEST_CASE("an argument is loaded only in the branch that needs it") {
   CHECK(bytes_before_branch < 8 + 4);
 }
 
+TEST_CASE("only an offset that surely fits 32 bits goes beside a scalar base") {
+  const auto load_of = [](const std::string& index) {
+    const Graph graph = parse(
+        "kernel k(n: i64, at: u32[64], x: f32[n, 64], y: f32[64]) grid(4) threads(64) { y[thread.x] = x[" +
+        index + "] }");
+    amdgpu::isa::Instruction last;
+    for (const amdgpu::Line& line : machine_kernel(graph).program.lines) {
+      if (line.instruction.opcode == Opcode::global_load_dword) last = line.instruction;
+    }
+    return last;
+  };
+  CHECK(load_of("group.x, thread.x").src[2].is_scalar());
+  CHECK(load_of("at[thread.x], 0").src[2].is_none());
+}
+
 TEST_CASE("uniform control flow and arithmetic stay on the scalar unit") {
   const amdgpu::MachineKernel kernel = machine_kernel(parse(R"(
     kernel k(n: i32, y: i32[64]) grid(1) threads(64) {

@@ -266,3 +266,11 @@ TEST_CASE("the validator rejects two live values in one register") {
   allocation.places[variables[0]] = allocation.places[variables[1]];
   CHECK_THROWS_WITH(amdgpu::validate_allocation(program, allocation, budget), Catch::Contains("overwritten"));
 }
+
+TEST_CASE("a kernel that outgrows scratch memory is refused") {
+  amdgpu::Chip chip = amdgpu::kGfx942;
+  chip.max_scratch_bytes = 16;
+  const linear::Program program = linear_program(parse(crowded_kernel(60, 64, false)));
+  CHECK_THROWS_WITH(amdgpu::compile_to_machine(program, chip, kTight, amdgpu::Validation::On),
+                    Catch::Contains("scratch"));
+}
