@@ -6,8 +6,10 @@ if(NOT TARGET heddle::heddle)
 endif()
 find_package(fmt REQUIRED)
 
-add_executable(saxpy saxpy.cpp)
-target_link_libraries(saxpy PRIVATE heddle::heddle fmt::fmt)
+foreach(example saxpy transform)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE heddle::heddle fmt::fmt)
+endforeach()
 
 # With ROCm's own CMake package, linking hip::host does the same.
 find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include REQUIRED)
@@ -17,4 +19,4 @@ target_compile_definitions(hip_host PRIVATE __HIP_PLATFORM_AMD__)
 target_include_directories(hip_host SYSTEM PRIVATE ${HIP_INCLUDE_DIR})
 target_link_libraries(hip_host PRIVATE heddle::heddle fmt::fmt ${HIP_LIBRARY})
 
-add_custom_target(heddle_examples DEPENDS saxpy hip_host)
+add_custom_target(heddle_examples DEPENDS saxpy transform hip_host)

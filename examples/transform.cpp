@@ -1,7 +1,9 @@
 // A transform of one's own: a load that repeats an earlier one in its block takes that one's value.
-#include <cstdio>
+#include <fmt/core.h>
+
 #include <heddle/heddle.hpp>
 #include <heddle/rewrite.hpp>
+#include <heddle/visitor.hpp>
 #include <vector>
 
 using namespace heddle;
@@ -55,6 +57,6 @@ int main() {
   const int reused = reuse_loads(graph);
   verify(graph);
   const Kernel kernel = compile(graph, Target::named("gfx942"));
-  std::printf("%sreused %d; %zu bytes of code\n", to_text(graph).c_str(), reused, kernel.code.bytes.size());
+  fmt::print("{}reused {}; {} bytes of code\n", to_text(graph), reused, kernel.code.bytes.size());
   return reused == 1 ? 0 : 1;
 }

@@ -105,6 +105,10 @@ class Updatable {
   friend void operator^=(Assigned to, const Arg& value) { to.update(Op::Xor, value); }
   friend void operator<<=(Assigned to, const Arg& value) { to.update(Op::Shl, value); }
   friend void operator>>=(Assigned to, const Arg& value) { to.update(Op::Shr, value); }
+
+ private:
+  friend Self;
+  Updatable() = default;
 };
 
 /// A variable of the kernel. It is read wherever it is used as a value; `Value old = v` keeps what it holds.

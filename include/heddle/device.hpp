@@ -134,7 +134,7 @@ class Device {
   template <std::ranges::contiguous_range Range>
   DeviceBuffer upload(const Range& elements) const {
     const auto bytes = std::as_bytes(std::span(elements));
-    DeviceBuffer buffer(backend_, bytes.size(), type_for<std::ranges::range_value_t<Range>>());
+    DeviceBuffer buffer(backend_, bytes.size(), element_type_for<std::ranges::range_value_t<Range>>());
     buffer.write(bytes);
     return buffer;
   }

@@ -16,21 +16,23 @@
 
 namespace heddle {
 
-/// The kernel type that a C++ type stands for, if there is one.
 template <class T>
-constexpr std::optional<Type> type_for() {
-  if constexpr (std::same_as<T, bool>) {
-    return boolean;
-  } else if constexpr (std::same_as<T, float>) {
-    return f32;
-  } else if constexpr (std::same_as<T, double>) {
-    return f64;
-  } else if constexpr (std::integral<T>) {
-    constexpr int rank = std::countr_zero(sizeof(T));
-    return std::is_signed_v<T> ? std::array{i8, i16, i32, i64}[rank] : std::array{u8, u16, u32, u64}[rank];
-  } else {
-    return std::nullopt;
-  }
+concept KernelNumber = std::integral<T> || std::same_as<T, float> || std::same_as<T, double>;
+
+/// The kernel type that a C++ number stands for.
+template <KernelNumber T>
+constexpr Type type_for() {
+  if (std::same_as<T, bool>) return boolean;
+  if (std::floating_point<T>) return sizeof(T) == sizeof(float) ? f32 : f64;
+  constexpr int rank = std::countr_zero(sizeof(T));
+  return std::is_signed_v<T> ? std::array{i8, i16, i32, i64}[rank] : std::array{u8, u16, u32, u64}[rank];
+}
+
+/// The same for elements of any type; none for those that say nothing, such as void or a class.
+template <class T>
+constexpr std::optional<Type> element_type_for() {
+  if constexpr (KernelNumber<std::remove_cv_t<T>>) return type_for<std::remove_cv_t<T>>();
+  return std::nullopt;
 }
 
 /// The addresses from `begin` up to, but not including, `end`.
@@ -57,11 +59,11 @@ struct Argument {
   Argument(float number) : value(Scalar{f32, std::bit_cast<uint32_t>(number)}) {}
   Argument(double number) : value(Scalar{f64, std::bit_cast<uint64_t>(number)}) {}
   template <std::integral T>
-  Argument(T number) : value(Scalar::of_integer(*type_for<T>(), static_cast<int64_t>(number))) {}
+  Argument(T number) : value(Scalar::of_integer(type_for<T>(), static_cast<int64_t>(number))) {}
   /// A pointer to device memory that the caller owns.
   template <class T>
   Argument(T* pointer)
-      : value(DevicePointer{reinterpret_cast<uintptr_t>(pointer), type_for<std::remove_cv_t<T>>(), {}}) {}
+      : value(DevicePointer{reinterpret_cast<uintptr_t>(pointer), element_type_for<T>(), {}}) {}
 
   std::variant<Scalar, DevicePointer> value;
 };

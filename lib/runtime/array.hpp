@@ -26,7 +26,7 @@ struct Array {
   template <class T>
   static Array of(const std::vector<T>& elements) {
     const auto bytes = std::as_bytes(std::span(elements));
-    return {*type_for<T>(), {elements.size()}, {bytes.begin(), bytes.end()}};
+    return {type_for<T>(), {elements.size()}, {bytes.begin(), bytes.end()}};
   }
 
   uint64_t size() const { return bytes.size() / size_of(element); }

@@ -17,11 +17,13 @@ DriverLibrary::DriverLibrary(std::string title, const char* variable,
   const std::vector<const char*> choices =
       chosen != nullptr && *chosen != 0 ? std::vector{chosen} : std::vector(files);
   for (const char* file : choices) {
-    if ((handle_ = dlopen(file, RTLD_LAZY | RTLD_NOLOAD)) != nullptr) return;
+    handle_ = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle_ != nullptr) return;
   }
   std::string reason;
   for (const char* file : choices) {
-    if ((handle_ = dlopen(file, RTLD_LAZY | RTLD_LOCAL)) != nullptr) return;
+    handle_ = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
     if (reason.empty()) reason = dlerror();
   }
   throw Error(fmt::format("{} does not load ({})", title_, reason));

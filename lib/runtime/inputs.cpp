@@ -16,9 +16,8 @@ using Entry = Signature::Entry;
 
 template <class Number, class... Format>
 std::errc read_whole(std::string_view text, Number& number, Format... format) {
-  const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number, format...);
-  return end == last ? error : std::errc::invalid_argument;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, format...);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
 }
 
 std::optional<uint64_t> parse_unsigned(std::string_view text) {

@@ -41,7 +41,8 @@ bool may_sum_to(uint64_t distance, std::span<const Term> terms, int& budget) {
   const uint64_t least = distance > term.reach ? (distance - term.reach + term.stride - 1) / term.stride : 0;
   const uint64_t most = std::min(term.most, distance / term.stride);
   for (uint64_t times = least; times <= most; ++times) {
-    if (--budget < 0 || may_sum_to(distance - times * term.stride, terms.subspan(1), budget)) return true;
+    --budget;
+    if (budget < 0 || may_sum_to(distance - times * term.stride, terms.subspan(1), budget)) return true;
   }
   return false;
 }

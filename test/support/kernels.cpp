@@ -39,7 +39,9 @@ Outcome run_compiled(const Graph& graph, std::string_view target, const Inputs& 
 }
 
 void check_same(const Outcome& got, const Outcome& want, double tolerance) {
-  CHECK(runtime::compare(got.tensors, want.tensors, tolerance).mismatch == std::string());
+  const std::string mismatch = runtime::compare(got.tensors, want.tensors, tolerance).mismatch;
+  INFO(mismatch);
+  CHECK(mismatch.empty());
 }
 
 void check_same_meaning(const Graph& transformed, const Graph& original, const Inputs& inputs,

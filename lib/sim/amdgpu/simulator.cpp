@@ -3,6 +3,7 @@
 #include "sim/amdgpu/simulator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,7 @@
 #include "sim/ptx/decoder.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "sim/ptx/simulator.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/ptx/loader.hpp"
 #include "sim/ptx/machine.hpp"

@@ -99,7 +99,7 @@ TEST_CASE("noalias refuses a shared byte, and allows interleaving") {
 }
 
 TEST_CASE("the overlap test agrees with counting bytes") {
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat
+  std::mt19937 random(1);
   const auto pick = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
   int overlaps = 0;
   for (int trial = 0; trial < 2000; ++trial) {

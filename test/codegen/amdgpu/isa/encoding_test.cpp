@@ -1,6 +1,7 @@
 #include "amdgpu/isa/encoding.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <random>
