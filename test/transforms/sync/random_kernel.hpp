@@ -110,6 +110,25 @@ b[1, t] = v ^ t
     }
   }
 
+  std::string tile() {
+    switch (below(4)) {
+      case 0: return fmt::format("g[{} +: T]", uniform());
+      case 1: return fmt::format("b[{} % 2, 0 +: T]", uniform());
+      case 2: return fmt::format("flat[{} +: T]", 7 * below(4));
+      default: return fmt::format("{}[0 +: T]", pick(buffers_));
+    }
+  }
+
+  std::string tile_statement() {
+    const std::string source = tile();
+    const std::string target = tile();
+    switch (below(3)) {
+      case 0: return fmt::format("v += reduce_sum({})\n", source);
+      case 1: return fmt::format("{} = reshape(transpose(reshape({}, 8, T / 8)), T) + 1\n", target, source);
+      default: return fmt::format("{} += {}\n", target, source);
+    }
+  }
+
   std::string counted_loop(int depth, bool converged) {
     const std::string counter = fresh("i");
     const bool same_trips = below(2) == 0;
@@ -123,6 +142,7 @@ b[1, t] = v ^ t
   }
 
   std::string statement(int depth, bool converged) {
+    if (converged && below(8) == 0) return tile_statement();
     const int kind = depth == 0 ? -1 : below(14);
     if (kind == 0 || kind == 1 || kind == 2) {
       const std::string condition = kind == 0 ? fmt::format("{} % 2 == 0", uniform()) : divergent_condition();

@@ -164,6 +164,17 @@ TEST_CASE("divergent loops go on until their last thread has left") {
   }
 }
 
+TEST_CASE("a kernel with votes and guards can be printed and compiled again") {
+  const Graph graph = kernel_with(R"(if t % 3 != 0 {
+    shared s: i32[128]
+    s[t] = x[t]
+    for i in 0..s[t] % 4 { if x[t] % 2 == 0 { x[t] += x[127 - t] } else { y[t] += x[t ^ 64] } }
+  })");
+  const Inputs inputs = inputs_for(graph, "n=0");
+  const Graph again = parse(to_text(synced(graph).graph));
+  check_same(run_compiled(again, "gfx942", inputs), run_reference(graph, inputs));
+}
+
 TEST_CASE("a short loop that all threads can count needs no vote under a divergent branch") {
   checked("if t < n - 3 { for i in 0..2000000000 + n { x[t] += x[127 - t] } }");
   CHECK_FALSE(
