@@ -21,12 +21,24 @@ struct Product {
 
 constexpr size_t kMostFactors = 64;
 
-Product times(const Graph& graph, Product product, Expr e) {
-  const Expression& x = graph.exprs[e];
+// Folding turns (n + 1) * 4 into n * 4 + 4. Gives the two factors back, if `sum` is of that form.
+std::optional<std::pair<Expr, Expr>> common_factor(ExprPool& pool, const Expression& sum) {
+  if (sum.op != Op::Add || pool[sum.operand[0]].op != Op::Mul) return std::nullopt;
+  const auto [term, factor, none] = pool[sum.operand[0]].operand;
+  const int64_t scale = pool.as_integer(factor).value_or(0);
+  const std::optional<int64_t> added = pool.as_integer(sum.operand[1]);
+  if (scale <= 1 || !added || *added % scale != 0) return std::nullopt;
+  return std::pair{pool.with(Op::Add, term, *added / scale), factor};
+}
+
+Product times(Graph& graph, Product product, Expr e) {
+  const Expression x = graph.exprs[e];
   if (const auto value = graph.exprs.as_integer(e)) {
     product.constant *= static_cast<uint64_t>(*value);
   } else if (x.op == Op::Mul && product.factors.size() < kMostFactors) {
     return times(graph, times(graph, std::move(product), x.operand[0]), x.operand[1]);
+  } else if (const auto factors = common_factor(graph.exprs, x)) {
+    return times(graph, times(graph, std::move(product), factors->first), factors->second);
   } else if (x.op == Op::Convert && x.type == i64) {
     return times(graph, std::move(product), x.operand[0]);
   } else {

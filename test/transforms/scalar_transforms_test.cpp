@@ -185,6 +185,14 @@ TEST_CASE("a reshaped tensor keeps its strides when they become derived argument
   checked(original, derive_arguments, inputs_for(original, "a=3 b=2 c=5"));
 }
 
+TEST_CASE("a reshape sees through an extent that folding has multiplied out") {
+  const Graph graph = parse(R"(kernel k(m: i32, n: i64, x: i32[m, m, n + 1], y: i32[1]) grid(1) threads(1) {
+    view rows = reshape(x, m * m, n + 1)
+    y[0] = rows[3, 1] - x[1, 1, 1]
+  })");
+  CHECK(run_reference(graph, inputs_for(graph, "m=2 n=2")).tensors.at("y").as<int32_t>() == std::vector{0});
+}
+
 TEST_CASE("the argument tracer tells device, launch and unreferenced arguments apart") {
   Graph graph = parse(
       R"(kernel k(rows: i32, h: i32, w: i32, d: i32, spare: f32, x: i32[rows, h, w], y: i32[rows], z: i32[1])

@@ -9,6 +9,8 @@
 namespace heddle::prover {
 namespace {
 
+constexpr unsigned kSimplexSolver = 2;
+
 Wide parse(std::string_view digits) {
   if (digits.starts_with('-')) return -parse(digits.substr(1));
   Wide value = 0;
@@ -125,6 +127,8 @@ Solution Z3Solver::solve(Question& question) {
     if (!context_) context_ = std::make_unique<z3::context>();
     z3::solver solver(*context_, z3::solver::simple());
     solver.set("rlimit", options_.solver_steps);
+    // The default arithmetic solver can work for seconds on wrapping sums without counting a step.
+    solver.set("arith.solver", kSimplexSolver);
     Encoder encoder(*context_, solver);
     encoder.encode(question);
     const z3::check_result result = solver.check();

@@ -43,11 +43,9 @@ std::string Generator::leaf(const Want& want) {
     const Memory own = random_.one_of(own_);
     return converted(fill("{}[id, {}]", {own.text, random_.below(own.extents[0])}), own.type);
   }
-  if (kind < 50 && want.reach != Reach::Launch && want.depth > -2) {
+  if (kind < 50 && want.reach != Reach::Launch && indirections_ < 2) {
     if (const auto from = memory([&](const Memory& m) { return m.reach <= want.reach; })) {
-      return converted(
-          any_element(*from, want.depth < 0 ? std::min(want.reach, Reach::Workgroup) : want.reach),
-          from->type);
+      return converted(any_element(*from, want.reach), from->type);
     }
   }
   // Of a few tries, the first of the right type, and later names more often than earlier ones.
@@ -67,7 +65,7 @@ std::string Generator::expression(Want want) {
   if (kind < 22) return conversion(want);
   if (kind < 50 && !want.shape.empty()) return rearranged(want);
   if (kind < 26 && has(Mode::Tiles) && want.reach == Reach::Workgroup && control_ <= Reach::Workgroup &&
-      allows_tiles_)
+      allows_tiles_ && indirections_ == 0)
     return reduction(want);
   if (want.type == boolean) return condition(want);
   return is_float(want.type) ? real(want) : integer(want);
@@ -169,7 +167,9 @@ std::string Generator::below(uint32_t limit, Reach reach) {
                     {random_.one_of({1, 2, 3, 32, 64}), limit});
   }
   const Type type = limit < 128 ? integer_type() : random_.one_of({i32, u32, u32, u64, i64, u16});
-  const std::string any = expression({type, reach, random_.percent(30) ? 1 : -1});
+  ++indirections_;
+  const std::string any = expression({type, reach, indirections_ == 1 && random_.percent(30) ? 1 : 0});
+  --indirections_;
   return fill(is_signed(type) ? "min(max({0}, 0), {2})" : "{0} % {1}", {any, limit, limit - 1});
 }
 

@@ -171,6 +171,7 @@ class Generator {
   uint32_t trips_ = 1;  // the most times that the statement being written may run
   uint32_t shared_bytes_ = 0;
   uint32_t names_made_ = 0;
+  uint32_t indirections_ = 0;  // the indices that the expression being written is inside
   bool allows_tiles_ = false;  // in the scalar expression being written
 };
 
