@@ -6,6 +6,7 @@ include(GNUInstallDirs)
 
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HEDDLE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(HEDDLE_FUZZ_READERS "Build only the readers' libFuzzer programs; needs clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,6 +33,11 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+if(HEDDLE_FUZZ_READERS)
+  add_subdirectory(test/readers)
+  return()
 endif()
 
 # The library needs only HIP's headers, and opens the runtime when it is asked for a device.

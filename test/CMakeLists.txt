@@ -21,6 +21,11 @@ foreach(source IN LISTS sources)
   target_sources(${program} PRIVATE ${source})
 endforeach()
 
+# The readers' fuzzers have a build of their own, in readers/CMakeLists.txt. Here the same code replays their seeds.
+file(GLOB readers CONFIGURE_DEPENDS readers/*.cpp)
+target_sources(test_readers PRIVATE ${readers})
+target_compile_definitions(test_readers PRIVATE HEDDLE_READER=read_text)
+
 # The public headers must compile together, with nothing else in reach.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/heddle/*.hpp)
 list(JOIN headers ">\n#include <" includes)
