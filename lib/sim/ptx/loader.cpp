@@ -14,6 +14,7 @@ constexpr uint32_t kMostParameterBytes = 32764;
 constexpr uint32_t kMostStaticShared = 48 * 1024;
 constexpr uint32_t kMostShared = 227 * 1024;  // on sm_90, which also runs the PTX of earlier targets
 constexpr uint32_t kMostLocalBytes = 512 * 1024;
+constexpr uint32_t kMostGlobalBytes = 1U << 30;
 constexpr uint32_t kMostOps = 1U << 20;
 
 uint64_t align_up(uint64_t value, uint64_t alignment) {
@@ -274,6 +275,10 @@ uint64_t Loader::global_address(uint32_t variable) {
   const syntax::Variable& declared = module_.variables[variable];
   if (declared.is_extern)
     fail(declared.place, fmt::format("'{}' is defined in another module", declared.name));
+  global_bytes_ += declared.bytes;
+  if (global_bytes_ > kMostGlobalBytes) {
+    fail(declared.place, "in the simulator, a kernel's .global and .const variables may take at most 1 GiB");
+  }
   const uint64_t address = memory_.allocate(declared.bytes, Memory::Contents::Zeros);
   program_.globals.push_back(region_for(declared, address));
   uninitialised_.push_back(variable);

@@ -69,6 +69,7 @@ class Loader {
   std::vector<uint32_t> uninitialised_;
   std::vector<Slot> temporaries_;
   std::vector<size_t> dynamic_constants_;  // those that wait for the address of dynamic shared memory
+  uint64_t global_bytes_ = 0;
   uint32_t dynamic_alignment_ = 16;
   std::string dynamic_name_ = "dynamic_shared";
   Slot carry_;
