@@ -37,10 +37,22 @@ TEST_CASE("each reader takes its seeds, and takes or refuses them once damaged")
   }
   for (const char* name : {"saxpy", "softmax", "histogram"}) {
     INFO(name);
-    check_seed(read_ptx, compile(example(name), Target::named("sm_90")).bytes);
-    check_seed(read_code_object, compile(example(name), Target::named("gfx942")).bytes);
+    check_seed(read_ptx, compile(example(name), Target::named("sm_90")).code.bytes);
+    check_seed(read_code_object, compile(example(name), Target::named("gfx942")).code.bytes);
   }
-  for (const Type type : {boolean, i16, bf16, f64}) check_seed(read_npy, to_npy(Array::random(type, {2, 3}, 0)));
+  for (const Type type : {boolean, i16, bf16, f64})
+    check_seed(read_npy, to_npy(Array::random(type, {2, 3}, 0)));
+}
+
+std::string ptx_refusal(const std::string& declarations) {
+  return refusal(read_ptx, ".version 8.1 .target sm_90 .address_size 64 " + declarations);
+}
+
+TEST_CASE("a line of PTX cannot ask for any amount of memory") {
+  const std::string kernel = ".entry k() { .reg .b64 p; mov.u64 p, a; mov.u64 p, b; }";
+  CHECK(ptx_refusal(".global .b8 a[1000], b[1000], unused[1099511627776];" + kernel).empty());
+  CHECK_THAT(ptx_refusal(".global .b8 a[1099511627776], b;" + kernel), HEDDLE_CONTAINS("1 GiB"));
+  CHECK_THAT(ptx_refusal(".const .b8 a[600000000], b[600000000];" + kernel), HEDDLE_CONTAINS("1 GiB"));
 }
 
 }  // namespace
