@@ -353,6 +353,8 @@ class Selector {
     constexpr int32_t kAbort = 2;
     e_.alu_to(kVcc, Opcode::s_andn2_b64, {kExec, condition});
     e_.control(Step::Kind::If, Opcode::s_cbranch_scc0);
+    // The wave ends here with just the failing lanes active, so a debugger or the simulator can name them.
+    e_.alu_to(kExec, Opcode::s_andn2_b64, {kExec, condition});
     e_.emit({.opcode = Opcode::s_trap, .immediate = kAbort});
     e_.control(Step::Kind::EndIf);
   }

@@ -180,6 +180,8 @@ TEST_CASE("a failed assertion traps only if an active lane fails it") {
     })");
   check_kernel(graph, "n=40");
   CHECK_THROWS_AS(simulate(graph, machine_kernel(graph), inputs_for(graph, "n=41")), Fault);
+  CHECK_THROWS_WITH(simulate(graph, machine_kernel(graph), inputs_for(graph, "n=64")),
+                    HEDDLE_CONTAINS("thread (40, 0, 0)"));
 }
 
 TEST_CASE("random nested control flow is right with many registers and with few") {
