@@ -250,12 +250,24 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
         fmt::format("{0} has no value, and no array's shape implies one; add {0}=VALUE", parameter.name));
   }
   const std::vector<Scalar> results = signature.formulas().evaluate(values_of(signature, inputs));
-  for (uint64_t i = 0; i < signature.parameters().size(); ++i) {
+  struct Missing {
+    size_t index;
+    std::vector<uint64_t> shape;
+    uint64_t bytes;
+  };
+  std::vector<Missing> missing;
+  for (size_t i = 0; i < signature.parameters().size(); ++i) {
     const Entry& tensor = signature.parameters()[i];
     if (inputs.contains(tensor.name)) continue;
     const std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, results));
+    missing.push_back({i, shape, bytes_for(tensor.type, shape).value_or(UINT64_MAX)});
+  }
+  // The largest comes first, so that one which is too large is refused before gigabytes have been filled.
+  std::ranges::stable_sort(missing, std::greater{}, &Missing::bytes);
+  for (const Missing& each : missing) {
+    const Entry& tensor = signature.parameters()[each.index];
     try {
-      inputs.emplace(tensor.name, Array::random(tensor.type, shape, std::rotl(seed, 16) ^ i));
+      inputs.emplace(tensor.name, Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index));
     } catch (const Error& error) {
       throw Error(signature.location(tensor.place), error.message());
     }

@@ -181,6 +181,13 @@ TEST_CASE("tensors that are left out get values from the seed") {
   CHECK((tensor("x", 1) != tensor("y", 1)));
 }
 
+TEST_CASE("a tensor too large for memory is refused before any other is filled") {
+  const Graph graph = header("n: i32, x: u8[n], y: u8[n, n]");
+  Inputs inputs{{"n", Scalar::of_integer(i32, 10'000'000)}};
+  CHECK_THROWS_WITH(runtime::complete(Signature(graph, {}), inputs, 0), HEDDLE_CONTAINS("memory"));
+  CHECK(!inputs.contains("x"));
+}
+
 TEST_CASE("specialisation sees through overlays") {
   const Inputs inputs =
       inputs_for(header("m: i32, n: i32, x: u8[99], y: u8[1], z: u8[1]"), "m=32 n=33 y=@x+4 z=@y+12");
