@@ -104,7 +104,11 @@ Type Builder::State::common_type(Op op, std::span<const Value> values) const {
       otherwise = type;
     }
   }
-  if (is_shift(op) && literal_of(values[0]) && is_integer(type_of(values[1]))) return type_of(values[1]);
+  if (is_shift(op) && literal_of(values[0])) {
+    // A count may be of any type, so one that cannot hold the literal is no mistake.
+    const Type count = type_of(values[1]);
+    if (is_integer(count) && fits(values[0], count)) return count;
+  }
   return decided.value_or(otherwise);
 }
 

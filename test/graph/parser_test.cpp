@@ -157,6 +157,8 @@ TEST_CASE("context types a let of literals and a choice between literals") {
   CHECK(after<double>("x[0 +: 4] = iota(4) < 2 ? 0.1 : 1") == std::vector{0.1, 0.1, 1.0, 1.0});
   CHECK(after<int64_t>("let k = i32(x[3]) + 37; x[0] = (1 << k) - 1")[0] == (int64_t{1} << 40) - 1);
   CHECK(after<int64_t>("let k = i32(x[3]) + 37; x[0] = i64(1 << k)")[0] == 256);
+  CHECK(after("let v = 1024 >> u8(x[3]); x[0] = v")[0] == 128);
+  CHECK(after("let v = -64 >> u32(x[3]); x[0] = v")[0] == -8);
   CHECK(after<int64_t>("for i in 4000000000..x[2] + 4000000000 { x[0] += i }")[0] == 8'000'000'001);
 }
 
