@@ -324,11 +324,9 @@ class VectorAccess {
       std::memcpy(&wave_.scratch.bytes[at], data.words.data(), size_);
       std::memcpy(&wave_.scratch.shadow[at], data.shadows.data(), size_);
     } else if (place.size != 0) {
-      // Other compilers pass padding through LDS, so there it only travels.
+      // In LDS it only travels: a tile is staged there whole, with the elements that are masked later.
       const ByteMask undefined = data.undefined_bytes(place.size);
-      if (undefined != 0 && !(place.area == Area::Lds && wave_.machine.foreign())) {
-        report_undefined(place, lane, undefined);
-      }
+      if (undefined != 0 && place.area != Area::Lds) report_undefined(place, lane, undefined);
       group_.store(place.space(), place.address, data.words.data(), place.size,
                    wave_.actor(lane, step_.coherent), undefined);
     }

@@ -42,11 +42,11 @@ Pointer locate(StateSpace space, uint64_t address) {
   }
 }
 
-/// Other compilers move undefined bytes on purpose, as padding or as lanes that are masked later.
+/// Undefined bytes only travel through shared memory, because a tile is staged there whole, with the elements
+/// that are masked later. Other compilers also store padding along with data.
 void report_undefined_store(Warp& warp, uint32_t lane, Pointer pointer, bool entirely) {
   const bool foreign = warp.program().foreign;
-  if (foreign && (pointer.space == StateSpace::Shared || (!entirely && warp.group().warned(warp.site))))
-    return;
+  if (pointer.space == StateSpace::Shared || (foreign && !entirely && warp.group().warned(warp.site))) return;
   const std::string message = fmt::format("stores an undefined value to {}", describe(warp, pointer));
   if (entirely || !foreign) throw UndefinedUse{warp.group().make_fault(warp.actor(lane), message)};
   warp.group().warn(warp.actor(lane), message);

@@ -44,7 +44,7 @@ void add_or_subtract(Decoder& d) {
   if (is_packed(type) && !carry_in) return compute_halves(d, type, sum);
   const Slot a = d.source(1, type), b = d.source(2, type);
   if (carry_in || d.has("cc")) return add_with_carry(d, type, a, b, subtract, carry_in);
-  if (type != S32 || !d.take("sat")) return d.compute(d.destination(0, type), {a, b}, sum);
+  if (type != S32 || !d.take("sat")) return d.compute(d.destination(0, type), {a, b}, sum, Spread::Upward);
   const IntegerType t(type);
   d.compute(d.destination(0, type), {a, b},
             [=](u64 x, u64 y) { return t.saturate(subtract ? t(x) - t(y) : t(x) + t(y)); });
@@ -75,7 +75,9 @@ void multiply(Decoder& d) {
     d.compute(d.destination(0, result), {a, b, c},
               [=](u64 x, u64 y, u64 z) { return s32.saturate(s32(product(x, y)) + s32(z)); });
   } else {
-    d.compute(d.destination(0, result), {a, b, c}, [=](u64 x, u64 y, u64 z) { return product(x, y) + z; });
+    d.compute(
+        d.destination(0, result), {a, b, c}, [=](u64 x, u64 y, u64 z) { return product(x, y) + z; },
+        mode == 1 ? Spread::Whole : Spread::Upward);
   }
 }
 
@@ -97,7 +99,9 @@ void negate_or_abs(Decoder& d) {
   const Type type = d.take_type({S16, S32, S64});
   const IntegerType t(type);
   const bool always = d.opcode() == "neg";
-  d.compute(d.destination(0, type), {d.source(1, type)}, [=](u64 a) { return always || t(a) < 0 ? -a : a; });
+  d.compute(
+      d.destination(0, type), {d.source(1, type)}, [=](u64 a) { return always || t(a) < 0 ? -a : a; },
+      always ? Spread::Upward : Spread::Whole);
 }
 
 void min_or_max(Decoder& d) {

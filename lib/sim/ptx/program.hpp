@@ -45,6 +45,7 @@ enum class Spread : uint8_t {
   Whole,   // any makes all of it undefined
   Bits,    // the operation moves or masks bits, so only those that they can change
   Halves,  // likewise, for each 16-bit half
+  Upward,  // through carries: the lowest bit that they can change, and all above it
 };
 
 /// A pure function of up to four registers, lane by lane.

@@ -80,6 +80,9 @@ Warp::Lanes Warp::probe(const Computation& computation, LaneMask lanes) const {
     for (uint64_t& bits : changed)
       bits = ((bits & 0xFFFF) != 0 ? 0xFFFFU : 0) | (bits >> 16 != 0 ? 0xFFFF0000U : 0);
   }
+  if (computation.spread == Spread::Upward) {
+    for (uint64_t& bits : changed) bits |= -bits;
+  }
   return changed;
 }
 

@@ -222,6 +222,14 @@ TEST_CASE("an undefined value travels, and is reported at a store, an address or
             .out[0] == 7);
   CHECK(fault("setp.ne.u32 %p0, %t, %t; and.pred %p0, %p0, %p5; @%p0 trap;") == "no fault");
 
+  // A carry goes only upwards.
+  const std::string keep_low = "and.b32 %r0, %r0, 0xFFFF; st.global.u32 [%own], %r0;";
+  const std::string sum = "add.u32 %r0, %r0, 1; mul.lo.u32 %r0, %r0, %r0;";
+  CHECK(run("mov.b16 %h0, 7; mov.b32 %r0, {%h0, %h1};" + sum + keep_low, 64, 1, true).out[0] == 64);
+  CHECK_THAT(fault("mov.b16 %h0, 7; mov.b32 %r0, {%h1, %h0};" + sum + "shr.u32 %r0, %r0, 16;" + keep_low, 64,
+                   1, true),
+             HEDDLE_CONTAINS("undefined"));
+
   const std::string padded = "mov.b16 %h0, 7; mov.b32 %r0, {%h0, %h1}; st.global.u32 [%own], %r0;";
   CHECK(run(padded).result.warnings.size() == 1);
   CHECK_THAT(fault(padded, 64, 1, true), HEDDLE_CONTAINS("undefined"));
