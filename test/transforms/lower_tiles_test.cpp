@@ -186,6 +186,46 @@ TEST_CASE("products of any extents and types") {
   }
 }
 
+TEST_CASE("a tile changes its layout in slabs where shared memory is short") {
+  std::mt19937 random(2);
+  for (const char* value : {"t + transpose(t)", "reshape(transpose(reshape(t, 25, 81)), 45, 45)"}) {
+    // On gfx942 the author's buffer leaves room for less than half of the tile.
+    const Graph graph = parse(fmt::format(R"(kernel k(x: i64[45, 45], y: i64[45, 45]) grid(1) threads(128) {{
+      shared s: i64[7500]
+      s[thread.x] = x[0, thread.x % 45]
+      let t = x[0 +: 45, 0 +: 45]
+      y[0 +: 45, 0 +: 45] = {}
+      y[0, 0] = s[77] }})",
+                                          value));
+    INFO(value);
+    CHECK(count<ops::Declare>(lowered(graph, "gfx942")) > count<ops::Declare>(lowered(graph, "sm_90")));
+    check_lowering(graph, inputs_for(graph, "", {{"x", small_integers(i64, {45, 45}, random)}}));
+  }
+}
+
+TEST_CASE("elements that were never written may be staged, and are a fault only if they are kept") {
+  std::mt19937 random(3);
+  for (const Type type : {i8, f16, f32}) {
+    for (const char* value :
+         {"t + t", "t + transpose(t)", "reduce_max(transpose(iota(32) < n ? transpose(t) : 0), 0)",
+          "(iota(32) < n ? t : 0) @ transpose(iota(32) < n ? t : 0)"}) {
+      const Graph graph =
+          parse(fmt::format(R"(kernel k(n: i32, m: i32, x: {0}[n, n], y: {0}[m, m]) grid(1) threads(32, 8) {{
+        shared s: {0}[32, 32]
+        for r in thread.y..n step 8 {{ if thread.x < n {{ s[r, thread.x] = x[r, thread.x] }} }}
+        let t = s[0 +: 32, 0 +: 32]
+        y[0 +: 32, 0 +: 32] = {0}({1}) }})",
+                            name_of(type), value));
+      INFO(name_of(type) << " " << value);
+      const Inputs given{{"x", small_integers(type, {21, 21}, random)}};
+      check_lowering(graph, inputs_for(graph, "m=21", given));
+      for (const char* target : {"gfx942", "sm_90"})
+        CHECK_THROWS_WITH(run_compiled(graph, target, inputs_for(graph, "m=22", given)),
+                          HEDDLE_CONTAINS("undefined"));
+    }
+  }
+}
+
 TEST_CASE("a product needs whole waves") {
   Graph graph = parse(
       "kernel k(a: f16[16, 16], c: f32[16, 16]) grid(1) threads(32) {\nlet t = a[0 +: 16, 0 +: 16]\nc[0 +: "

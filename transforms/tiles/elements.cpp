@@ -1,13 +1,28 @@
 // A request for elements travels down a tile expression. Broadcasts, transposes and reshapes change its
 // points, and cost nothing. At a tile that is held in registers, equal coordinates are equal expressions, so
 // it is plain whether the thread has the elements itself. If not, the whole tile goes through a staging
-// buffer. So any choice of layouts gives right results, and a good one only saves that trip.
+// buffer, in slabs if shared memory is short. So any choice of layouts gives right results, and a good one
+// only saves that trip.
 #include "tiles/elements.hpp"
+
+#include <algorithm>
+
+#include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
 namespace {
 
 bool only_moves_elements(Op op) { return op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose; }
+
+// How much of an axis goes through shared memory at a time.
+uint32_t slab_length(const Shape& shape, size_t axis, Type type, uint32_t budget) {
+  // The budget leaves out even those of the author's buffers that are dead by now, so it may well be 0.
+  constexpr uint32_t kSmallestSlab = 4096;
+  const uint64_t slice_bytes = uint64_t{element_count(shape)} / shape[axis] * size_of(type);
+  uint32_t length = shape[axis];
+  while (length > 1 && length * slice_bytes > std::max(budget, kSmallestSlab)) length = ceil_div(length, 2);
+  return length;
+}
 
 }  // namespace
 
@@ -67,9 +82,25 @@ std::vector<Expr> Elements::combine(Request request) {
 
 std::vector<Expr> Elements::fetch(Expr tile, const Fragment& fragment, const Points& points) {
   if (auto own = pick(points, fragment.points, fragment.values)) return *std::move(own);
-  const ViewId staged = memory_.stage(pool_.shape(tile), pool_.type(tile), static_cast<int>(points.rank) - 1);
-  memory_.store(staged, fragment);
-  return memory_.load(staged, points);
+
+  Shape shape = pool_.shape(tile);
+  const Type type = pool_.type(tile);
+  const auto axis = static_cast<size_t>(std::ranges::max_element(shape) - shape.begin());
+  const uint32_t extent = shape[axis];
+  const uint32_t length = slab_length(shape, axis, type, memory_.budget());
+  Fragment slab = fragment;
+  std::vector<Expr> values;
+  for (uint32_t begin = 0; begin < extent; begin += length) {
+    shape[axis] = std::min(length, extent - begin);
+    const ViewId staged = memory_.stage(shape, type, static_cast<int>(points.rank) - 1);
+    slab.points = shifted(pool_, fragment.points, axis, -int64_t{begin});
+    memory_.store(staged, slab);
+    std::vector<Expr> loaded = memory_.load(staged, shifted(pool_, points, axis, -int64_t{begin}));
+    for (size_t i = 0; i < values.size(); ++i)
+      loaded[i] = pool_.select(pool_.with(Op::Lt, points[i][axis], begin), values[i], loaded[i]);
+    values = std::move(loaded);
+  }
+  return values;
 }
 
 }  // namespace heddle::tiles
