@@ -1,1 +1,0 @@
-// Keeps the layer's target non-empty.
