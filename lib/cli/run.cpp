@@ -88,7 +88,11 @@ void check_results(const Options& options, const Graph& graph, const runtime::Ar
 LoadedKernel load(const Options& options, const Source& source, const Device& device,
                   const runtime::Inputs& inputs, Report& report) {
   const CompileOptions how = compile_options(options, inputs);
-  if (options.on == "reference") return device.load(source.graph(options), how);
+  if (options.on == "reference") {
+    const Graph graph = source.graph(options);
+    report.json.set("kernel", graph.name);
+    return device.load(graph, how);
+  }
   const Build built =
       build(options, source, options.target.empty() ? device.target() : target_of(options), how);
   report = {summary_of(built) + '\n', report_of(built)};

@@ -81,6 +81,12 @@ TEST_CASE_METHOD(Desk, "run takes files, implies scalars, and writes every tenso
   CHECK(get("result/x.npy") == get("x.npy"));
 }
 
+TEST_CASE_METHOD(Desk, "run's JSON names the kernel on every engine") {
+  const std::string engine = GENERATE("reference", "sim");
+  CHECK_THAT(succeeds("run saxpy.hed n=9 a=2 --json --on " + engine),
+             HEDDLE_CONTAINS(R"("kernel": "saxpy")"));
+}
+
 TEST_CASE_METHOD(Desk, "a tensor may lie over another, which alone is written out") {
   succeeds("run saxpy.hed n=2 a=2 x=x.npy y=@x+8 --verify --out result");
   CHECK(floats("result/x.npy") == std::vector<float>{1, 2, 5, 8});
