@@ -1,6 +1,6 @@
 // An ordinary HIP program, with its own memory and its own stream, that has Heddle build one kernel at run
 // time.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hip/hip_runtime_api.h>
 
 #include <heddle/heddle.hpp>

@@ -1,5 +1,5 @@
 // A first kernel: y = a * x + y, built in C++, compiled, and run on whatever device there is.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <heddle/heddle.hpp>
 #include <numeric>

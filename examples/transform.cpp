@@ -1,5 +1,5 @@
 // A transform of one's own: a load that repeats an earlier one in its block takes that one's value.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <heddle/heddle.hpp>
 #include <heddle/rewrite.hpp>

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <heddle/error.hpp>
 
@@ -7,13 +7,15 @@ namespace {
 
 std::string with_place(const Location& at, const std::string& message) {
   if (at.line == 0) return at.file.empty() ? message : fmt::format("{}: {}", at.file, message);
-  return fmt::format("{}:{}:{}: {}", at.file.empty() ? "<kernel>" : at.file, at.line, at.column ? at.column : 1,
-                     message);
+  return fmt::format("{}:{}:{}: {}", at.file.empty() ? "<kernel>" : at.file, at.line,
+                     at.column ? at.column : 1, message);
 }
 
 }  // namespace
 
 Error::Error(Location location, std::string message)
-    : std::runtime_error(with_place(location, message)), location_(std::move(location)), message_(std::move(message)) {}
+    : std::runtime_error(with_place(location, message)),
+      location_(std::move(location)),
+      message_(std::move(message)) {}
 
 }  // namespace heddle

@@ -2,7 +2,7 @@
 // uses it and does not declare it. The largest buffers are placed first, each at the lowest offset that is
 // free for all its life. Handing storage from one buffer to another may cost a barrier, so buffers get
 // storage of their own wherever as many workgroups then fit on a compute unit.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

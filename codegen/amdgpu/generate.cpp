@@ -1,6 +1,6 @@
 #include "amdgpu/generate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "amdgpu/code_object.hpp"
 #include "amdgpu/kernel.hpp"

@@ -5,7 +5,7 @@
 // the value that the loop uses is charged, not the steps that led to it.
 #include "linear/values.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

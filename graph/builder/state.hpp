@@ -1,7 +1,7 @@
 // What the builder keeps while it works, and the steps that its methods share.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 

@@ -1,6 +1,6 @@
 // Items get their labels in the order in which they are first named, starting from the parameters and the
 // kernel's body. So the text leaves out what transforms left behind, and does not depend on any id.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "heddle/serialize.hpp"
 #include "serialize/schema.hpp"

@@ -3,7 +3,7 @@
 // jumps over paired brackets and comes back.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <deque>
 #include <span>

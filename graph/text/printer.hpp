@@ -3,7 +3,7 @@
 // Names are handed out in the order of the text, and never twice, so ids leave no trace in it.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <unordered_map>

@@ -1,7 +1,7 @@
 // The verifier's parts, for readers that say themselves where a graph went wrong.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <variant>

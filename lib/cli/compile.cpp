@@ -1,5 +1,5 @@
 // The commands that write a kernel out: compile and opt.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

@@ -1,7 +1,7 @@
 // A recursive-descent parser for PTX modules. Registers get their number when first used, so a declaration
 // such as %r<1000000> costs nothing. A name that is not declared is taken for a label; it is looked for in
 // each enclosing block as that block closes, and is an error if the function ends without it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "ptx/tokens.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <charconv>

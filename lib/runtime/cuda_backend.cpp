@@ -1,6 +1,6 @@
 // Building needs no CUDA toolkit, so the few types and numbers of the driver's stable ABI are declared here.
 // The tests hold them against cuda.h.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <charconv>

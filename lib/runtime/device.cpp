@@ -1,6 +1,6 @@
 #include "heddle/device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

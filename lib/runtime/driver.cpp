@@ -1,7 +1,7 @@
 #include "runtime/driver.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <vector>

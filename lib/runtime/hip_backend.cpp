@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hip/hip_runtime_api.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "runtime/job.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // How a workgroup puts its faults and warnings into words.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

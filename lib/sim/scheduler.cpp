@@ -1,7 +1,7 @@
 // Host threads take workgroups in order and may finish them in any. Finished workgroups retire in order:
 // that is when their faults are thrown, their accesses compared with those of the earlier ones, and their
 // counters added. So what a launch reports does not depend on the number of cores.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <condition_variable>

@@ -1,5 +1,5 @@
 // Where linearize puts things, and that the code still computes what the reference does.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <random>

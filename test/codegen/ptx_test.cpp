@@ -1,5 +1,5 @@
 // The PTX text: what it declares, which arguments it reads, and what ptxas says of it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 #include <sstream>

@@ -1,5 +1,5 @@
 // The evaluator and the pool's folding, against plain C++.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,5 +1,5 @@
 // The visitor, the verifier, YAML and DOT.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

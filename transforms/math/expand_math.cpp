@@ -4,7 +4,7 @@
 //
 // Extents and strides stay as they are, because each walk of a reshape compares them factor by factor.
 // linearize expands what an address takes from them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <unordered_map>
 #include <utility>

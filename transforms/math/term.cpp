@@ -1,6 +1,6 @@
 #include "math/term.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "math/expansions.hpp"
 #include "math/native.hpp"

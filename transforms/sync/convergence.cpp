@@ -7,7 +7,7 @@
 // slots take turns, so a slot is not written again before the next vote's barrier has followed its reads.
 #include "sync/convergence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -2,7 +2,7 @@
 // barriers that give it, and convergence.cpp rewrites the control flow so that all threads reach them.
 #include "sync/insert_sync.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "sync/convergence.hpp"
 

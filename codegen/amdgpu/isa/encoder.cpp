@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "amdgpu/isa/encoding.hpp"
 #include "amdgpu/isa/fields.hpp"

@@ -2,7 +2,7 @@
 // last written themselves, and complains where one of those is read. Paths join by union, and loops repeat
 // until nothing is added. Scalars and lanes follow the wave through both sides of a divergent If, and vectors
 // and the stack follow one lane, so the two kinds are checked in separate runs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

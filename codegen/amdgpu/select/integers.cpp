@@ -1,6 +1,6 @@
 // Integer operations. Each value carries a bound on its significant bits, which picks 24-bit multiplies and
 // keeps 64-bit arithmetic on small numbers in 32 bits.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,7 +1,7 @@
 #include "sim/amdgpu/code_object.hpp"
 
 #include <elf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 // Loads, stores and atomics. Each format has its own way to find a lane's address; all that follows is
 // shared. Lanes take their turns in order.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

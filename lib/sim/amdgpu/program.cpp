@@ -1,6 +1,6 @@
 #include "sim/amdgpu/program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

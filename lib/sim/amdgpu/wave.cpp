@@ -1,6 +1,6 @@
 #include "sim/amdgpu/wave.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "sim/ptx/access.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

@@ -1,5 +1,5 @@
 // Branches, calls and barriers.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "sim/ptx/decoder.hpp"
 

@@ -84,7 +84,7 @@ int Decoder::take_one_of(std::initializer_list<std::string_view> choices) {
 
 int Decoder::need_one_of(std::initializer_list<std::string_view> choices) {
   const int choice = take_one_of(choices);
-  if (choice < 0) refuse(fmt::format("it needs .{}", fmt::join(choices, " or .")));
+  if (choice < 0) refuse(fmt::format("it needs .{}", fmt::join(choices.begin(), choices.end(), " or .")));
   return choice;
 }
 

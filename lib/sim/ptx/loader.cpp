@@ -1,6 +1,6 @@
 #include "sim/ptx/loader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 // locks and flags make progress as they do on the hardware.
 #include "sim/ptx/machine.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <thread>

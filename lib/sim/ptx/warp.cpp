@@ -1,6 +1,6 @@
 #include "sim/ptx/warp.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // The interpreter's loads, stores and atomics, of elements and of tiles.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

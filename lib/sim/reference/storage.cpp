@@ -1,6 +1,6 @@
 #include "sim/reference/storage.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>

@@ -77,14 +77,14 @@ TEST_CASE("LLVM notices a missing wait and missing padding") {
   const ScratchFolder folder;
   amdgpu::MachineKernel kernel = machine_kernel(example("saxpy"));
   weaken_first(kernel, waits_for_vmcnt);
-  CHECK_THAT(ask_llvm(write_both(folder, "wait", kernel)).output, Catch::Contains("vmcnt"));
+  CHECK_THAT(ask_llvm(write_both(folder, "wait", kernel)).output, HEDDLE_CONTAINS("vmcnt"));
 
   kernel = machine_kernel(
       parse("kernel k(x: i32[64]) grid(1) threads(64) { x[thread.x] = x[thread.x] < 5 ? 1 : 7 }"));
   weaken_first(kernel, [](const auto& instruction) {
     return instruction.opcode == Opcode::s_nop && instruction.immediate > 0;
   });
-  CHECK_THAT(ask_llvm(write_both(folder, "padding", kernel)).output, Catch::Contains("S_NOP"));
+  CHECK_THAT(ask_llvm(write_both(folder, "padding", kernel)).output, HEDDLE_CONTAINS("S_NOP"));
 }
 
 TEST_CASE("the simulator reports each wait that is taken out") {
@@ -104,7 +104,7 @@ TEST_CASE("the simulator reports each wait that is taken out") {
     amdgpu::MachineKernel broken = whole;
     broken.program.lines[index].instruction = {.opcode = Opcode::s_nop};
     INFO(fmt::format("{} without instruction {}", name, index));
-    CHECK_THROWS_WITH(simulate(graph, broken, inputs), Catch::Contains("wait"));
+    CHECK_THROWS_WITH(simulate(graph, broken, inputs), HEDDLE_CONTAINS("wait"));
     ++removed;
   }
   CHECK(removed >= 2);
@@ -119,7 +119,7 @@ TEST_CASE("a wait lets later loads stay in flight, and says what it is for") {
     y[thread.x + 64] = b * c
   })");
   const std::string text = compile_to_assembly(graph, gfx942());
-  CHECK_THAT(text, Catch::Matches(
+  CHECK_THAT(text, Catch::Matchers::Matches(
                        R"([^]*s_waitcnt vmcnt\(2\) +; needs v\d+ from global_load_dword of line 2\n[^]*)"));
   for (const std::string& name : example_names()) {
     for (const amdgpu::Line& line : machine_kernel(example(name)).program.lines) {
@@ -199,7 +199,7 @@ TEST_CASE("uniform control flow and arithmetic stay on the scalar unit") {
   int vector_instructions = 0;
   for (const amdgpu::Line& line : kernel.program.lines) {
     vector_instructions += amdgpu::isa::info(line.instruction.opcode).is_valu() ? 1 : 0;
-    CHECK_THAT(amdgpu::isa::to_text(line.instruction), !Catch::Contains("exec"));
+    CHECK_THAT(amdgpu::isa::to_text(line.instruction), !HEDDLE_CONTAINS("exec"));
   }
   CHECK(vector_instructions <= 2);
 }

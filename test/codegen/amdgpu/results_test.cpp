@@ -121,7 +121,7 @@ TEST_CASE("every matrix instruction multiplies") {
     }})",
                                         in, out));
   CHECK_THAT(compile_to_assembly(graph, gfx942()),
-             Catch::Contains("v_mfma_" + out) && Catch::Contains("_" + in + " v["));
+             HEDDLE_CONTAINS("v_mfma_" + out) && HEDDLE_CONTAINS("_" + in + " v["));
   check_kernel(graph, "", {}, 1e-5);
 }
 
@@ -266,7 +266,7 @@ TEST_CASE("the validator rejects two live values in one register") {
   }
   REQUIRE(variables.size() >= 2);
   allocation.places[variables[0]] = allocation.places[variables[1]];
-  CHECK_THROWS_WITH(amdgpu::validate_allocation(program, allocation, budget), Catch::Contains("overwritten"));
+  CHECK_THROWS_WITH(amdgpu::validate_allocation(program, allocation, budget), HEDDLE_CONTAINS("overwritten"));
 }
 
 TEST_CASE("a kernel that outgrows scratch memory is refused") {
@@ -274,5 +274,5 @@ TEST_CASE("a kernel that outgrows scratch memory is refused") {
   chip.max_scratch_bytes = 16;
   const linear::Program program = linear_program(parse(crowded_kernel(60, 64, false)));
   CHECK_THROWS_WITH(amdgpu::compile_to_machine(program, chip, kTight, amdgpu::Validation::On),
-                    Catch::Contains("scratch"));
+                    HEDDLE_CONTAINS("scratch"));
 }

@@ -1,5 +1,5 @@
 // The heddle program, from outside.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

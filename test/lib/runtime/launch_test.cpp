@@ -1,5 +1,5 @@
 // The checks before a launch, and the inputs that the command line gives.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 #include <set>

@@ -1,7 +1,7 @@
 // Kernels that apply expressions to each element of their inputs.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <string>

@@ -2,7 +2,7 @@
 // one right result: threads that store together store to different elements, or store one value.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 #include <string>

@@ -222,8 +222,8 @@ TEST_CASE("the peer kernels run") {
   for (size_t i = 0; i < x.size(); ++i) REQUIRE(y[i] == 2.5F * x[i] + 1);
   CHECK(counters.workgroups == 2);
   CHECK(counters.global_load_bytes == 2 * 4 * 300);
-  CHECK_THROWS_WITH(saxpy(301, 2.5F, x, y), Catch::Contains("thread (44, 0, 0) of workgroup (1, 0, 0)") &&
-                                                Catch::Contains("out of bounds"));
+  CHECK_THROWS_WITH(saxpy(301, 2.5F, x, y), HEDDLE_CONTAINS("thread (44, 0, 0) of workgroup (1, 0, 0)") &&
+                                                HEDDLE_CONTAINS("out of bounds"));
 
   std::vector<int> flat = random_values<int>(100, UINT32_MAX), pairs(200);
   kernel_of(object, "unflatten", {1, 1, 1}, {128, 1, 1})(100, 37, 0, flat, x, pairs);

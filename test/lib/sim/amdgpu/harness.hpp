@@ -1,7 +1,7 @@
 // Builds code objects with LLVM and runs them in the simulator.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <string>

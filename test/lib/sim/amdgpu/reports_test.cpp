@@ -9,7 +9,7 @@
 namespace heddle::test {
 namespace {
 
-using Catch::Contains;
+using HEDDLE_CONTAINS;
 
 /// A kernel of one pointer. `body` starts with it in s[2:3], and four times the thread's index in v1.
 std::string assemble(std::string_view body, std::string_view directives = "") {

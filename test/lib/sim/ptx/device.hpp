@@ -1,7 +1,7 @@
 // Runs PTX in the simulator on plain vectors.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <string>

@@ -1,7 +1,7 @@
 // What the reference computes, and each fault that it reports beside its nearest twin that is allowed.
 #include "sim/reference/reference.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 #include <random>
