@@ -5,6 +5,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HEDDLE_COVERAGE "Count the lines of transforms/ and codegen/ that run" OFF)
 option(HEDDLE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(HEDDLE_FUZZ_READERS "Build only the readers' libFuzzer programs; needs clang" OFF)
 
@@ -61,6 +62,12 @@ heddle_layer(graph LINKS Boost::headers yaml-cpp::yaml-cpp)
 heddle_layer(transforms USES heddle_graph LINKS PkgConfig::Z3)
 heddle_layer(codegen USES heddle_transforms)
 heddle_layer(lib USES heddle_codegen LINKS Threads::Threads heddle_hip_headers)
+
+if(HEDDLE_COVERAGE)
+  target_compile_options(heddle_transforms PRIVATE --coverage -O0)
+  target_compile_options(heddle_codegen PRIVATE --coverage -O0)
+  add_link_options(--coverage)
+endif()
 
 add_library(heddle_library STATIC $<TARGET_OBJECTS:heddle_graph> $<TARGET_OBJECTS:heddle_transforms>
                                   $<TARGET_OBJECTS:heddle_codegen> $<TARGET_OBJECTS:heddle_lib>)

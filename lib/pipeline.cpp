@@ -139,7 +139,9 @@ Kernel compile(Graph graph, const Target& target, const CompileOptions& options)
   kernel.layout = layout_of(graph, program);
   announce("linearize", graph, options);
 
-  kernel.code = target.family == Target::Family::Amdgpu ? amdgpu::generate(program, target)
+  const auto validation =
+      kAlwaysVerify || options.verify_each ? amdgpu::Validation::On : amdgpu::Validation::Off;
+  kernel.code = target.family == Target::Family::Amdgpu ? amdgpu::generate(program, target, validation)
                                                         : ptx::generate(program, target);
   announce("generate", graph, options);
   return kernel;

@@ -48,7 +48,7 @@ if(CUDA_INCLUDE_DIR)
   target_include_directories(stand_in_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 endif()
 
-foreach(program test_lib_cli test_lib_runtime)
+foreach(program test_lib_cli test_lib_fuzz test_lib_runtime)
   add_dependencies(${program} heddle stand_in_hip stand_in_cuda)
   target_compile_definitions(${program} PRIVATE HEDDLE_PROGRAM="$<TARGET_FILE:heddle>"
                              HEDDLE_STAND_IN_HIP="$<TARGET_FILE:stand_in_hip>"

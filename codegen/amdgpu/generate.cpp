@@ -10,21 +10,15 @@
 namespace heddle::amdgpu {
 namespace {
 
-#ifdef NDEBUG
-constexpr Validation kValidation = Validation::Off;
-#else
-constexpr Validation kValidation = Validation::On;
-#endif
-
 const Chip& chip_of(const Target& target) {
   if (target.name != kGfx942.name)
     throw InternalError(fmt::format("the AMDGPU back end does not know {}", target.name));
   return kGfx942;
 }
 
-MachineKernel compile_for(const linear::Program& program, const Chip& chip) {
+MachineKernel compile_for(const linear::Program& program, const Chip& chip, Validation validation) {
   const uint32_t threads = program.threads[0] * program.threads[1] * program.threads[2];
-  return compile_to_machine(program, chip, register_budget(chip, threads), kValidation);
+  return compile_to_machine(program, chip, register_budget(chip, threads), validation);
 }
 
 }  // namespace
@@ -59,14 +53,14 @@ Code to_code(const MachineKernel& kernel, const Chip& chip) {
           .origins = std::move(encoded.origins)};
 }
 
-Code generate(const linear::Program& program, const Target& target) {
-  Code code = to_code(compile_for(program, chip_of(target)), chip_of(target));
+Code generate(const linear::Program& program, const Target& target, Validation validation) {
+  Code code = to_code(compile_for(program, chip_of(target), validation), chip_of(target));
   code.source_file = program.file;
   return code;
 }
 
 std::string assembly(const linear::Program& program, const Target& target) {
-  const MachineKernel kernel = compile_for(program, chip_of(target));
+  const MachineKernel kernel = compile_for(program, chip_of(target), Validation::On);
   return print_assembly(kernel.program, kernel.info, chip_of(target));
 }
 

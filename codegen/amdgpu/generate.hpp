@@ -9,8 +9,11 @@
 
 namespace heddle::amdgpu {
 
+/// Whether a separate pass checks the register allocation.
+enum class Validation : uint8_t { Off, On };
+
 /// A code object that holds the kernel.
-Code generate(const linear::Program& program, const Target& target);
+Code generate(const linear::Program& program, const Target& target, Validation validation = Validation::Off);
 
 /// The same kernel as assembly, with the reason for each wait.
 std::string assembly(const linear::Program& program, const Target& target);

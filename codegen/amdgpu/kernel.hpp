@@ -1,6 +1,7 @@
 // The back end's stages in order, with their result before it is written out.
 #pragma once
 
+#include "amdgpu/generate.hpp"
 #include "amdgpu/machine.hpp"
 #include "amdgpu/registers/allocate.hpp"
 #include "linear.hpp"
@@ -11,8 +12,6 @@ struct MachineKernel {
   Program program;
   KernelInfo info;
 };
-
-enum class Validation : uint8_t { Off, On };
 
 MachineKernel compile_to_machine(const linear::Program& program, const Chip& chip,
                                  const RegisterBudget& budget, Validation validation);

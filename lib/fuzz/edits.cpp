@@ -89,14 +89,33 @@ void hoist(Graph& graph, BlockName name, size_t position, size_t inner) {
   if (const auto* loop = node.as<ops::For>()) replace(graph, loop->counter, loop->begin);
 }
 
-// A branch or a loop gives way to one of its blocks.
-Edits hoistings(const Graph& graph, const Inputs&) {
+void invert(Graph& graph, ops::If& branch) {
+  branch.condition = graph.exprs.apply(Op::Not, branch.condition);
+  std::swap(branch.then, branch.otherwise);
+}
+
+void count_trips(Graph& graph, Node& node, int64_t trips) {
+  ExprPool& pool = graph.exprs;
+  ops::Loop loop = *node.as<ops::Loop>();
+  loop.head.insert(loop.head.end(), loop.tail.begin(), loop.tail.end());
+  node.operation = ops::For{
+      pool.fresh(i32), pool.integer(i32, 0), pool.integer(i32, trips), pool.integer(i32, 1), 1, loop.head};
+}
+
+// A branch or a loop gives way to one of its blocks, or to a plainer form.
+Edits control_edits(const Graph& graph, const Inputs&) {
   Edits edits;
   for_each_block(graph, [&](BlockName name, const Block& block) {
     for (size_t position = 0; position < block.size(); ++position) {
       const NodeId id = block[position];
       for (size_t inner = 0; inner < blocks_of(graph[id]).size(); ++inner) {
         add_both(edits, [=](Graph& copy) { hoist(copy, name, position, inner); });
+      }
+      if (graph[id].as<ops::If>())
+        edits.emplace_back([id](Graph& copy) { invert(copy, *copy[id].as<ops::If>()); });
+      if (graph[id].as<ops::Loop>()) {
+        for (const int64_t trips : {2, 3})
+          add_both(edits, [=](Graph& copy) { count_trips(copy, copy[id], trips); });
       }
       if (graph[id].as<ops::For>())
         edits.emplace_back([id](Graph& copy) { copy[id].as<ops::For>()->unroll = 1; });
@@ -237,7 +256,7 @@ std::vector<Edit> dimension_edits(const Graph& graph, const Inputs&) {
 }
 
 std::span<const EditList> body_edits() {
-  static constexpr std::array kLists{tidyings,    removals,      hoistings,   parameter_removals,
+  static constexpr std::array kLists{tidyings,    removals,      control_edits, parameter_removals,
                                      forwardings, view_removals, replacements};
   return kLists;
 }

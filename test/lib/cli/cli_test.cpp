@@ -267,4 +267,44 @@ TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
   CHECK_THAT(succeeds("run --help"), HEDDLE_CONTAINS("--step-limit"));
 }
 
+TEST_CASE("fuzz resumes from its log, and skips what is excluded") {
+  const Desk desk;
+  CHECK_THAT(desk.succeeds("fuzz --generate 4 --log log --json"),
+             HEDDLE_CONTAINS(R"("kernels": 4, "interesting": 0)"));
+  desk.put("log", desk.get("log") + "0-4\tpas");
+  desk.put("skip", "0-5\r\n");
+  CHECK_THAT(desk.succeeds("fuzz --generate 7 --log log --exclude-file skip --json"),
+             HEDDLE_CONTAINS(R"("kernels": 6, "interesting": 0, "resumed": 4)"));
+  CHECK(!desk.has("findings"));
+  desk.fails(1, "fuzz --generate 7 --seed 1 --log log", "another campaign");
+  desk.fails(1, "fuzz --generate 7 --log saxpy.hed", "not a log");
+  desk.fails(2, "fuzz", "one of --generate");
+  desk.fails(2, "fuzz --generate 1 --test miscompile", "miscompiled");
+  desk.fails(1, "fuzz --generate 1 --on gpu", "GPU");
+}
+
+TEST_CASE("fuzz keeps and shrinks the kernels that a command accepts") {
+  const Desk desk;
+  desk.add_example("histogram");
+  CHECK_THAT(desk.succeeds("fuzz --kernel-dir . --test 'grep -q atomic {}' --reduce --output found --json"),
+             HEDDLE_CONTAINS(R"("kernels": 2, "interesting": 1)"));
+  CHECK_THAT(desk.get("found/accepted/histogram.hed/finding.txt"),
+             HEDDLE_CONTAINS("repeat: heddle fuzz --kernels"));
+  CHECK_THAT(desk.get("found/accepted/histogram.hed/reduced.hed"),
+             HEDDLE_CONTAINS("threads(1)") && !HEDDLE_CONTAINS("for "));
+  CHECK_THAT(desk.succeeds("fuzz --kernels found/accepted/histogram.hed/reduced.hed --json"),
+             HEDDLE_CONTAINS(R"("interesting": 0, "resumed": 0, "invalid": [])"));
+}
+
+TEST_CASE("reduce keeps a kernel valid, and refuses one that the test does not hold for") {
+  const Desk desk;
+  desk.add_example("scan");
+  // Without its first store, the kernel would still pass the test, but would read what was never written.
+  desk.succeeds("reduce scan.hed rows=1 --test 'grep -q \"= s\\[\" {}' -o small.hed");
+  CHECK_THAT(desk.succeeds("fuzz --kernels small.hed --test valid --json"),
+             HEDDLE_CONTAINS(R"("interesting": 1)"));
+  CHECK(desk.get("small.hed").size() < desk.get("scan.hed").size());
+  desk.fails(1, "reduce scan.hed --test miscompiled -o out", "nothing to reduce");
+}
+
 }  // namespace heddle::test

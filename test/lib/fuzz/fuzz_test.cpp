@@ -1,0 +1,158 @@
+// The generator, isolation, the reducer and the test kit.
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "fuzz/campaign.hpp"
+#include "fuzz/determinacy.hpp"
+#include "heddle/testing.hpp"
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "support/tools.hpp"
+
+using namespace heddle;
+using namespace heddle::fuzz;
+using testing::keeps_meaning;
+using testing::RandomKernels;
+
+namespace {
+
+ptrdiff_t lines_of(const std::string& text) { return std::ranges::count(text, '\n'); }
+
+void drop_else_branches(Graph& graph) {
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (auto* branch = graph[id].as<ops::If>()) branch->otherwise.clear();
+  });
+}
+
+bool has_one_result(const std::string& body) {
+  const Graph graph =
+      parse("kernel k(x: f32[64], y: i32[64]) grid(1) threads(64) {\nlet t = thread.x\n" + body + "}");
+  Case example = case_of(graph, {});
+  example.tolerance = 0;
+  return is_determinate(graph, example, run_reference(graph, example));
+}
+
+}  // namespace
+
+TEST_CASE("a short campaign finds nothing") {
+  const test::ScratchFolder scratch;
+  const Tally tally = run_campaign({.generate = 400, .seed = 7, .output = scratch / "findings"});
+  CHECK(tally.kernels == 400);
+  CHECK(tally.groups == decltype(tally.groups){});
+  CHECK(tally.median_statements() >= 50);
+}
+
+TEST_CASE("LLVM and ptxas accept the code for random kernels") {
+  if (test::llvm_tool("llc").empty() || test::cuda_tool("ptxas").empty()) return;
+  const test::Finished checked = test::shell(
+      test::source_path("test/peers/check_random_kernels.sh").string() + " " HEDDLE_PROGRAM " 8 7");
+  INFO(checked.output);
+  CHECK(checked.status == 0);
+}
+
+TEST_CASE("a seed gives the same kernels on every machine") {
+  uint64_t hash = 0;
+  const auto add = [&](auto byte) { hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001B3; };
+  for (uint64_t i = 0; i < 200; ++i) {
+    const Generated kernel = generate(kernel_seed(0, i));
+    std::ranges::for_each(kernel.text, add);
+    for (const auto& [name, input] : kernel.inputs) {
+      if (const auto* array = std::get_if<runtime::Array>(&input)) std::ranges::for_each(array->bytes, add);
+    }
+  }
+  // Any change to the generator changes this. GCC and clang must agree on the new value.
+  CHECK(hash == 0U);
+}
+
+TEST_CASE("a mode's forms appear with it, and not without") {
+  const auto appears = [](const Modes& modes, const char* word) {
+    for (uint64_t seed = 0; seed < 20; ++seed) {
+      if (generate(seed, modes).text.find(word) != std::string::npos) return true;
+    }
+    return false;
+  };
+  const std::vector<std::pair<Mode, const char*>> forms{{Mode::Atomics, "= atomic_"},
+                                                        {Mode::AtomicReductions, "  atomic_"},
+                                                        {Mode::Barriers, "barrier"},
+                                                        {Mode::Divergence, "if t "},
+                                                        {Mode::FakeDivergence, "t * zero == 0"},
+                                                        {Mode::GroupDivergence, "(group.z)"},
+                                                        {Mode::InterThreadComm, "shared "},
+                                                        {Mode::Vectors, "store("},
+                                                        {Mode::Tiles, " @ "},
+                                                        {Mode::Views, "transpose("},
+                                                        {Mode::Stencils, "thread.x + -1"}};
+  for (const auto& [mode, word] : forms) {
+    INFO(word);
+    CHECK(appears({mode}, word));
+    if (mode != Mode::Divergence && mode != Mode::GroupDivergence) CHECK_FALSE(appears({}, word));
+  }
+}
+
+TEST_CASE("a task that crashes or hangs takes no other with it") {
+  std::vector<Reply> replies;
+  const auto task = [](uint64_t i) {
+    if (i == 1) std::raise(SIGSEGV);
+    if (i == 3) pause();
+    if (i == 4) throw Error("thrown");
+    return Reply{std::string(i * 100'000, 'x')};
+  };
+  run_isolated(6, {2, 3}, task, [&](uint64_t, Reply reply) {
+    replies.push_back(std::move(reply));
+    return true;
+  });
+  REQUIRE(replies.size() == 6);
+  CHECK(replies[1].end == Reply::End::Crashed);
+  CHECK(replies[2].text.size() == 200'000);
+  CHECK(replies[3].end == Reply::End::TimedOut);
+  CHECK(replies[4].text == "thrown");
+  CHECK(replies[5].end == Reply::End::Returned);
+}
+
+TEST_CASE("a result that the language leaves open is not held against the compiler") {
+  CHECK(has_one_result("y[t] = y[63 - t] / 3"));
+  CHECK(has_one_result("x[t] = x[t] * x[0]"));
+  CHECK_FALSE(has_one_result("y[0] = t"));
+  CHECK_FALSE(has_one_result("y[t] = y[t] / (t & 1)"));
+  CHECK_FALSE(has_one_result("x[t] = x[t] * x[0] + x[1]"));
+  CHECK_FALSE(has_one_result("x[t] = exp(x[t])"));
+  CHECK_FALSE(has_one_result("y[t] = atomic_add(y[0], 1) & 1"));
+}
+
+TEST_CASE("blame names the first step that goes wrong") {
+  const Case example = case_of(generate(1));
+  const auto passes = [](const Subject&) { return Verdict{}; };
+  const auto crashes = [](const Subject&) -> Verdict { std::abort(); };
+  CHECK(blame(example, {"", passes, {{"first", passes}, {"second", crashes}, {"third", crashes}}}, {}) ==
+        "second");
+}
+
+TEST_CASE("the test kit passes a right transform") {
+  CHECK(keeps_meaning(simplify, RandomKernels{.count = 30}));
+  CHECK(keeps_meaning(unroll, test::example("blur"), {"h=3", "w=5"}));
+  CHECK(keeps_meaning(derive_arguments, test::example("unflatten")));
+}
+
+TEST_CASE("the test kit reduces the kernel that a wrong transform breaks") {
+  const testing::Result result = keeps_meaning(drop_else_branches, RandomKernels{.modes = {"divergence"}});
+  INFO(result);
+  REQUIRE_FALSE(result);
+  CHECK_THAT(result.problem, HEDDLE_CONTAINS("miscompiled"));
+  CHECK_THAT(result.kernel, HEDDLE_CONTAINS("else"));
+  CHECK(lines_of(result.kernel) <= 10);
+}
+
+TEST_CASE("the test kit survives a transform that crashes") {
+  const auto crash_on_loops = [](Graph& graph) {
+    for_each_node(graph, graph.control.body, [&](NodeId id) {
+      if (graph[id].as<ops::For>()) std::raise(SIGSEGV);
+    });
+  };
+  const testing::Result result = keeps_meaning(crash_on_loops, test::example("matvec"), {"m=3", "n=3"});
+  INFO(result);
+  CHECK_THAT(result.problem, HEDDLE_CONTAINS("crashed"));
+  CHECK(lines_of(result.kernel) <= 5);
+  CHECK_THROWS_WITH(keeps_meaning(simplify, RandomKernels{.modes = {"tile"}}), HEDDLE_CONTAINS("tiles"));
+}

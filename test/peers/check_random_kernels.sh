@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# usage: check_random_kernels.sh HEDDLE COUNT SEED
+# Holds the code for random kernels against LLVM's assembler and its wait and hazard passes, and against ptxas.
+set -euo pipefail
+heddle=$1 count=$2 seed=$3
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+ptxas=${CUDA_BIN:-/usr/local/cuda/bin}/ptxas
+
+"$heddle" fuzz --generate "$count" --seed "$seed" --test valid --output "$scratch" >/dev/null 2>&1
+kernels=("$scratch"/*/*/kernel.hed)
+((${#kernels[@]} == count)) || { echo "only ${#kernels[@]} of $count kernels are valid" && exit 1; }
+for kernel in "${kernels[@]}"; do
+  stem=$scratch/$(basename "$(dirname "$kernel")")
+  "$heddle" compile "$kernel" --target gfx942 -o "$stem.hsaco"
+  "$heddle" compile "$kernel" --target gfx942 --emit asm -o "$stem.s"
+  "$heddle" compile "$kernel" --target sm_90 -o "$stem.ptx"
+done &>"$scratch/compiled"
+
+printf '%s\0' "$scratch"/*.ptx | xargs -0 -P "$(nproc)" -I FILE "$ptxas" -arch=sm_90 --warning-as-error FILE -o FILE.cubin
+python3 -B "$(dirname "${BASH_SOURCE[0]}")/check_code_object.py" gfx942 "$scratch"/*.hsaco
+echo "$count kernels pass LLVM and ptxas"
