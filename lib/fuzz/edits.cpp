@@ -41,13 +41,23 @@ void replace(Graph& graph, Expr from, Expr to) {
   rewriter.rewrite_kernel();
 }
 
-// The values that the nodes defined become 0.
+std::set<BufferId> touched_buffers(const Graph& graph) {
+  std::set<BufferId> touched;
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (const ViewId view = view_of(graph[id])) touched.insert(graph[view].buffer);
+  });
+  return touched;
+}
+
+// The values that the nodes defined become 0. A buffer that was in use keeps its declaration.
 void remove(Graph& graph, BlockName name, size_t begin, size_t end) {
   Block& block = name.in(graph);
   Rewriter rewriter(graph);
+  const std::set<BufferId> touched = touched_buffers(graph);
   const auto goes = [&](NodeId id) {
     for (const Expr result : results_of(graph[id])) rewriter.replace(result, filled(graph.exprs, result, 0));
-    return graph[id].as<ops::Declare>() == nullptr;
+    const auto* declare = graph[id].as<ops::Declare>();
+    return declare == nullptr || !touched.contains(declare->buffer);
   };
   const auto last = block.begin() + static_cast<ptrdiff_t>(end);
   block.erase(std::remove_if(block.begin() + static_cast<ptrdiff_t>(begin), last, goes), last);
@@ -219,10 +229,7 @@ void remove_parameter(Graph& graph, ParameterId gone, const std::optional<Scalar
 }
 
 Edits parameter_removals(const Graph& graph, const Inputs& inputs) {
-  std::set<BufferId> touched;
-  for_each_node(graph, graph.control.body, [&](NodeId id) {
-    if (const ViewId view = view_of(graph[id])) touched.insert(graph[view].buffer);
-  });
+  std::set<BufferId> touched = touched_buffers(graph);
   for (const Buffer& buffer : graph.coordinates.buffers)
     touched.insert(buffer.ordered_with.begin(), buffer.ordered_with.end());
 

@@ -260,6 +260,18 @@ TEST_CASE("a product feeds the next without leaving registers") {
   for (const char* target : {"gfx942", "sm_90"}) CHECK(count<ops::Declare>(lowered(graph, target)) == 3);
 }
 
+TEST_CASE("a product reads the author's shared buffers where they are") {
+  std::mt19937 random(2);
+  const Graph graph = parse(R"(kernel k(a: f16[128, 64], c: f32[128, 128]) grid(1) threads(256) {
+    shared s: f16[4, 128, 64]
+    s[1, 0 +: 128, 0 +: 64] = a[0 +: 128, 0 +: 64]
+    s[3, 0 +: 128, 0 +: 64] = a[1 +: 128, 0 +: 64]
+    c[0 +: 128, 0 +: 128] = s[1, 0 +: 128, 0 +: 40] @ transpose(s[3, 0 +: 128, 8 +: 40])
+  })");
+  for (const char* target : {"gfx942", "sm_90"}) CHECK(count<ops::Declare>(lowered(graph, target)) == 1);
+  check_lowering(graph, inputs_for(graph, "", {{"a", small_integers(f16, {128, 64}, random)}}));
+}
+
 TEST_CASE("a tile may be stored over the one that it came from") {
   for (const char* value : {"t + 1.0", "transpose(t)", "t + transpose(t)"}) {
     for (const int size : {4, 32}) {

@@ -39,6 +39,7 @@ struct Slot {
   int contiguous = Digit::kBroadcast;  // in the memory that it comes from or goes to
   int summed = Digit::kBroadcast;      // of a product's operand
   bool follows_only = false;           // a reduction's result
+  bool is_in_shared = false;           // loaded from there
   std::optional<Layout> layout;
   std::vector<size_t> links;
 };
@@ -101,6 +102,7 @@ class Planner {
   }
   void add(const ops::LoadTile& op, NodeId id) {
     values_[op.result] = nodes_[id].emplace_back(add_slot(op.result, op.view));
+    slots_.back().is_in_shared = graph_[graph_[op.view].buffer].space == Space::Shared;
   }
   void add(const ops::StoreTile& op, NodeId id) { add_statement(id, op.value, op.view); }
   void add(const ops::Reduce& op, NodeId id) {
@@ -170,11 +172,25 @@ class Planner {
     const auto product =
         product_layout(target_, pool_.type(op.a), shape, threads, has_reduction_ || products_.size() > 1);
     settle(values_[op.result], product ? product->c : blocked(shape, pool_.type(op.result), threads, 1, 0));
-    if (product) plan_.products[id] = *product;
+    if (product) {
+      plan_.products[id] = *product;
+      load_as_fragments(nodes_[id][0], product->a, product->instruction->k);
+      load_as_fragments(nodes_[id][1], product->b, product->instruction->k);
+    }
 
     const std::set<Expr>& users = users_[op.result];
     const Expr sum = users.size() == 1 ? *users.begin() : Expr{};
     if (sum && pool_[sum].op == Op::Add && pool_.shape(sum) == shape) plan_.sums[op.result] = sum;
+  }
+
+  // An operand that the author has put in shared memory is read from there, and not staged a second time.
+  void load_as_fragments(size_t index, Layout layout, uint32_t step) {
+    constexpr uint64_t kMostHeld = 256;
+    const Slot& operand = slots_[index];
+    layout.registers.push_back({ceil_div(operand.shape[operand.summed], step), operand.summed, step});
+    const auto is_in_shared = [this](size_t link) { return slots_[links_[link].leaf].is_in_shared; };
+    if (operand.links.empty() || !std::ranges::all_of(operand.links, is_in_shared)) return;
+    if (count_of(layout.registers) <= kMostHeld) settle(index, std::move(layout));
   }
 
   void settle(size_t slot, Layout layout) {

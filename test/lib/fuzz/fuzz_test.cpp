@@ -20,9 +20,10 @@ namespace {
 
 ptrdiff_t lines_of(const std::string& text) { return std::ranges::count(text, '\n'); }
 
-void drop_else_branches(Graph& graph) {
+void reduce_with_min_for_max(Graph& graph) {
   for_each_node(graph, graph.control.body, [&](NodeId id) {
-    if (auto* branch = graph[id].as<ops::If>()) branch->otherwise.clear();
+    auto* reduce = graph[id].as<ops::Reduce>();
+    if (reduce != nullptr && reduce->op == ReduceOp::Max) reduce->op = ReduceOp::Min;
   });
 }
 
@@ -63,7 +64,7 @@ TEST_CASE("a seed gives the same kernels on every machine") {
     }
   }
   // Any change to the generator changes this. GCC and clang must agree on the new value.
-  CHECK(hash == 0U);
+  CHECK(hash == 0xC129476EF1B16CF5U);
 }
 
 TEST_CASE("a mode's forms appear with it, and not without") {
@@ -136,11 +137,11 @@ TEST_CASE("the test kit passes a right transform") {
 }
 
 TEST_CASE("the test kit reduces the kernel that a wrong transform breaks") {
-  const testing::Result result = keeps_meaning(drop_else_branches, RandomKernels{.modes = {"divergence"}});
+  const testing::Result result = keeps_meaning(reduce_with_min_for_max, RandomKernels{.modes = {"tiles"}});
   INFO(result);
   REQUIRE_FALSE(result);
   CHECK_THAT(result.problem, HEDDLE_CONTAINS("miscompiled"));
-  CHECK_THAT(result.kernel, HEDDLE_CONTAINS("else"));
+  CHECK_THAT(result.kernel, HEDDLE_CONTAINS("reduce_max"));
   CHECK(lines_of(result.kernel) <= 10);
 }
 
@@ -153,6 +154,7 @@ TEST_CASE("the test kit survives a transform that crashes") {
   const testing::Result result = keeps_meaning(crash_on_loops, test::example("matvec"), {"m=3", "n=3"});
   INFO(result);
   CHECK_THAT(result.problem, HEDDLE_CONTAINS("crashed"));
+  CHECK_THAT(result.kernel, HEDDLE_CONTAINS("for ") && !HEDDLE_CONTAINS("shared"));
   CHECK(lines_of(result.kernel) <= 5);
   CHECK_THROWS_WITH(keeps_meaning(simplify, RandomKernels{.modes = {"tile"}}), HEDDLE_CONTAINS("tiles"));
 }
