@@ -1,6 +1,7 @@
-// Random memory accesses that give one result in any order. Any thread may read any element of its workgroup's
-// memory. The threads of one store write different elements, and atomics collide only where they commute and
-// nobody sees their old values. Lockstep orders the rest; under sync(manual), a barrier stands on each side of a write.
+// Random memory accesses that give one result in any order. Any thread may read any element of its
+// workgroup's memory. The threads of one store write different elements, and atomics collide only where they
+// commute and nobody sees their old values. Lockstep orders the rest; under sync(manual), a barrier stands on
+// each side of a write.
 #include <algorithm>
 #include <numeric>
 
@@ -47,8 +48,10 @@ void Generator::with_own_element(const Memory& memory, const std::function<void(
   const uint32_t count = count_of(memory);
   uint32_t factor = random_.one_of({1U, 1U, 3U, 7U});
   if (std::gcd(factor, count) != 1) factor = 1;
-  const std::string shift = random_.percent(50) ? std::to_string(random_.below(count)) : fill("i32({})", {below(count, Reach::Workgroup)});
-  const char* form = random_.one_of({"t", "t", "{1} - 1 - t", "(t * {2} + {0}) % {1}", count % 64 == 0 ? "t ^ 33" : "(t + {0}) % {1}"});
+  const std::string shift = random_.percent(50) ? std::to_string(random_.below(count))
+                                                : fill("i32({})", {below(count, Reach::Workgroup)});
+  const char* form = random_.one_of(
+      {"t", "t", "{1} - 1 - t", "(t * {2} + {0}) % {1}", count % 64 == 0 ? "t ^ 33" : "(t + {0}) % {1}"});
   const std::string element = element_at(memory, fill(form, {shift, count, factor}));
   if (thread_count_ <= count) return write(element);
   block(fill("if t < {}", {count}), Reach::Thread, [&] { write(element); });
@@ -75,8 +78,18 @@ std::string Generator::settled(const Want& want) {
 }
 
 void Generator::shared_buffer() {
-  Memory shared{fresh("s"), has(Mode::Atomics) && random_.percent(50) ? random_.one_of({i32, u32, i64, u64, f32, f64}) : any_type()};
-  shared.extents = random_.one_of<Shape>({{thread_count_}, {thread_count_}, {thread_count_ + 3}, {2, thread_count_}, {64}, {128}, {8, 16}, {5, 9}, {2, 4, 8}});
+  Memory shared{fresh("s"), has(Mode::Atomics) && random_.percent(50)
+                                ? random_.one_of({i32, u32, i64, u64, f32, f64})
+                                : any_type()};
+  shared.extents = random_.one_of<Shape>({{thread_count_},
+                                          {thread_count_},
+                                          {thread_count_ + 3},
+                                          {2, thread_count_},
+                                          {64},
+                                          {128},
+                                          {8, 16},
+                                          {5, 9},
+                                          {2, 4, 8}});
   shared.is_writable = shared.is_dense = true;
   shared.alignment = size_of(shared.type);
   const uint32_t bytes = count_of(shared) * size_of(shared.type);
@@ -90,7 +103,8 @@ void Generator::shared_buffer() {
     const std::string i = fresh("i");
     const std::string value = expression({shared.type, Reach::Thread, 1});
     if (shared.extents == Shape{thread_count_}) return line(fill("{}[t] = {}", {shared.text, value}));
-    line(fill("for {0} in t..{1} step {2} {{ {3} = {0} % 5 == 0 ? {4}({0}) : {5} }}", {i, count_of(shared), thread_count_, element_at(shared, i), shared.type, value}));
+    line(fill("for {0} in t..{1} step {2} {{ {3} = {0} % 5 == 0 ? {4}({0}) : {5} }}",
+              {i, count_of(shared), thread_count_, element_at(shared, i), shared.type, value}));
   });
   memories_.push_back(std::move(shared));
 }
@@ -110,8 +124,10 @@ void Generator::view() {
   } else if (kind < 4 && parent.is_dense) {
     const uint32_t rows = std::gcd(count, random_.one_of({2U, 4U, 6U, 16U, 35U}));
     child.extents = rows == 1 ? Shape{count} : Shape{rows, count / rows};
-    line(fill(rows == 1 ? "view {0} = reshape({1}, {3})" : "view {} = reshape({}, {}, {})", {child.text, parent.text, rows, count / rows}));
-  } else if (kind < 6 && parent.is_dense && is_integer(parent.type) && size_of(other) <= parent.alignment && row_bytes % size_of(other) == 0) {
+    line(fill(rows == 1 ? "view {0} = reshape({1}, {3})" : "view {} = reshape({}, {}, {})",
+              {child.text, parent.text, rows, count / rows}));
+  } else if (kind < 6 && parent.is_dense && is_integer(parent.type) && size_of(other) <= parent.alignment &&
+             row_bytes % size_of(other) == 0) {
     child.type = other;
     child.extents.back() = row_bytes / size_of(other);
     line(fill("view {} = reinterpret({}, {})", {child.text, parent.text, other}));
@@ -123,7 +139,9 @@ void Generator::view() {
     for (size_t axis = 0; axis < parent.extents.size(); ++axis) {
       const uint32_t extent = parent.extents[axis];
       const bool drops = (axis + 1 < parent.extents.size() || !child.extents.empty()) && random_.percent(30);
-      const uint32_t length = drops ? 1 : random_.percent(40) ? extent : random_.between((extent + 1) / 2, extent);
+      const uint32_t length = drops                 ? 1
+                              : random_.percent(40) ? extent
+                                                    : random_.between((extent + 1) / 2, extent);
       subscripts.push_back(fill(drops ? "{}" : "({}) +: {}", {below(extent - length + 1, reach), length}));
       if (!drops) child.extents.push_back(length);
     }
@@ -140,17 +158,22 @@ void Generator::exchange() {
   const auto to = memory([](const Memory& each) { return each.is_writable; });
   if (!to) return;
   const Want want{to->type, Reach::Thread, static_cast<int>(random_.between(0, 2))};
-  const std::string value = random_.percent(25) && !is_manual() ? any_element(*to, Reach::Thread) : settled(want);
+  const std::string value =
+      random_.percent(25) && !is_manual() ? any_element(*to, Reach::Thread) : settled(want);
   const char* op = is_integer(to->type) ? random_.one_of({"=", "=", "+=", "^="}) : "=";
   between_barriers([&] {
-    if (random_.percent(90)) return with_own_element(*to, [&](const std::string& element) { line(fill("{} {} {}", {element, op, value})); });
-    line(fill("if t == {} {{ {} = {} }}", {random_.below(thread_count_), any_element(*to, Reach::Thread), value}));
+    if (random_.percent(90))
+      return with_own_element(
+          *to, [&](const std::string& element) { line(fill("{} {} {}", {element, op, value})); });
+    line(fill("if t == {} {{ {} = {} }}",
+              {random_.below(thread_count_), any_element(*to, Reach::Thread), value}));
   });
 }
 
 void Generator::own_store() {
   const Memory own = random_.one_of(own_);
-  const std::string statement = fill("{}[id, {}] = {}", {own.text, below(own.extents[0], Reach::Thread), expression({own.type, Reach::Thread, 2})});
+  const std::string statement = fill("{}[id, {}] = {}", {own.text, below(own.extents[0], Reach::Thread),
+                                                         expression({own.type, Reach::Thread, 2})});
   line(random_.percent(90) ? statement : fill("independent {{ {} }}", {statement}));
 }
 
@@ -161,7 +184,8 @@ void Generator::atomic() {
   const char* op = random_.one_of({"add", "add", "min", "max", "and", "or", "xor"});
   const uint32_t kind = random_.below(10);
   between_barriers([&] {
-    if (kind < 4 && !is_float(at->type)) return line(fill("atomic_{}({}, {})", {op, any_element(*at, Reach::Thread), value}));
+    if (kind < 4 && !is_float(at->type))
+      return line(fill("atomic_{}({}, {})", {op, any_element(*at, Reach::Thread), value}));
     if (kind < 6 && !is_float(at->type)) {
       // Which thread draws the number varies, but not whether one does.
       const std::string total = tensor(u32, {1});
@@ -171,7 +195,8 @@ void Generator::atomic() {
     with_own_element(*at, [&](const std::string& element) {
       // Atomics may flush subnormals, so floats are only exchanged.
       const std::string old = fresh("v");
-      line(fill("let {} = atomic_{}({}, {})", {old, is_float(at->type) || random_.percent(25) ? "exchange" : op, element, value}));
+      line(fill("let {} = atomic_{}({}, {})",
+                {old, is_float(at->type) || random_.percent(25) ? "exchange" : op, element, value}));
       names_.push_back({old, at->type});
     });
   });
@@ -183,10 +208,12 @@ void Generator::atomic_reduction() {
   const std::string total = tensor(type, {length});
   const Want want{type, any_reach(), 1};
   if (!is_float(type)) {
-    return line(fill("atomic_{}({}[{}], {})", {random_.one_of({"add", "min", "max", "and", "or", "xor"}), total, below(length, any_reach()), expression(want)}));
+    return line(fill("atomic_{}({}[{}], {})", {random_.one_of({"add", "min", "max", "and", "or", "xor"}),
+                                               total, below(length, any_reach()), expression(want)}));
   }
   std::ranges::fill(std::get<runtime::Array>(result_.inputs[total]).bytes, std::byte{0});
-  line(fill("atomic_{}({}[{}], {})", {random_.one_of({"add", "add", "min", "max"}), total, below(length, any_reach()), small_integer(want)}));
+  line(fill("atomic_{}({}[{}], {})", {random_.one_of({"add", "add", "min", "max"}), total,
+                                      below(length, any_reach()), small_integer(want)}));
 }
 
 void Generator::vector_access() {
@@ -196,7 +223,8 @@ void Generator::vector_access() {
   std::vector<std::string> loaded(count);
   for (std::string& name : loaded) name = fresh("v");
   const auto guard = [&] { return random_.percent(50) ? " when " + decision(any_reach()) : ""; };
-  line(fill("let {} = load({}[id, {}], {}){}", {with_commas(loaded), rows, count * random_.below(2), type, guard()}));
+  line(fill("let {} = load({}[id, {}], {}){}",
+            {with_commas(loaded), rows, count * random_.below(2), type, guard()}));
   for (const std::string& name : loaded) names_.push_back({name, type});
   std::ranges::rotate(loaded, loaded.begin() + random_.below(count));
   for (std::string& value : loaded) {
@@ -206,14 +234,17 @@ void Generator::vector_access() {
 }
 
 void Generator::stencil() {
-  const auto from = memory([](const Memory& each) { return each.extents.back() > 4 && is_integer(each.type); });
+  const auto from =
+      memory([](const Memory& each) { return each.extents.back() > 4 && is_integer(each.type); });
   if (!from) return;
   std::string row;
-  for (size_t axis = 0; axis + 1 < from->extents.size(); ++axis) row += below(from->extents[axis], Reach::Workgroup) + ", ";
+  for (size_t axis = 0; axis + 1 < from->extents.size(); ++axis)
+    row += below(from->extents[axis], Reach::Workgroup) + ", ";
   const int radius = static_cast<int>(random_.between(1, 2));
   std::string sum = "h";
   for (int offset = -radius; offset <= radius; ++offset) {
-    if (random_.percent(85)) sum += fill(" + u32({}[{}thread.x + {}]) * {}", {from->text, row, offset, random_.between(1, 9)});
+    if (random_.percent(85))
+      sum += fill(" + u32({}[{}thread.x + {}]) * {}", {from->text, row, offset, random_.between(1, 9)});
   }
   line(fill("if thread.x >= {} && thread.x < {} {{ h = {} }}", {radius, from->extents.back() - radius, sum}));
 }
