@@ -20,9 +20,9 @@ using Transform = std::function<void(Graph&)>;
 
 /// True where all is well. Test frameworks print the rest.
 struct Result {
-  std::string problem;  // empty where there is none
-  std::string kernel;   // the smallest found that has the problem
-  std::string scalars;  // its scalar arguments, as NAME=VALUE words
+  std::string problem;    // empty where there is none
+  std::string kernel;     // the smallest found that has the problem
+  std::string arguments;  // its scalars, and the tensors that lie over others, as NAME=VALUE words
 
   explicit operator bool() const { return problem.empty(); }
 };
@@ -36,8 +36,8 @@ struct Limits {
 struct RandomKernels {
   uint64_t count = 100;
   uint64_t seed = 0;
-  std::vector<std::string>
-      modes;  // as `heddle fuzz --modes` takes them; with none, each kernel draws its own
+  /// As `heddle fuzz --modes` takes them. With none, each kernel draws its own.
+  std::vector<std::string> modes;
 };
 
 /// `arguments` are NAME=VALUE words, as `heddle run` takes them. Those that are left out are made up.

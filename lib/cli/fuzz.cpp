@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <filesystem>
 
 #include "cli/json.hpp"
 #include "cli/source.hpp"
 #include "fuzz/campaign.hpp"
+#include "heddle/text.hpp"
 #include "runtime/files.hpp"
 
 namespace heddle::cli {
@@ -47,22 +49,71 @@ fuzz::CriterionOptions criterion_of(const Options& options) {
   return how;
 }
 
+// Where the file's own text is the whole kernel, a test's command sees it as its author wrote it.
 fuzz::Case case_of(const Options& options, const Source& source) {
-  return fuzz::case_of(source.graph(options), source.path(), source.bytes(), options.arguments);
+  fuzz::Case example = fuzz::case_of(source.graph(options), source.path(), source.bytes(), options.arguments);
+  if (source.kind() == Source::Kind::Text && options.defines.empty() &&
+      kernel_names(source.bytes()).size() == 1) {
+    example.text = without_mark(source.bytes());
+    if (!example.text.ends_with('\n')) example.text += '\n';
+  }
+  return example;
 }
 
-std::vector<std::string> files_of(const Options& options) {
-  std::vector<std::string> files = options.kernels;
-  for (const std::string& file : files) {
-    if (!fs::is_regular_file(file)) throw Error({file}, "there is no such file");
+fuzz::Case case_of(Options options, const fuzz::KernelFile& file) {
+  if (!file.kernel.empty()) options.kernel = file.kernel;
+  return case_of(options, Source(file.path));
+}
+
+std::string findings_folder(const Options& options) {
+  return options.output.empty() ? "findings" : options.output;
+}
+
+// Hours of work should not end in finding that there is nowhere to write.
+void check_can_write_in(const std::string& folder) {
+  fs::path nearest = fs::absolute(folder.empty() ? "." : folder);
+  for (std::error_code ignored; !fs::exists(nearest, ignored) && nearest.has_relative_path();)
+    nearest = nearest.parent_path();
+  if (access((nearest / "").c_str(), W_OK) != 0)
+    throw Error({nearest}, fmt::format("cannot write in this folder: {}", std::strerror(errno)));
+}
+
+std::vector<std::string> paths_of(const Options& options) {
+  std::vector<std::string> paths = options.kernels;
+  for (const std::string& path : paths) {
+    if (fs::is_directory(path)) throw Error({path}, "this is a folder, which --kernel-dir takes");
+    if (!fs::is_regular_file(path)) throw Error({path}, "there is no such file");
   }
-  if (options.kernel_dir.empty()) return files;
+  if (options.kernel_dir.empty()) return paths;
   if (!fs::is_directory(options.kernel_dir)) throw Error({options.kernel_dir}, "there is no such folder");
-  for (const auto& entry : fs::recursive_directory_iterator(options.kernel_dir)) {
-    if (entry.is_regular_file() && entry.path().extension() == ".hed") files.push_back(entry.path());
+  for (fs::recursive_directory_iterator entry(options.kernel_dir), end; entry != end; ++entry) {
+    std::error_code ignored;
+    if (fs::equivalent(entry->path(), findings_folder(options), ignored)) entry.disable_recursion_pending();
+    if (entry->is_regular_file(ignored) && entry->path().extension() == ".hed")
+      paths.push_back(entry->path());
   }
-  if (files.empty()) throw Error({options.kernel_dir}, "this folder holds no .hed file");
-  std::ranges::sort(files);
+  if (paths.empty()) throw Error({options.kernel_dir}, "this folder holds no .hed file");
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// None for a file that cannot be read; the campaign says why when it comes to it.
+std::vector<std::string> kernels_in(const std::string& path) {
+  try {
+    const Source source(path);
+    return source.kind() == Source::Kind::Text ? kernel_names(source.bytes()) : std::vector<std::string>{};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::vector<fuzz::KernelFile> files_of(const Options& options) {
+  std::vector<fuzz::KernelFile> files;
+  for (const std::string& path : paths_of(options)) {
+    std::vector<std::string> kernels = kernels_in(path);
+    if (kernels.size() < 2 || !options.kernel.empty()) kernels = {""};
+    for (const std::string& kernel : kernels) files.push_back({path, kernel});
+  }
   return files;
 }
 
@@ -112,6 +163,8 @@ void print_tally(const Options& options, const fuzz::Campaign& campaign, const f
   }
   for (size_t i = 0; i < std::min(tally.invalid.size(), kNamesShown); ++i)
     text += fmt::format("invalid: {}\n", tally.invalid[i]);
+  if (tally.invalid.size() > kNamesShown)
+    text += fmt::format("and {} more, which --json lists\n", tally.invalid.size() - kNamesShown);
   Json json = Json()
                   .set("kernels", tally.kernels)
                   .set("interesting", tally.interesting)
@@ -132,19 +185,19 @@ bool fuzz_command(const Options& options) {
     throw UsageError("give one of --generate N, --kernels FILE... and --kernel-dir DIR");
   }
   if (options.generate == 0 && !options.modes.empty()) throw UsageError("--modes is for --generate");
-  const fuzz::Campaign campaign{
-      .generate = options.generate,
-      .seed = options.seed,
-      .modes = fuzz::modes_named(options.modes),
-      .files = files_of(options),
-      .load = [&](const std::string& path) { return case_of(options, Source(path)); },
-      .excluded = excluded_by(options.exclude_file),
-      .criterion = criterion_of(options),
-      .isolation = isolation_of(options),
-      .reduce = options.reduce,
-      .reduce_dimensions = options.reduce_dimension,
-      .output = options.output.empty() ? "findings" : options.output,
-      .log = options.log};
+  if (!options.output.empty()) check_can_write_in(options.output);
+  const fuzz::Campaign campaign{.generate = options.generate,
+                                .seed = options.seed,
+                                .modes = fuzz::modes_named(options.modes),
+                                .files = files_of(options),
+                                .load = [&](const fuzz::KernelFile& file) { return case_of(options, file); },
+                                .excluded = excluded_by(options.exclude_file),
+                                .criterion = criterion_of(options),
+                                .isolation = isolation_of(options),
+                                .reduce = options.reduce,
+                                .reduce_dimensions = options.reduce_dimension,
+                                .output = findings_folder(options),
+                                .log = options.log};
   const Clock::time_point start = Clock::now();
   const fuzz::Tally tally = fuzz::run_campaign(campaign, ProgressBar());
   print_tally(options, campaign, tally, seconds_since(start));
@@ -153,19 +206,23 @@ bool fuzz_command(const Options& options) {
 
 void reduce_command(const Options& options, const Source& source) {
   const Clock::time_point start = Clock::now();
+  const bool is_printed = options.output == "-" || options.output == "/dev/stdout";
+  if (is_printed && options.json) throw UsageError("-o - and --json both need standard output");
+  if (fs::is_directory(options.output))
+    throw Error({options.output}, "this is a folder, and -o takes a file");
+  if (!is_printed && !fs::is_other(options.output))
+    check_can_write_in(fs::path(options.output).parent_path());
   const fuzz::Criterion criterion(criterion_of(options));
   const fuzz::Isolation isolation = isolation_of(options);
   const fuzz::Case example = case_of(options, source);
-  const auto found = criterion.single_out(example, criterion.trials({}), false, isolation);
-  if (!found) {
-    const fuzz::Verdict validity = fuzz::judge_isolated(example, {}, isolation);
-    throw Error({source.path()},
-                "the test does not hold for this kernel, so there is nothing to reduce" +
-                    (validity.message.empty() ? "" : "; it is invalid: " + validity.message));
+  const auto [trial, verdict] = criterion.single_out(example, criterion.trials({}), false, isolation);
+  if (!criterion.wants(verdict, false)) {
+    throw Error({source.path()}, "the test does not hold for this kernel, so there is nothing to reduce" +
+                                     (verdict.message.empty() ? "" : ": " + verdict.message));
   }
-  const auto& [trial, verdict] = *found;
   const fuzz::Case reduced =
       fuzz::reduce_finding(example, criterion, trial, verdict, {.isolation = isolation});
+  if (is_printed) return fmt::print("{}", reduced.text);
   fuzz::save(reduced, options.output);
 
   const double seconds = seconds_since(start);

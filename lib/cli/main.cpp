@@ -180,7 +180,7 @@ void add_test(CLI::App& command, Options& options) {
   command
       .add_option("--timeout", options.timeout,
                   "Seconds for each kernel; 60 unless told. 0 tries them in this process, for a debugger")
-      ->check(CLI::Range(0.0, 1e8));
+      ->check(share());
 }
 
 void add_fuzz(CLI::App& app, Options& options) {

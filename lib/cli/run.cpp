@@ -4,6 +4,7 @@
 
 #include "cli/build.hpp"
 #include "cli/foreign.hpp"
+#include "fuzz/case.hpp"
 #include "runtime/files.hpp"
 #include "runtime/job.hpp"
 #include "runtime/npy.hpp"
@@ -105,7 +106,9 @@ runtime::Arrays run_graph(const Options& options, const Source& source, Report& 
   }
   const Graph graph = source.graph(options);
   const Signature signature(graph);
-  runtime::Inputs inputs = runtime::parse_inputs(signature, options.arguments);
+  runtime::Inputs inputs = runtime::parse_inputs(
+      signature,
+      options.arguments.empty() ? fuzz::arguments_in(source.path(), source.bytes()) : options.arguments);
   runtime::complete(signature, inputs, options.seed);
 
   const Device device = open_device(options, options.target.empty() ? nullptr : &target_of(options));

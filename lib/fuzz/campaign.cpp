@@ -35,9 +35,13 @@ std::string settings_of(const Campaign& campaign) {
 }
 
 std::string folder_name(std::string words) {
+  constexpr size_t kLongest = 200;
+  if (words.size() > kLongest) words.erase(0, words.size() - kLongest);
   std::ranges::replace_if(words, [](char c) { return c == ' ' || c == '/'; }, '-');
   return words.substr(std::min(words.find_first_not_of(".-"), words.size()));
 }
+
+fs::path full_path(const std::string& path) { return fs::absolute(path).lexically_normal(); }
 
 class Runner {
  public:
@@ -45,7 +49,11 @@ class Runner {
       : campaign_(campaign),
         progress_(progress),
         criterion_(campaign.criterion),
-        log_(campaign.log, settings_of(campaign)) {}
+        log_(campaign.log, settings_of(campaign)) {
+    for (const std::string& name : campaign.excluded) {
+      if (!name.empty()) excluded_paths_.insert(full_path(name));
+    }
+  }
 
   Tally run() {
     tally_.seeks_faults = criterion_.seeks_faults();
@@ -53,7 +61,7 @@ class Runner {
     std::vector<uint64_t> left;
     for (uint64_t i = 0; i < count; ++i) {
       const std::string name = name_at(i);
-      if (is_excluded(name)) continue;
+      if (is_excluded(i)) continue;
       ++tally_.total;
       if (const std::string* outcome = log_.outcome_of(name)) {
         ++tally_.resumed;
@@ -74,7 +82,7 @@ class Runner {
  private:
   bool is_generated() const { return campaign_.generate != 0; }
   std::string name_at(uint64_t i) const {
-    return is_generated() ? fmt::format("{}-{}", campaign_.seed, i) : campaign_.files[i];
+    return is_generated() ? fmt::format("{}-{}", campaign_.seed, i) : campaign_.files[i].name();
   }
   uint64_t seed_at(uint64_t i) const { return kernel_seed(campaign_.seed, i); }
   std::vector<Trial> trials_at(uint64_t i) const {
@@ -85,10 +93,22 @@ class Runner {
                           : campaign_.load(campaign_.files[i]);
   }
 
-  bool is_excluded(const std::string& name) const {
+  bool is_excluded(uint64_t i) const {
     const auto& excluded = campaign_.excluded;
-    return !excluded.empty() && (excluded.contains(name) || excluded.contains(fs::path(name).filename()) ||
-                                 excluded.contains(fs::path(name).stem()));
+    if (excluded.contains(name_at(i))) return true;
+    if (is_generated()) return false;
+    const fs::path path = campaign_.files[i].path;
+    return excluded.contains(path.filename()) || excluded.contains(path.stem()) ||
+           excluded_paths_.contains(full_path(path));
+  }
+
+  // Two paths may flatten to one name.
+  std::string folder_at(uint64_t i) const {
+    const std::string name = folder_name(name_at(i));
+    for (uint64_t other = 0; !is_generated() && other < i; ++other) {
+      if (folder_name(name_at(other)) == name) return fmt::format("{}-{}", name, i);
+    }
+    return name;
   }
 
   // The reply is the number of statements, a space, and the verdict.
@@ -112,7 +132,9 @@ class Runner {
       if (is_generated()) ++tally_.sizes[std::stoul(reply.text)];
       reply.text.erase(0, reply.text.find(' ') + 1);
     }
-    const Verdict verdict = Verdict::decode(reply);
+    Verdict verdict = Verdict::decode(reply);
+    if (verdict.kind == Verdict::Kind::Hung && criterion_.seeks_faults() && is_too_slow_to_judge(i))
+      verdict = {Verdict::Kind::Invalid, "it passes the time limit in the reference"};
     std::string outcome(kPassed);
     if (criterion_.wants(verdict, is_generated())) {
       outcome = std::string(kFound) + file_finding(i, verdict);
@@ -126,42 +148,57 @@ class Runner {
 
   void add_to_tally(const std::string& name, std::string_view outcome) {
     ++tally_.kernels;
-    if (outcome.starts_with(kInvalid))
-      tally_.invalid.push_back(fmt::format("{}: {}", name, outcome.substr(kInvalid.size())));
+    if (outcome.starts_with(kInvalid)) {
+      const std::string_view why = outcome.substr(kInvalid.size());
+      tally_.invalid.push_back(why.starts_with(name + ":") ? std::string(why)
+                                                           : fmt::format("{}: {}", name, why));
+    }
     if (!outcome.starts_with(kFound)) return;
     ++tally_.interesting;
     tally_.groups[std::string(outcome.substr(kFound.size()))].push_back(name);
   }
 
-  // Reading a file runs the parser and the reference, which may be what crashes.
-  bool can_be_loaded(uint64_t i) const {
-    bool can = is_generated();
-    if (can) return true;
+  Reply::End end_of(const std::function<void()>& work) const {
+    Reply::End end{};
     run_isolated(
-        1, campaign_.isolation, [&](uint64_t) { return Reply{case_at(i).text}; },
+        1, campaign_.isolation,
+        [&](uint64_t) {
+          work();
+          return Reply{};
+        },
         [&](uint64_t, const Reply& reply) {
-          can = reply.end == Reply::End::Returned;
+          end = reply.end;
           return false;
         });
-    return can;
+    return end;
+  }
+
+  // Reading a file runs the parser and the reference, which may be what crashes.
+  bool can_be_loaded(uint64_t i) const {
+    return is_generated() || end_of([&] { case_at(i); }) == Reply::End::Returned;
+  }
+
+  // An endless loop in a file is its author's fault.
+  bool is_too_slow_to_judge(uint64_t i) const {
+    return !is_generated() && end_of([&] { judge(case_at(i), {}); }) == Reply::End::TimedOut;
   }
 
   // Gives the name of its group.
   std::string file_finding(uint64_t i, Verdict verdict) const {
     const bool is_loaded = can_be_loaded(i);
     const Case example =
-        is_loaded ? case_at(i) : Case{runtime::read_file(campaign_.files[i], SIZE_MAX) + '\n'};
+        is_loaded ? case_at(i) : Case{runtime::read_file(campaign_.files[i].path, SIZE_MAX) + '\n'};
     Trial trial;
     std::string step;
     bool repeats = is_loaded;
     if (is_loaded && criterion_.seeks_faults()) {
       const auto single = criterion_.single_out(example, trials_at(i), is_generated(), campaign_.isolation);
-      repeats = single.has_value();
-      if (single) std::tie(trial, verdict) = *single;
+      repeats = criterion_.wants(single.second, is_generated());
+      if (repeats) std::tie(trial, verdict) = single;
       step = blame(example, trial, campaign_.isolation);
     }
     std::string group = folder_name(step.empty() ? verdict.cause() : step + " " + verdict.cause());
-    const fs::path folder = fs::path(campaign_.output) / group / folder_name(name_at(i));
+    const fs::path folder = fs::path(campaign_.output) / group / folder_at(i);
     save(example, folder / "kernel.hed");
 
     std::string report = fmt::format("kernel: {}\nverdict: {}\n", name_at(i), name_of(verdict.kind));
@@ -169,9 +206,10 @@ class Runner {
     if (!step.empty()) report += fmt::format("first wrong after: {}\n", step);
     if (!repeats) report += "it did not happen again in a process of its own\n";
     report += fmt::format(
-        "repeat: heddle fuzz --kernels {}{}{}\n", shell_word(fs::absolute(folder / "kernel.hed")),
+        "repeat: heddle fuzz --kernels {}{}{}{}\n", shell_word(fs::absolute(folder / "kernel.hed")),
         trial.options.empty() ? "" : " " + trial.options,
-        campaign_.criterion.test.empty() ? "" : " --test " + shell_word(campaign_.criterion.test));
+        campaign_.criterion.test.empty() ? "" : " --test " + shell_word(campaign_.criterion.test),
+        verdict.kind == Verdict::Kind::Hung ? fmt::format(" --timeout {}", campaign_.isolation.timeout) : "");
     runtime::OutputFiles files;
     files.add(folder / "finding.txt", report);
     files.commit();
@@ -187,6 +225,7 @@ class Runner {
   const std::function<void(const Tally&)>& progress_;
   Criterion criterion_;
   Log log_;
+  std::set<fs::path> excluded_paths_;
   Tally tally_;
 };
 

@@ -9,12 +9,19 @@
 
 namespace heddle::fuzz {
 
+struct KernelFile {
+  std::string path;
+  std::string kernel;  // which one, where the file holds several
+
+  std::string name() const { return kernel.empty() ? path : path + ":" + kernel; }
+};
+
 struct Campaign {
   uint64_t generate = 0;  // so many random kernels, or else `files`
   uint64_t seed = 0;
   std::optional<Modes> modes;
-  std::vector<std::string> files;
-  std::function<Case(const std::string& path)> load;
+  std::vector<KernelFile> files;
+  std::function<Case(const KernelFile&)> load;
   std::set<std::string> excluded;  // by a kernel's name, or a file's path or name
 
   CriterionOptions criterion;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "heddle/serialize.hpp"
 #include "heddle/text.hpp"
 #include "runtime/files.hpp"
 #include "runtime/npy.hpp"
@@ -19,18 +20,53 @@ constexpr std::string_view kTolerances = "# tolerances:";
 constexpr std::string_view kEveryTensor = "*";
 constexpr uint64_t kGeneratedStepLimit = 3'000'000;
 
-std::vector<std::string> words_after(std::string_view contents, std::string_view label) {
-  const size_t at = contents.find(label);
-  if (at == std::string_view::npos) return {};
-  contents = contents.substr(at + label.size());
-  contents = contents.substr(0, contents.find_first_of("\r\n"));
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    pieces.push_back(text.substr(0, text.find_first_of(separators)));
+    text.remove_prefix(std::min(pieces.back().size() + 1, text.size()));
+  }
+  return pieces;
+}
+
+// Empty unless the line is the label and NAME=VALUE words, since prose may begin in the same way.
+std::vector<std::string> assignments_on(std::string_view line, std::string_view label) {
+  line.remove_prefix(std::min(line.find_first_not_of(" \t\xEF\xBB\xBF"), line.size()));
+  if (!line.starts_with(label)) return {};
   std::vector<std::string> words;
-  while (!contents.empty()) {
-    const size_t end = std::min(contents.find_first_of(" \t"), contents.size());
-    if (end > 0) words.emplace_back(contents.substr(0, end));
-    contents.remove_prefix(std::min(end + 1, contents.size()));
+  for (const std::string_view word : split(line.substr(label.size()), " \t\r")) {
+    if (word.empty()) continue;
+    if (word.find('=') == std::string_view::npos) return {};
+    words.emplace_back(word);
   }
   return words;
+}
+
+std::vector<std::string> words_after(std::string_view contents, std::string_view label) {
+  std::vector<std::string> words;
+  for (const std::string_view line : split(contents, "\n"))
+    std::ranges::move(assignments_on(line, label), std::back_inserter(words));
+  return words;
+}
+
+std::string without_settings(std::string_view text) {
+  std::string rest;
+  for (const std::string_view line : split(text, "\n")) {
+    if (assignments_on(line, kArguments).empty() && assignments_on(line, kTolerances).empty())
+      rest += fmt::format("{}\n", line);
+  }
+  return rest;
+}
+
+void make_folder(const fs::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) fs::create_directories(folder, error);
+  if (error) throw Error({folder}, fmt::format("cannot make this folder: {}", error.message()));
+}
+
+double tolerance_of(const Case& example, const std::string& tensor) {
+  const auto own = example.tolerances.find(tensor);
+  return own != example.tolerances.end() ? own->second : example.tolerance;
 }
 
 runtime::Inputs filled(const Signature& signature, runtime::Inputs inputs, int number) {
@@ -79,15 +115,22 @@ Case case_of(const Graph& graph, std::span<const std::string> words) {
   return example;
 }
 
+std::vector<std::string> arguments_in(const std::string& path, std::string_view contents) {
+  std::vector<std::string> words = words_after(contents, kArguments);
+  for (std::string& word : words) {
+    const auto [name, value] = runtime::split_assignment(word);
+    if (value.ends_with(".npy")) word = name + "=" + (fs::path(path).parent_path() / value).string();
+  }
+  return words;
+}
+
 Case case_of(const Graph& graph, const std::string& path, std::string_view contents,
              std::span<const std::string> words) {
   std::vector<std::string> all(words.begin(), words.end());
-  for (const std::string& word : words_after(contents, kArguments)) {
-    const auto [name, value] = runtime::split_assignment(word);
-    const std::string prefix = name + "=";
-    if (std::ranges::any_of(words, [&](const std::string& given) { return given.starts_with(prefix); }))
-      continue;
-    all.push_back(value.ends_with(".npy") ? prefix + (fs::path(path).parent_path() / value).string() : word);
+  for (const std::string& word : arguments_in(path, contents)) {
+    const std::string prefix = word.substr(0, word.find('=') + 1);
+    if (std::ranges::none_of(words, [&](const std::string& given) { return given.starts_with(prefix); }))
+      all.push_back(word);
   }
   Case example = case_of(graph, all);
   for (const std::string& word : words_after(contents, kTolerances)) {
@@ -99,26 +142,39 @@ Case case_of(const Graph& graph, const std::string& path, std::string_view conte
 }
 
 void save(const Case& example, const std::string& path) {
-  std::string folder = fs::path(path).stem().string() + ".inputs";
-  std::ranges::replace_if(folder, [](char c) { return c <= ' '; }, '_');
-  const fs::path parent = fs::path(path).parent_path();
-  fs::create_directories(parent / folder);
-
+  const bool is_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
+  std::string text = is_yaml ? to_yaml(parse(example.text)) : example.text;
+  if (!example.inputs.empty()) text = without_settings(text);
   runtime::OutputFiles files;
-  std::string arguments(kArguments);
-  std::string tolerances = fmt::format("{} {}={}", kTolerances, kEveryTensor, example.tolerance);
+  if (std::error_code ignored; fs::is_other(path, ignored)) return files.add(path, text);
+
+  std::string folder = fs::path(path).stem().string() + ".inputs";
+  std::ranges::replace_if(folder, [](unsigned char c) { return c <= ' '; }, '_');
+  if (folder.starts_with('@')) folder.insert(0, "./");
+  const fs::path parent = fs::path(path).parent_path();
+  make_folder(parent);
+
+  // A test that greps sees these comments too, so they hold as little as they can.
+  std::string arguments;
+  std::string tolerances;
   for (const auto& [name, input] : example.inputs) {
     std::string value = fmt::format("{}/{}.npy", folder, name);
-    if (const auto* array = std::get_if<runtime::Array>(&input))
+    if (const auto* array = std::get_if<runtime::Array>(&input)) {
+      make_folder(parent / folder);
       files.add(parent / value, runtime::to_npy(*array));
-    if (const auto* scalar = std::get_if<Scalar>(&input)) value = to_string(*scalar);
+    }
     if (const auto* overlay = std::get_if<runtime::Overlay>(&input))
       value = fmt::format("@{}+{}", overlay->base, overlay->offset);
+    if (const auto* scalar = std::get_if<Scalar>(&input)) {
+      value = to_string(*scalar);
+    } else {
+      tolerances += fmt::format(" {}={}", name, tolerance_of(example, name));
+    }
     arguments += fmt::format(" {}={}", name, value);
-    if (example.tolerances.contains(name))
-      tolerances += fmt::format(" {}={}", name, example.tolerances.at(name));
   }
-  files.add(path, fmt::format("{}{}\n{}\n", example.text, arguments, tolerances));
+  if (!arguments.empty()) text += fmt::format("{}{}\n", kArguments, arguments);
+  if (!tolerances.empty()) text += fmt::format("{}{}\n", kTolerances, tolerances);
+  files.add(path, text);
   files.commit();
 }
 
@@ -129,9 +185,7 @@ runtime::Arrays run_reference(const Graph& graph, const Case& example) {
 
 std::string difference(const Case& example, const runtime::Arrays& got, const runtime::Arrays& want) {
   for (const auto& [name, array] : want) {
-    const auto own = example.tolerances.find(name);
-    const double tolerance = own != example.tolerances.end() ? own->second : example.tolerance;
-    const std::string mismatch = runtime::compare(got.at(name), array, tolerance).mismatch;
+    const std::string mismatch = runtime::compare(got.at(name), array, tolerance_of(example, name)).mismatch;
     if (!mismatch.empty()) return name + mismatch;
   }
   return {};

@@ -26,12 +26,15 @@ Case case_of(Generated generated);
 /// no shape implies, get the first of a few values with which the kernel runs.
 Case case_of(const Graph& graph, std::span<const std::string> words);
 
-/// For a graph that came from a file. A file that `save` wrote names its arguments in comments; `words`
-/// override them.
+/// The NAME=VALUE words of a file's `# arguments:` comment, with paths that start at the file's folder.
+std::vector<std::string> arguments_in(const std::string& path, std::string_view contents);
+
+/// For a graph that came from a file. `words` override the arguments that its comments name.
 Case case_of(const Graph& graph, const std::string& path, std::string_view contents,
              std::span<const std::string> words);
 
-/// Writes the kernel to `path`, and its tensors to a folder beside it.
+/// Writes the kernel to `path`, as YAML if the name says so, and its tensors to a folder beside it. A device
+/// or a pipe gets the kernel alone.
 void save(const Case& example, const std::string& path);
 
 runtime::Arrays run_reference(const Graph& graph, const Case& example);

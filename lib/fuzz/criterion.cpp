@@ -1,6 +1,7 @@
 #include "fuzz/criterion.hpp"
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -79,6 +80,8 @@ bool Criterion::wants(const Verdict& verdict, bool is_generated) const {
 }
 
 Verdict Criterion::run_command(const Case& example) const {
+  constexpr int kNotExecutable = 126;
+  constexpr int kNotFound = 127;
   const std::string file = scratch_ / std::to_string(getpid()) / "kernel.hed";
   save(example, file);
   std::string command = options_.test;
@@ -86,29 +89,33 @@ Verdict Criterion::run_command(const Case& example) const {
   for (size_t at = 0; (at = command.find("{}", at)) != std::string::npos; at += word.size())
     command.replace(at, 2, word);
   // NOLINTNEXTLINE(bugprone-command-processor): the test is the user's own shell command
-  return {std::system(fmt::format("({}\n) >/dev/null 2>&1", command).c_str()) == 0 ? Accepted : Passed};
+  const int status = std::system(fmt::format("({}\n) >/dev/null 2>&1", command).c_str());
+  if (WEXITSTATUS(status) == kNotFound) return {Invalid, "the shell cannot find the test's program"};
+  if (WEXITSTATUS(status) == kNotExecutable) return {Invalid, "the shell cannot execute the test's program"};
+  return {status == 0 ? Accepted : Passed};
 }
 
 Verdict Criterion::verdict(const Case& example, std::span<const Trial> trials) const {
   if (test_ == Test::Command) return run_command(example);
-  // A failure that is not wanted must not hide one that is, on a later target.
+  // A refusal, or a failure that is not wanted, must not hide one that is, on a later target.
+  Verdict refusal;
   std::vector<Trial> filtered;
   for (const Trial& trial : trials) {
     filtered.push_back({trial.options, [&](const Subject& subject) {
                           const Verdict found = attempt(trial, subject);
-                          return found.kind == Invalid || wants(found, true) ? found : Verdict{};
+                          if (found.kind == Refused && refusal.kind == Passed) refusal = found;
+                          return found.kind == Invalid || wants(found, false) ? found : Verdict{};
                         }});
   }
   const Verdict found = judge(example, filtered);
-  return test_ == Test::Valid && found.kind == Passed ? Verdict{Accepted} : found;
+  if (found.kind != Passed) return found;
+  return test_ == Test::Valid ? Verdict{Accepted} : refusal;
 }
 
-std::optional<std::pair<Trial, Verdict>> Criterion::single_out(const Case& example,
-                                                               std::span<const Trial> trials,
-                                                               bool is_generated,
-                                                               const Isolation& isolation) const {
+std::pair<Trial, Verdict> Criterion::single_out(const Case& example, std::span<const Trial> trials,
+                                                bool is_generated, const Isolation& isolation) const {
   // The first task has no trial: the reference itself may be what fails.
-  std::optional<std::pair<Trial, Verdict>> found;
+  std::pair<Trial, Verdict> found;
   run_isolated(
       trials.size() + 1, isolation,
       [&](uint64_t i) {
@@ -116,8 +123,9 @@ std::optional<std::pair<Trial, Verdict>> Criterion::single_out(const Case& examp
       },
       [&](uint64_t i, const Reply& reply) {
         const Verdict each = Verdict::decode(reply);
-        if (wants(each, is_generated)) found = {i == 0 ? Trial{} : trials[i - 1], each};
-        return !found;
+        const bool is_wanted = wants(each, is_generated);
+        if (is_wanted || found.second.kind == Passed) found = {i == 0 ? Trial{} : trials[i - 1], each};
+        return !is_wanted && (i > 0 || each.kind == Passed);
       });
   return found;
 }

@@ -36,9 +36,10 @@ class Criterion {
   /// Whether what it wants are faults in Heddle.
   bool seeks_faults() const { return test_ != Test::Valid && test_ != Test::Command; }
 
-  /// The first trial that gives a wanted verdict alone, each in a process of its own.
-  std::optional<std::pair<Trial, Verdict>> single_out(const Case& example, std::span<const Trial> trials,
-                                                      bool is_generated, const Isolation& isolation) const;
+  /// The first trial that gives a wanted verdict alone, each in a process of its own. Failing that, the first
+  /// that does not pass, if any. The trial is empty where the verdict needs none.
+  std::pair<Trial, Verdict> single_out(const Case& example, std::span<const Trial> trials, bool is_generated,
+                                       const Isolation& isolation) const;
 
  private:
   enum class Test : uint8_t { AnyFailure, Miscompiled, Crashes, Valid, Command };

@@ -66,11 +66,17 @@ struct Header {
   uint32_t spoils_process;
 };
 
+void end_process_group(int) {
+  kill(-getpid(), SIGKILL);
+  _exit(1);
+}
+
 // A test framework's handlers, buffers and exceptions belong to the parent, so none of them may act here.
 [[noreturn]] void serve(int socket, const Task& task) noexcept {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM, SIGINT})
-    std::signal(fatal, SIG_DFL);
+  for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGINT}) std::signal(fatal, SIG_DFL);
+  // A command must not outlive a campaign that is killed.
+  std::signal(SIGTERM, end_process_group);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
   const rlimit no_core{0, 0};
   setrlimit(RLIMIT_CORE, &no_core);
   const int nothing = open("/dev/null", O_RDWR);

@@ -34,6 +34,11 @@ Case with_text(const Case& example, std::string text) {
   return result;
 }
 
+// The author's text may be shorter than any print of its graph, and then no edit would seem to gain.
+std::vector<Edit> reprinting(const Graph&, const runtime::Inputs&) {
+  return {[](Graph&) {}};
+}
+
 class Reducer {
  public:
   Reducer(Case example, const std::function<Verdict(const Case&)>& verdict_of, Verdict original,
@@ -121,6 +126,7 @@ class Reducer {
 Case reduce(Case example, const std::function<Verdict(const Case&)>& verdict_of, const Verdict& original,
             const ReduceOptions& options) {
   Reducer reducer(std::move(example), verdict_of, original, options.isolation);
+  if (options.body) reducer.shrink(reprinting, false);
   for (bool kept_any = true; kept_any;) {
     kept_any = options.dimensions && reducer.shrink(dimension_edits, false);
     for (const EditList list : options.body ? body_edits() : std::span<const EditList>{})

@@ -37,8 +37,12 @@ Result first_failure(const Transform& transform, uint64_t count, const std::func
   }
   Result result{fmt::format("{}: {}", name_of(verdict.kind), verdict.message), example.text};
   for (const auto& [name, input] : example.inputs) {
-    if (const auto* scalar = std::get_if<Scalar>(&input))
-      result.scalars += fmt::format("{}{}={}", result.scalars.empty() ? "" : " ", name, to_string(*scalar));
+    std::string value;
+    if (const auto* scalar = std::get_if<Scalar>(&input)) value = to_string(*scalar);
+    if (const auto* overlay = std::get_if<runtime::Overlay>(&input))
+      value = fmt::format("@{}+{}", overlay->base, overlay->offset);
+    if (!value.empty())
+      result.arguments += fmt::format("{}{}={}", result.arguments.empty() ? "" : " ", name, value);
   }
   return result;
 }
@@ -47,7 +51,7 @@ Result first_failure(const Transform& transform, uint64_t count, const std::func
 
 std::ostream& operator<<(std::ostream& out, const Result& result) {
   if (result) return out << "the meaning is kept";
-  return out << result.problem << '\n' << result.kernel << result.scalars;
+  return out << result.problem << '\n' << result.kernel << result.arguments;
 }
 
 Result keeps_meaning(const Transform& transform, const Graph& kernel,

@@ -307,4 +307,64 @@ TEST_CASE("reduce keeps a kernel valid, and refuses one that the test does not h
   desk.fails(1, "reduce scan.hed --test miscompiled -o out", "nothing to reduce");
 }
 
+TEST_CASE("a kernel that fuzz or reduce wrote runs with the arguments in its comment") {
+  const Desk desk;
+  CHECK_THAT(desk.succeeds("fuzz --generate 2 --json --test '" HEDDLE_PROGRAM " run {} --verify'"),
+             HEDDLE_CONTAINS(R"("interesting": 2)"));
+  for (const char* name : {"small.hed", "@é.hed", "small.yaml"}) {
+    desk.succeeds(
+        fmt::format("reduce saxpy.hed a=2 x=x.npy y=y.npy --test 'grep -q \"n: i32\" {{}}' -o {}", name));
+    desk.succeeds(fmt::format("run {} --verify", name));
+  }
+  desk.put("set.hed",
+           "# arguments: n is the length\n# arguments: a=2 x=x.npy y=y.npy\r\n" + desk.get("saxpy.hed"));
+  CHECK(desk.saxpy_result("set.hed") == twice_x_plus_y());
+  desk.fails(1, "run set.hed n=4", "a has no value");
+}
+
+TEST_CASE("a command sees a file as its author wrote it") {
+  const Desk desk;
+  desk.put("marked.hed", "# MARK\n" + desk.get("saxpy.hed"));
+  CHECK_THAT(desk.succeeds("fuzz --kernels marked.hed saxpy.hed --test 'grep -q MARK {}' --json"),
+             HEDDLE_CONTAINS(R"("kernels": 2, "interesting": 1)"));
+  CHECK_THAT(desk.succeeds("reduce saxpy.hed --test 'grep -qF \"*\" {}' -o -"), HEDDLE_CONTAINS(" * "));
+  CHECK(!desk.has("-"));
+  desk.succeeds("reduce saxpy.hed --test 'grep -qF \"*\" {}' -o /dev/stdout >printed");
+  CHECK_THAT(desk.get("printed"), HEDDLE_CONTAINS(" * ") && !HEDDLE_CONTAINS(".npy"));
+}
+
+TEST_CASE("fuzz tries each kernel of a folder once, and files each apart") {
+  const Desk desk;
+  desk.put("two.hed", "kernel a() grid(1) threads(1) {}\nkernel b() grid(1) threads(1) {}\n");
+  desk.put("a b.hed", "kernel spaced() grid(1) threads(1) {}");
+  desk.put("a-b.hed", "kernel dashed() grid(1) threads(1) {}");
+  desk.put("skip", "other/../saxpy.hed\n");
+  for (int round = 0; round < 2; ++round) {
+    CHECK_THAT(desk.succeeds("fuzz --kernel-dir . --exclude-file skip --test valid --json"),
+               HEDDLE_CONTAINS(R"("kernels": 4, "interesting": 4)"));
+  }
+  CHECK_THAT(desk.get("findings/accepted/two.hed:b/kernel.hed"), HEDDLE_CONTAINS("kernel b("));
+  CHECK_THAT(desk.get("findings/accepted/a-b.hed/kernel.hed"), HEDDLE_CONTAINS("spaced"));
+  CHECK_THAT(desk.get("findings/accepted/a-b.hed-1/kernel.hed"), HEDDLE_CONTAINS("dashed"));
+}
+
+TEST_CASE("fuzz does not blame Heddle for a file's endless loop") {
+  const Desk desk;
+  desk.put("endless.hed",
+           "kernel k(x: i32[256]) grid(1) threads(256) {\nwhile x[thread.x] < 200 { x[thread.x] = 0 }\n}");
+  CHECK_THAT(desk.succeeds("fuzz --kernels endless.hed --timeout 0.2 --json"),
+             HEDDLE_CONTAINS(R"("interesting": 0)") && HEDDLE_CONTAINS("in the reference"));
+}
+
+TEST_CASE("fuzz and reduce say what keeps them from working") {
+  const Desk desk;
+  desk.fails(1, "fuzz --generate 1 --output saxpy.hed/out", "cannot write in this folder");
+  desk.fails(2, "fuzz --generate 1 --timeout nan", "finite");
+  desk.fails(1, "reduce saxpy.hed --test valid -o saxpy.hed/out", "cannot write in this folder");
+  desk.fails(1, "reduce saxpy.hed --test valid -o .", "takes a file");
+  desk.fails(1, "reduce saxpy.hed --test './missing {}' -o out", "cannot find");
+  desk.fails(1, "reduce saxpy.hed --test './saxpy.hed {}' -o out", "cannot execute");
+  desk.fails(1, "reduce saxpy.hed --test 'sleep 30; cat {}' --timeout 0.2 -o out", "time limit");
+}
+
 }  // namespace heddle::test

@@ -1,7 +1,10 @@
 // The generator, isolation, the reducer and the test kit.
+#include <poll.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "fuzz/campaign.hpp"
@@ -110,6 +113,47 @@ TEST_CASE("a task that crashes or hangs takes no other with it") {
   CHECK(replies[3].end == Reply::End::TimedOut);
   CHECK(replies[4].text == "thrown");
   CHECK(replies[5].end == Reply::End::Returned);
+}
+
+TEST_CASE("what a task started ends when the campaign is killed") {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  const pid_t campaign = fork();
+  REQUIRE(campaign >= 0);
+  if (campaign == 0) {
+    const auto task = [&](uint64_t) {
+      if (fork() != 0 && write(ends[1], "!", 1) != 1) _exit(1);
+      sleep(30);
+      return Reply{};
+    };
+    run_isolated(1, {}, task, [](uint64_t, const Reply&) { return false; });
+    _exit(0);
+  }
+  close(ends[1]);
+  char started = 0;
+  CHECK(read(ends[0], &started, 1) == 1);
+  kill(campaign, SIGKILL);
+  waitpid(campaign, nullptr, 0);
+  // The pipe hangs up once no process holds its other end.
+  pollfd end{ends[0], POLLIN, 0};
+  CHECK(poll(&end, 1, 10'000) == 1);
+  close(ends[0]);
+}
+
+TEST_CASE("a target that refuses a kernel does not hide a fault on the next") {
+  const Case example = case_of(generate(1));
+  const Trial refuses{"", [](const Subject&) -> Verdict { throw Error("too large"); }};
+  const Trial crashes{"", [](const Subject&) -> Verdict { throw InternalError("broken"); }};
+  const Criterion criterion({});
+  CHECK(criterion.verdict(example, std::array{refuses, crashes}).kind == Verdict::Kind::Crashed);
+  CHECK(criterion.verdict(example, std::array{refuses}).kind == Verdict::Kind::Refused);
+}
+
+TEST_CASE("the test kit names the tensors that overlap") {
+  const testing::Result result = keeps_meaning(
+      [](Graph&) {}, parse("kernel k(x: i32[4], y: i32[4]) grid(1) threads(1) { y[4] = 0 }"), {"y=@x"});
+  CHECK_THAT(result.problem, HEDDLE_CONTAINS("invalid"));
+  CHECK(result.arguments == "y=@x+0");
 }
 
 TEST_CASE("a result that the language leaves open is not held against the compiler") {
