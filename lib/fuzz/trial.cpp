@@ -94,9 +94,12 @@ std::string Verdict::cause() const {
   std::string text(name_of(kind));
   if (kind == Miscompiled) return text;
   size_t words = 0;
+  bool is_quoted = false;  // as an instruction is, whose operands may look like words
   for (size_t begin = 0, end = 0; begin < message.size() && words < kTellingWords; begin = end + 1) {
     end = std::min(message.find(' ', begin), message.size());
     std::string word = message.substr(begin, end - begin);
+    if (std::ranges::count(word, '`') % 2 != 0) is_quoted = !is_quoted;
+    if (is_quoted) continue;
     if (word.ends_with(',') || word.ends_with(':')) word.pop_back();
     if (word.size() < 3 || !std::ranges::all_of(word, [](unsigned char c) { return std::isalpha(c); }))
       continue;

@@ -166,6 +166,13 @@ TEST_CASE("a result that the language leaves open is not held against the compil
   CHECK_FALSE(has_one_result("y[t] = atomic_add(y[0], 1) & 1"));
 }
 
+TEST_CASE("a cause does not depend on the instruction that shows it") {
+  const auto cause = [](const char* message) { return Verdict{Verdict::Kind::Reported, message}.cause(); };
+  CHECK(cause("thread 1 (`global_load_dword v5, v[8:9], off offset:8` at k+0x3c) reads out of bounds") ==
+        cause("thread 7 (`global_load_dword v1, v2, s[0:1]` at k+0x10) reads out of bounds"));
+  CHECK(cause("(`ret`) reads out of bounds") != cause("(`ret`) writes out of bounds"));
+}
+
 TEST_CASE("blame names the first step that goes wrong") {
   const Case example = case_of(generate(1));
   const auto passes = [](const Subject&) { return Verdict{}; };
