@@ -104,7 +104,7 @@ class Runner {
 
   // Two paths may flatten to one name.
   std::string folder_at(uint64_t i) const {
-    const std::string name = folder_name(name_at(i));
+    std::string name = folder_name(name_at(i));
     for (uint64_t other = 0; !is_generated() && other < i; ++other) {
       if (folder_name(name_at(other)) == name) return fmt::format("{}-{}", name, i);
     }

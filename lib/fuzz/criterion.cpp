@@ -107,7 +107,7 @@ Verdict Criterion::verdict(const Case& example, std::span<const Trial> trials) c
                           return found.kind == Invalid || wants(found, false) ? found : Verdict{};
                         }});
   }
-  const Verdict found = judge(example, filtered);
+  Verdict found = judge(example, filtered);
   if (found.kind != Passed) return found;
   return test_ == Test::Valid ? Verdict{Accepted} : refusal;
 }

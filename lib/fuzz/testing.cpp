@@ -56,8 +56,8 @@ std::ostream& operator<<(std::ostream& out, const Result& result) {
 
 Result keeps_meaning(const Transform& transform, const Graph& kernel,
                      const std::vector<std::string>& arguments, const Limits& limits) {
-  const Case example = case_of(kernel, arguments);
-  return first_failure(transform, 1, [&](uint64_t) -> Case { return example; }, limits);
+  Case example = case_of(kernel, arguments);
+  return first_failure(transform, 1, [&](uint64_t) { return example; }, limits);
 }
 
 Result keeps_meaning(const Transform& transform, const RandomKernels& kernels, const Limits& limits) {

@@ -44,7 +44,7 @@ TEST_CASE("a short campaign finds nothing") {
   const test::ScratchFolder scratch;
   const Tally tally = run_campaign({.generate = 400, .seed = 7, .output = scratch / "findings"});
   CHECK(tally.kernels == 400);
-  CHECK(tally.groups == decltype(tally.groups){});
+  for (const auto& [cause, names] : tally.groups) FAIL_CHECK(cause << ", first in " << names.front());
   CHECK(tally.median_statements() >= 50);
 }
 
