@@ -65,6 +65,7 @@ std::vector<Value> Builder::load_wide(const Subscripted& from, Type type, uint32
   if (!is_access_width(type, count)) s.fail("{}", kAccessWidths);
   ops::Load load{{}, s.element(from, guard)};
   std::vector<Value> values;
+  values.reserve(count);
   for (uint32_t i = 0; i < count; ++i) values.push_back(s.wrap(load.results.emplace_back(s.fresh(type))));
   s.emit(std::move(load));
   return values;

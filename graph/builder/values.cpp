@@ -284,7 +284,7 @@ int64_t Builder::State::constant(const Arg& arg, std::string_view what, int64_t 
   const std::optional<int64_t> value = pool.as_integer(e);
   if (!value) fail("{} must be a compile-time constant", what);
   if (*value < low || *value > high || (*value < 0 && pool.type(e) == u64)) {
-    fail("{} must be from {} to {}, not {}", what, low, high, to_string(*pool.as_constant(e)));
+    fail("{} must be from {} to {}, not {}", what, low, high, to_string({pool.type(e), pool[e].payload}));
   }
   return *value;
 }

@@ -42,7 +42,7 @@ Printer::Printer(const Graph& graph)
 void Printer::write_line(std::string_view text) { out_.append(indent_, ' ').append(text).push_back('\n'); }
 
 std::string Printer::new_name(std::string_view wanted) {
-  const std::string base = as_identifier(wanted);
+  std::string base = as_identifier(wanted);
   const auto [entry, is_new] = taken_.try_emplace(base);
   if (is_new && !builder::is_reserved(base)) return base;
   for (uint32_t& suffix = entry->second;;) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <memory>
 #include <span>
 #include <unordered_map>
 
@@ -68,8 +69,8 @@ class Parser {
   void header() {
     tokens_.expect(".version");
     const Token version = tokens_.expect(TokenKind::Number, "a version");
-    const char* end = version.text.data() + version.text.size();
-    const char* point = std::from_chars(version.text.data(), end, module_.major_version).ptr;
+    const char* end = std::to_address(version.text.end());
+    const char* point = std::from_chars(std::to_address(version.text.begin()), end, module_.major_version).ptr;
     if (point == end || *point != '.' || std::from_chars(point + 1, end, module_.minor_version).ptr != end) {
       tokens_.fail(version.place, "expected a version such as 7.0");
     }

@@ -10,7 +10,7 @@ namespace {
 using Reason = std::string_view;
 
 // What may stand in an operand's place.
-enum Allowed : unsigned {
+enum Allowed : uint8_t {
   kAbsent = 1,
   kScalar = 2,
   kVgpr = 4,

@@ -66,7 +66,7 @@ constexpr OpcodeInfo named(std::string_view name, OpcodeInfo row) {
 
 }  // namespace
 
-constinit const std::array<OpcodeInfo, kOpcodeCount> kOpcodes = {
+constexpr std::array<OpcodeInfo, kOpcodeCount> kOpcodes = {
 #define OP(name, ...) named(#name, __VA_ARGS__),
 #include "amdgpu/isa/opcodes.inc"
 #undef OP
