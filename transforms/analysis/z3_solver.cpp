@@ -6,10 +6,21 @@
 #include <fmt/format.h>
 #include <z3++.h>
 
+#include <algorithm>
+
 namespace heddle::prover {
 namespace {
 
 constexpr unsigned kSimplexSolver = 2;
+constexpr size_t kFewUnknowns = 16;
+
+bool is_small_with_product(const Question& question) {
+  const auto is_exact_product = [](const Relation& relation) {
+    return relation.op == Op::Mul && !relation.may_wrap;
+  };
+  return question.system().unknowns.size() <= kFewUnknowns &&
+         std::ranges::any_of(question.relations(), is_exact_product);
+}
 
 Wide parse(std::string_view digits) {
   if (digits.starts_with('-')) return -parse(digits.substr(1));
@@ -128,7 +139,8 @@ Solution Z3Solver::solve(Question& question) {
     z3::solver solver(*context_, z3::solver::simple());
     solver.set("rlimit", options_.solver_steps);
     // The default arithmetic solver can work for seconds on wrapping sums without counting a step.
-    solver.set("arith.solver", kSimplexSolver);
+    // But only it can reason about products, so it gets the small questions that have one.
+    if (!is_small_with_product(question)) solver.set("arith.solver", kSimplexSolver);
     Encoder encoder(*context_, solver);
     encoder.encode(question);
     const z3::check_result result = solver.check();
