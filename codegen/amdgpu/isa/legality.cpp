@@ -10,15 +10,13 @@ namespace {
 using Reason = std::string_view;
 
 // What may stand in an operand's place.
-enum Allowed : uint8_t {
-  kAbsent = 1,
-  kScalar = 2,
-  kVgpr = 4,
-  kAgpr = 8,
-  kInline = 16,
-  kLiteralValue = 32,
-  kStatus = 64
-};
+constexpr unsigned kAbsent = 1;
+constexpr unsigned kScalar = 2;
+constexpr unsigned kVgpr = 4;
+constexpr unsigned kAgpr = 8;
+constexpr unsigned kInline = 16;
+constexpr unsigned kLiteralValue = 32;
+constexpr unsigned kStatus = 64;
 constexpr unsigned kVector = kVgpr | kAgpr;
 constexpr unsigned kUniform = kScalar | kInline | kStatus;
 

@@ -21,13 +21,13 @@ struct LaneFrame {
   std::array<const uint32_t*, 4> sources;  // a mask has become 0 or 1 for each lane
   alignas(64) LaneWords result;
   alignas(64) std::array<uint32_t, kLanes> flags;  // a comparison's result or a carry, as 0 or 1
-  uint32_t relations;                              // a comparison holds for these: see Relation
+  uint32_t relations;                              // a comparison holds for these: kLess and the like
   Rounding half_rounding;
   bool saturates;  // an f16 or 8-bit float that overflows becomes the largest number
   bool ieee;       // whether min and max pass on a signalling NaN
 };
 
-enum Relation : uint32_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
+inline constexpr uint32_t kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8;
 
 /// An f16 source.
 struct Half {
