@@ -10,8 +10,10 @@ export UBSAN_OPTIONS=print_stacktrace=1
 for reader in "${@:3}"; do
   mkdir -p "corpus/$reader" findings
   # libFuzzer's own limit is by the clock. This one sends SIGXCPU, which fuzzer.cpp turns into an orderly end.
-  if time (ulimit -S -t "$seconds" && "test/readers/fuzz_$reader" -dict="seeds/$reader.dict" -timeout=20 \
-    -print_final_stats=1 -artifact_prefix="findings/$reader-" "corpus/$reader" "seeds/$reader" 2>"$reader.log"); then
+  # The kernel counts it in ticks, which run a few percent ahead on a busy machine.
+  if time (ulimit -S -t $((seconds + seconds / 20)) && "test/readers/fuzz_$reader" -dict="seeds/$reader.dict" \
+    -timeout=20 -print_final_stats=1 -artifact_prefix="findings/$reader-" "corpus/$reader" "seeds/$reader" \
+    2>"$reader.log"); then
     echo "$reader: no finding in $(awk '/number_of_executed_units/ { print $2 }' "$reader.log") inputs," \
       "which took $(grep -o 'cov: [0-9]*' "$reader.log" | tail -n 1 | cut -c 6-) edges"
   else
