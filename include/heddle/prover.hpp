@@ -39,7 +39,7 @@ struct Pairing {
   /// A loop around both, in a later trip of which the second access runs. Both are in the same trip of the
   /// loops around that one. With none, they are in the same trip of every loop that is around both.
   NodeId loop;
-  bool next_trip = false;  // only the very next trip of `loop`
+  uint32_t within_trips = 0;  // at most this many trips of `loop` later; 0 for any number
   /// For each access: take any element of its view, whatever its own indices and guards.
   std::array<bool, 2> whole_view = {};
 };

@@ -286,8 +286,11 @@ class Prover::Implementation {
     const auto* loop = graph_[pairing.loop].as<ops::For>();
     if (!loop || model_.variation_of(loop->step).by_thread) return;
     const Progress progress = model_.progress_of(*loop);
-    question.require(difference(question, sum(progress.travelled, progress.step), progress.travelled),
-                     pairing.next_trip ? exactly(0) : at_most(0));
+    const auto ahead_by = [&](uint32_t trips) {
+      return difference(question, sum(progress.travelled, progress.step, trips), progress.travelled);
+    };
+    question.require(ahead_by(1), pairing.within_trips == 1 ? exactly(0) : at_most(0));
+    if (pairing.within_trips > 1) question.require(ahead_by(pairing.within_trips), at_least(0));
   }
 
   void assume_reached(Question& question, Side side, const Footprint& footprint) {

@@ -1,4 +1,4 @@
-// Sync insertion has three parts: dependences.cpp says which accesses need order, placement.cpp chooses
+// Sync insertion has three parts: Dependences says which accesses need order, placement.cpp chooses
 // barriers that give it, and convergence.cpp rewrites the control flow so that all threads reach them.
 #include "sync/insert_sync.hpp"
 
@@ -9,41 +9,16 @@
 namespace heddle {
 namespace {
 
-using sync::Dependence;
-using sync::Evidence;
 using sync::PlannedBarrier;
 
-std::string_view name_of(AccessKind kind) {
-  return kind == AccessKind::Read ? "read" : kind == AccessKind::Write ? "write" : "atomic";
-}
-
-std::string evidence_of(const sync::Verdict& verdict) {
-  switch (verdict.evidence) {
-    case Evidence::Threads:
-      return fmt::format("threads {} and {} can collide", verdict.threads[0], verdict.threads[1]);
-    case Evidence::Tile: return "a tile changes hands";
-    case Evidence::InPlace: return "the tile may be stored in place";
-    case Evidence::Unproven: break;
-  }
-  return "unproven";
-}
-
 Remark explain(const Graph& graph, const PlannedBarrier& planned) {
-  const Dependence& why = planned.reason;
-  std::string buffers = fmt::format("'{}'", graph[why.sink->buffer].name);
-  if (why.source->buffer != why.sink->buffer) {
-    buffers += fmt::format(", which shares storage with '{}'", graph[why.source->buffer].name);
-  }
   const std::string_view role = planned.role == PlannedBarrier::Role::Vote    ? " that votes on a loop's end"
                                 : planned.role == PlannedBarrier::Role::Given ? " of the author's"
                                                                               : "";
   return {"insert_sync", graph[planned.node].place,
-          fmt::format("{} barrier{}{}: {} after {} on {} (line {} after line {}{}); {}",
-                      planned.barrier.scope == Scope::Wave ? "wave" : "workgroup", role,
-                      planned.barrier.orders_global ? ", with global memory" : "", name_of(why.sink->kind),
-                      name_of(why.source->kind), buffers, graph[why.sink->node].place.line,
-                      graph[why.source->node].place.line, why.loop ? " of an earlier trip" : "",
-                      evidence_of(why.verdict))};
+          fmt::format("{} barrier{}{}: {}", planned.barrier.scope == Scope::Wave ? "wave" : "workgroup", role,
+                      planned.barrier.orders_global ? ", with global memory" : "",
+                      describe(graph, planned.reason))};
 }
 
 void require_no_tiles(const AccessTrace& trace) {
@@ -56,10 +31,11 @@ void require_no_tiles(const AccessTrace& trace) {
 
 }  // namespace
 
-Remarks insert_sync(Graph& graph, const Target& target, const ProverOptions& options) {
+Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions options) {
   AccessTrace trace(graph);
   require_no_tiles(trace);
-  sync::Dependences dependences(trace, target.wave_size, options);
+  options.wave_size = target.wave_size;
+  Dependences dependences(trace, options);
   std::vector<PlannedBarrier> barriers;
   if (dependences.any()) barriers = sync::plan_barriers(trace, dependences, target.wave_size);
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "heddle/prover.hpp"
+#include "heddle/dependences.hpp"
 #include "heddle/transforms.hpp"
 
 namespace heddle {
 
-/// insert_sync, with other limits on Z3 than the usual.
-Remarks insert_sync(Graph& graph, const Target& target, const ProverOptions& options);
+/// insert_sync, with other options than the usual. The wave size is always the target's.
+Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions options);
 
 }  // namespace heddle

@@ -123,7 +123,7 @@ class Outliner {
     const Step vote{.kind = Step::Kind::Barrier, .role = Role::Vote, .anchor = id};
     if (const auto* counted = graph_[id].as<ops::For>()) {
       step.divergent = !all_can_count(*counted, divergent);
-      step.runs_once = !step.divergent && surely_runs(*counted);
+      step.runs_once = !step.divergent && surely_runs(graph_, *counted);
       unavailable_[id.index] = step.divergent;
       body.push_back(vote);
       add_block(counted->body, divergent || step.divergent, body);
@@ -162,12 +162,6 @@ class Outliner {
     if (expression.op == Op::Value) return !unavailable_[trace_.definition_of(e).index];
     return --budget > 0 && std::ranges::all_of(expression.operands(),
                                                [&](Expr operand) { return is_available(operand, budget); });
-  }
-
-  bool surely_runs(const ops::For& loop) const {
-    const Interval begin = graph_.exprs[loop.begin].range;
-    const Interval end = graph_.exprs[loop.end].range;
-    return begin.high < end.low && (begin.low >= 0 || is_signed(graph_.exprs.type(loop.begin)));
   }
 
   /// One access, or all those of an Independent block.
@@ -216,8 +210,8 @@ class Outliner {
 /// One pass over the outline, for the dependences that one kind of barrier serves.
 class Round {
  public:
-  Round(const Graph& graph, Dependences& dependences, ops::Barrier kind, Scope vote_scope)
-      : graph_(graph), dependences_(dependences), kind_(kind), vote_scope_(vote_scope) {}
+  Round(const Graph& graph, Dependences& dependences, ops::Barrier kind, Scope vote_scope, Effort effort)
+      : graph_(graph), dependences_(dependences), kind_(kind), vote_scope_(vote_scope), effort_(effort) {}
 
   void solve(Sequence& steps) {
     solve_nested(steps);
@@ -317,7 +311,8 @@ class Round {
     const size_t count = body.size();
     Pending pending;
     const bool cut_within = sweep(body, pending, {0, count}).has_value();
-    const auto cut = sweep(body, pending, {count, 2 * count, {loop.loop, !is_transparent(body)}, false});
+    const auto cut =
+        sweep(body, pending, {count, 2 * count, {loop.loop, is_transparent(body) ? 0U : 1U}, false});
     if (!cut || !cut_within || kind_.orders_global) return;
 
     // Going once round from the new barrier finds the fewest others.
@@ -327,7 +322,7 @@ class Round {
       if (is_ours && &step != &body[start]) step.barrier.reset();
     }
     pending = {};
-    sweep(body, pending, {start, start + count, {loop.loop, true}});
+    sweep(body, pending, {start, start + count, {loop.loop, 1}});
   }
 
   /// Gives the last step at which it cut a conflict.
@@ -417,7 +412,7 @@ class Round {
   Dependences& dependences_;
   ops::Barrier kind_;
   Scope vote_scope_;
-  Effort effort_ = Effort::Quick;
+  Effort effort_;
 };
 
 std::vector<PlannedBarrier> barriers_of(const Sequence& steps) {
@@ -431,14 +426,21 @@ std::vector<PlannedBarrier> barriers_of(const Sequence& steps) {
 
 }  // namespace
 
-std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& dependences, uint32_t wave_size) {
+bool surely_runs(const Graph& graph, const ops::For& loop) {
+  const Interval begin = graph.exprs[loop.begin].range;
+  const Interval end = graph.exprs[loop.end].range;
+  return begin.high < end.low && (begin.low >= 0 || is_signed(graph.exprs.type(loop.begin)));
+}
+
+std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& dependences, uint32_t wave_size,
+                                          Effort effort) {
   const Graph& graph = trace.graph();
   const Scope widest = graph.thread_count() > wave_size ? Scope::Workgroup : Scope::Wave;
   Sequence steps = Outliner(trace, dependences).outline();
   const auto run_rounds = [&](bool global) {
     if (widest == Scope::Workgroup)
-      Round(graph, dependences, {Scope::Workgroup, global}, widest).solve(steps);
-    Round(graph, dependences, {Scope::Wave, global}, widest).solve(steps);
+      Round(graph, dependences, {Scope::Workgroup, global}, widest, effort).solve(steps);
+    Round(graph, dependences, {Scope::Wave, global}, widest, effort).solve(steps);
   };
   run_rounds(false);
 

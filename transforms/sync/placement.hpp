@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "sync/dependences.hpp"
+#include "heddle/dependences.hpp"
 
 namespace heddle::sync {
 
@@ -20,7 +20,12 @@ struct PlannedBarrier {
   Dependence reason;  // for a vote, that of a barrier in its loop
 };
 
-/// Barriers, in program order, that between them cut every dependence.
-std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& dependences, uint32_t wave_size);
+/// Whether a loop is known to make at least one trip.
+bool surely_runs(const Graph& graph, const ops::For& loop);
+
+/// Barriers, in program order, that between them cut every dependence. `effort` is for the questions
+/// outside divergent loops.
+std::vector<PlannedBarrier> plan_barriers(AccessTrace& trace, Dependences& dependences, uint32_t wave_size,
+                                          Effort effort = Effort::Quick);
 
 }  // namespace heddle::sync

@@ -138,7 +138,8 @@ class RandomPair {
     const auto number = [&](int value) { return pool_.integer(i32, value); };
     loop = graph.add(ops::For{counter, number(kBegin), number(kEnd), number(kStep), 1, body}, {});
     graph.control.body = {loop};
-    pairing = {static_cast<Between>(below(3)), kWave, below(2) == 0 ? loop : NodeId{}, below(2) == 0};
+    pairing = {static_cast<Between>(below(3)), kWave, below(2) == 0 ? loop : NodeId{},
+               pick({0U, 0U, 1U, 1U, 2U})};
   }
 
   /// Every pair of threads that collides.
@@ -188,7 +189,8 @@ class RandomPair {
     if (pairing.between == Between::DifferentThreads && a.thread == b.thread) return false;
     if (pairing.between == Between::DifferentWaves && a.thread / kWave == b.thread / kWave) return false;
     if (!pairing.loop) return a.counter == b.counter;
-    return pairing.next_trip ? b.counter == a.counter + kStep : b.counter > a.counter;
+    const int trips = (b.counter - a.counter) / kStep;
+    return trips > 0 && (pairing.within_trips == 0 || trips <= static_cast<int>(pairing.within_trips));
   }
 
   int below(int count) { return static_cast<int>(random_() % count); }

@@ -8,6 +8,7 @@
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 #include "sync/insert_sync.hpp"
+#include "transforms/sync/deletions.hpp"
 #include "transforms/sync/random_kernel.hpp"
 
 namespace heddle::test {
@@ -47,7 +48,7 @@ Synced synced(Graph graph, std::string_view target_name = "gfx942", const Prover
   lower_tiles(graph, target);
   simplify(graph);
   place_shared(graph, target);
-  Remarks remarks = insert_sync(graph, target, options);
+  Remarks remarks = insert_sync(graph, target, {.prover = options});
   verify(graph);
   return {std::move(graph), std::move(remarks)};
 }
@@ -307,7 +308,22 @@ TEST_CASE("no example needs Z3, and none has an unproven barrier") {
   }
 }
 
-TEST_CASE("without any one of its barriers a kernel races") {
+TEST_CASE("without any one of its barriers each example races in the reference") {
+  std::vector<ExampleLaunch> launches = example_launches();
+  launches.push_back({"attention", "heads=1 n=64 gain=0.125 out=@q"});
+  for (const std::string& name : example_names()) {
+    for (const std::string_view target : kTargets) {
+      INFO(name << " " << target);
+      const Graph whole = with_barriers(example(name), Target::named(target)).graph;
+      for (const NodeId barrier : barriers_in(whole)) {
+        INFO("line " << whole[barrier].place.line);
+        CHECK(some_launch_races(name, without(whole, barrier), launches));
+      }
+    }
+  }
+}
+
+TEST_CASE("without any one of its barriers compiled code races") {
   for (const ExampleLaunch& launch :
        std::initializer_list<ExampleLaunch>{{"scan", "rows=1"},
                                             {"matvec", "m=140 n=300"},

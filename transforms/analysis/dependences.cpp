@@ -1,0 +1,286 @@
+#include "heddle/dependences.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "heddle/views.hpp"
+
+namespace heddle {
+namespace {
+
+// Pairs are quadratic in accesses. So each sink earns some of the prover's work, and when none is left a pair
+// stays unproven. That costs a barrier, after which few pairs remain, and keeps compile time linear.
+constexpr uint64_t kWorkPerSink = 200;
+constexpr uint64_t kWorkToAsk = 10;
+// Below this many accesses to a buffer, the pairs are as cheap as one question about them all.
+constexpr size_t kManyAccesses = 4;
+constexpr uint32_t kMostTrips = 1U << 30;
+
+bool lists(const Buffer& buffer, BufferId other) {
+  return std::ranges::find(buffer.ordered_with, other) != buffer.ordered_with.end();
+}
+
+/// Whether `part` is `whole` or among its operands, however deep. Gives up on a large expression.
+bool holds(const ExprPool& pool, Expr whole, Expr part, int& budget) {
+  if (whole == part) return true;
+  return pool[whole].is_tile() && --budget > 0 &&
+         std::ranges::any_of(pool[whole].operands(), [&](Expr e) { return holds(pool, e, part, budget); });
+}
+
+std::string_view name_of(AccessKind kind) {
+  if (kind == AccessKind::Atomic) return "atomic";
+  return kind == AccessKind::Read ? "read" : "write";
+}
+
+std::string evidence_of(const Verdict& verdict) {
+  switch (verdict.evidence) {
+    case Evidence::Threads:
+      return fmt::format("threads {} and {} can collide", verdict.threads[0], verdict.threads[1]);
+    case Evidence::Tile: return "a tile changes hands";
+    case Evidence::InPlace: return "the tile may be stored in place";
+    case Evidence::Unproven: break;
+  }
+  return "unproven";
+}
+
+}  // namespace
+
+std::string describe(const Graph& graph, const Dependence& dependence) {
+  const Access& source = *dependence.source;
+  const Access& sink = *dependence.sink;
+  std::string buffers = fmt::format("'{}'", graph[sink.buffer].name);
+  if (source.buffer != sink.buffer)
+    buffers += fmt::format(", which shares storage with '{}'", graph[source.buffer].name);
+  return fmt::format("{} after {} on {} (line {} after line {}{}); {}", name_of(sink.kind),
+                     name_of(source.kind), buffers, graph[sink.node].place.line,
+                     graph[source.node].place.line, dependence.loop ? " of an earlier trip" : "",
+                     evidence_of(dependence.verdict));
+}
+
+Dependences::Dependences(AccessTrace& trace, const DependenceOptions& options)
+    : trace_(trace),
+      graph_(trace.graph()),
+      options_(options),
+      prover_(trace, options.prover),
+      buffers_(graph_.coordinates.buffers.size()),
+      whole_tiles_(trace.accesses().size()),
+      kind_of_(trace.accesses().size()),
+      work_limit_(options.free_work) {
+  if (options.wave_size == 0) throw Error("a question about waves needs their size");
+  find_contended_buffers();
+}
+
+void Dependences::find_contended_buffers() {
+  std::vector<BufferId> used;
+  for (const Access& access : trace_.accesses()) {
+    BufferFacts& facts = buffers_[access.buffer.index];
+    if (facts.accesses.empty()) used.push_back(access.buffer);
+    facts.accesses.push_back(&access);
+    facts.written |= access.writes();
+    bool whole = graph_[access.buffer].staging || element_of(graph_[access.node]) == nullptr;
+    const bool by_block = options_.ordering == Ordering::Promised;
+    for (NodeId at = access.node; by_block && at && !whole; at = trace_.parent_of(at))
+      whole = graph_[at].as<ops::Independent>() != nullptr;
+    whole_tiles_[index_of(access)] = whole;
+  }
+  for (const BufferId id : used) {
+    if (const auto offset = graph_[id].offset) {
+      buffers_[id.index].begin = *offset;
+      buffers_[id.index].end = *offset + shared_size(graph_, id);
+    }
+  }
+  if (graph_.thread_count() == 1) return;
+  for (const BufferId id : used) {
+    BufferFacts& facts = buffers_[id.index];
+    facts.contended = std::ranges::any_of(used, [&](BufferId other) {
+      return other != id && (facts.written || buffers_[other.index].written) && are_ordered(id, other);
+    });
+    if (facts.contended || !facts.written || !are_ordered(id, id)) continue;
+    facts.contended = options_.by_range || facts.accesses.size() < kManyAccesses ||
+                      std::ranges::any_of(
+                          facts.accesses, [&](const Access* access) { return is_whole_tile(*access); }) ||
+                      !prover_.is_thread_private(facts.accesses);
+  }
+}
+
+bool Dependences::any() const { return std::ranges::any_of(buffers_, &BufferFacts::contended); }
+
+/// Whether the two may have a byte in common, on which the kernel's meaning orders threads.
+bool Dependences::are_ordered(BufferId a, BufferId b) const {
+  const Buffer& first = graph_[a];
+  const Buffer& second = graph_[b];
+  const bool is_authors = graph_.sync == Sync::Manual && !first.staging && !second.staging;
+  if (is_authors && options_.ordering == Ordering::Promised) return false;
+  if (a == b) return true;
+  if (first.space != second.space) return false;
+  if (first.space == Space::Global) {
+    if (options_.ordering == Ordering::Visible) return !first.noalias && !second.noalias;
+    return lists(first, b) || lists(second, a);
+  }
+  return buffers_[a.index].begin < buffers_[b.index].end && buffers_[b.index].begin < buffers_[a.index].end;
+}
+
+bool Dependences::commute(const Access& a, const Access& b) {
+  if (a.kind != AccessKind::Atomic || b.kind != AccessKind::Atomic || a.buffer != b.buffer) return false;
+  if (options_.ordering == Ordering::Racing) return true;
+  const auto& first = *graph_[a.node].as<ops::Atomic>();
+  const auto& second = *graph_[b.node].as<ops::Atomic>();
+  return first.op == second.op && first.op != AtomicOp::Exchange &&
+         graph_[first.at.view].element == graph_[second.at.view].element && !trace_.is_used(first.result) &&
+         !trace_.is_used(second.result);
+}
+
+bool Dependences::may_conflict(const Access& a, const Access& b) {
+  return (a.writes() || b.writes()) && are_ordered(a.buffer, b.buffer) && !commute(a, b);
+}
+
+bool Dependences::are_alike(const Access& a, const Access& b) {
+  return a.buffer == b.buffer && a.kind == b.kind && (commute(a, b) || (!commute(a, a) && !commute(b, b)));
+}
+
+std::optional<Dependence> Dependences::between(const Access& source, const Access& sink, Distance distance,
+                                               Scope scope, Effort effort) {
+  std::optional<Verdict> verdict;
+  if (!distance.loop && is_stored_in_place(source, sink)) return std::nullopt;
+  if (graph_[source.buffer].staging || graph_[sink.buffer].staging) {
+    verdict = {Evidence::Tile};
+  } else if (source.buffer != sink.buffer && graph_[sink.buffer].space == Space::Global) {
+    verdict = {Evidence::InPlace};
+  } else if (options_.by_range) {
+    if (ranges_meet(source, sink)) verdict = Verdict{};
+  } else {
+    verdict = prove(source, sink, distance, scope, effort);
+  }
+  if (!verdict) return std::nullopt;
+  return Dependence{&source, &sink, distance.loop, *verdict};
+}
+
+/// A tile may be stored, element on element, over one that it was computed from.
+bool Dependences::is_stored_in_place(const Access& source, const Access& sink) {
+  const auto* load = graph_[source.node].as<ops::LoadTile>();
+  const auto* store = graph_[sink.node].as<ops::StoreTile>();
+  if (load == nullptr || store == nullptr || options_.ordering != Ordering::Racing) return false;
+  if (source.buffer != sink.buffer || source.size != sink.size) return false;
+  const Strides from = strides_of(trace_.graph(), load->view);
+  const Strides to = strides_of(trace_.graph(), store->view);
+  int budget = 1000;
+  return from.base == to.base && from.steps == to.steps &&
+         shape_of(graph_, load->view) == shape_of(graph_, store->view) &&
+         holds(graph_.exprs, store->value, load->result, budget);
+}
+
+bool Dependences::ranges_meet(const Access& a, const Access& b) {
+  const auto bytes_of = [&](const Access& access) {
+    constexpr int64_t kFar = int64_t{1} << 60;
+    const Expr offset = trace_.footprint(access).offset;
+    const Interval range = graph_.exprs[offset].range;
+    const int64_t base = graph_[access.buffer].offset.value_or(0);
+    return std::pair(base + std::clamp<int64_t>(range.low, -kFar, kFar),
+                     base + std::clamp<int64_t>(range.high, -kFar, kFar) + access.size);
+  };
+  const auto first = bytes_of(a);
+  const auto second = bytes_of(b);
+  return first.first < second.second && second.first < first.second;
+}
+
+/// Whether threads at least as far apart as `reach` may touch one byte.
+std::optional<Verdict> Dependences::meet(const Access& source, const Access& sink, Distance distance,
+                                         Reach reach) {
+  if (reach != Reach::Thread) {
+    if (graph_.thread_count() <= (reach == Reach::Wave ? 1 : options_.wave_size)) return std::nullopt;
+    // Rationing is for sweeps over a whole kernel. One pair gets the work that it needs.
+    work_limit_ = std::max(work_limit_, work_done() + options_.free_work);
+    const Scope scope = reach == Reach::Wave ? Scope::Wave : Scope::Workgroup;
+    const std::optional<Dependence> found = between(source, sink, distance, scope, Effort::Full);
+    return found ? std::optional(found->verdict) : std::nullopt;
+  }
+  const Overlap overlap =
+      prover_.can_overlap(source, sink, {.loop = distance.loop, .within_trips = distance.within_trips});
+  if (overlap.answer == Answer::No) return std::nullopt;
+  return overlap.answer == Answer::Yes ? Verdict{Evidence::Threads, overlap.threads} : Verdict{};
+}
+
+Relation Dependences::relate(const Access& source, const Access& sink, NodeId loop) {
+  Relation relation{.dependence = {&source, &sink, loop}};
+  if (!may_conflict(source, sink)) return relation;
+  for (const Reach reach : {Reach::Workgroup, Reach::Wave, Reach::Thread}) {
+    const std::optional<Verdict> verdict = meet(source, sink, {loop}, reach);
+    if (!verdict) continue;
+    relation.reach = reach;
+    relation.dependence.verdict = *verdict;
+    break;
+  }
+  if (!loop || relation.reach == Reach::None) return relation;
+
+  // The bound doubles until they meet within it, and then the gap is halved.
+  const auto meet_within = [&](uint32_t trips) {
+    return meet(source, sink, {loop, trips}, relation.reach).has_value();
+  };
+  uint32_t apart = 0;
+  uint32_t met = 1;
+  while (met < kMostTrips && !meet_within(met)) apart = std::exchange(met, 2 * met);
+  while (met - apart > 1) {
+    const uint32_t middle = apart + ((met - apart) / 2);
+    (meet_within(middle) ? met : apart) = middle;
+  }
+  relation.trips = met;
+  return relation;
+}
+
+uint64_t Dependences::work_done() const { return prover_.work() + (kWorkToAsk * known_.size()) + lookups_; }
+
+/// Accesses to the same bytes under the same guards get one number, and so share the prover's answers.
+uint32_t Dependences::address_kind(const Access& access) {
+  std::optional<uint32_t>& kind = kind_of_[index_of(access)];
+  if (kind) return *kind;
+  const Footprint& footprint = trace_.footprint(access);
+  std::vector<Expr> parts = footprint.path[0].indices;
+  parts.insert(parts.end(), footprint.guards.begin(), footprint.guards.end());
+  kind = kinds_.try_emplace({footprint.path[0].view, access.size, std::move(parts)}, index_of(access))
+             .first->second;
+  return *kind;
+}
+
+std::optional<Verdict> Dependences::prove(const Access& source, const Access& sink, Distance distance,
+                                          Scope scope, Effort effort) {
+  const bool by_view = is_whole_tile(source) || is_whole_tile(sink);
+  // The many loads of one tile share a slice, and so one question.
+  const auto widens = [&](const Access& access) {
+    return by_view && (is_whole_tile(access) || graph_[view_of(graph_[access.node])].parent);
+  };
+  const auto name = [&](const Access& access) {
+    return widens(access) ? view_of(graph_[access.node]).index : address_kind(access);
+  };
+  const Key key{name(source),
+                name(sink),
+                distance.loop,
+                distance.within_trips,
+                {widens(source), widens(sink)},
+                by_view ? Scope::Wave : scope};
+  if (std::exchange(last_sink_, &sink) != &sink) work_limit_ += kWorkPerSink;
+  if (work_done() >= work_limit_) return Verdict{};
+  ++lookups_;
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+
+  if (!by_view && scope == Scope::Workgroup) {
+    // The question about any two threads is the easier one, and mostly answers this one too.
+    const std::optional<Verdict> any = prove(source, sink, distance, Scope::Wave, effort);
+    if (!any || any->threads[0] / options_.wave_size != any->threads[1] / options_.wave_size) return any;
+    effort = Effort::Quick;
+  }
+
+  const Between threads = by_view                ? Between::AnyThreads
+                          : scope == Scope::Wave ? Between::DifferentThreads
+                                                 : Between::DifferentWaves;
+  const Pairing pairing{threads, options_.wave_size, distance.loop, distance.within_trips, key.whole_view};
+  const Overlap overlap = prover_.can_overlap(source, sink, pairing, by_view ? Effort::Quick : effort);
+  std::optional<Verdict>& verdict = known_[key];
+  if (overlap.answer == Answer::Unknown) verdict = Verdict{};
+  if (overlap.answer == Answer::Yes)
+    verdict = {by_view ? Evidence::Tile : Evidence::Threads, overlap.threads};
+  return verdict;
+}
+
+}  // namespace heddle
