@@ -65,21 +65,29 @@ Words target_names() {
   return names;
 }
 
-/// The options of every command.
-CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
-  CLI::App& command = *app.add_subcommand(name, purpose);
+void add_choice_of_kernel(CLI::App& command, Options& options) {
   command.add_option("--kernel", options.kernel, "Which of the file's kernels to take");
   command.add_option("-D", options.defines, "Set a compile-time integer")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false)
       ->check(assignment());
+}
+
+void add_json(CLI::App& command, Options& options) {
+  command.add_flag("--json", options.json, "Print one JSON object, and nothing else, on standard output");
+}
+
+/// The options of every command that compiles.
+CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
+  CLI::App& command = *app.add_subcommand(name, purpose);
+  add_choice_of_kernel(command, options);
   command.add_option("--specialize", options.specialize, "What to assume of the arguments given")
       ->check(one_of({"none", "alignment", "values"}));
   command
       .add_option("--shuffle", options.shuffle, "No effect yet: every choice leaves the loads as they are")
       ->check(one_of({"auto", "always", "never"}));
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
-  command.add_flag("--json", options.json, "Print one JSON object, and nothing else, on standard output");
+  add_json(command, options);
   return command;
 }
 
@@ -162,6 +170,19 @@ void add_opt(CLI::App& app, Options& options) {
       ->check(one_of({"text", "yaml", "dot"}));
 }
 
+void add_lint(CLI::App& app, Options& options) {
+  CLI::App& command = *app.add_subcommand("lint", "Check the barriers of a sync(manual) kernel");
+  add_choice_of_kernel(command, options);
+  command.add_option("FILE", options.file, "A .hed or .yaml kernel")->required();
+  command.add_option("--target", options.target, "What it is to run on")->check(one_of(target_names()));
+  CLI::Option* fix = command.add_flag("--fix", options.fix, "Write the kernel with the right barriers");
+  command
+      .add_option("-o,--output", options.output,
+                  "The file to write, or - for standard output; FILE unless told")
+      ->needs(fix);
+  add_json(command, options);
+}
+
 void add_test(CLI::App& command, Options& options) {
   command
       .add_option("--test", options.test,
@@ -229,6 +250,7 @@ std::string parse_command_line(int argc, char** argv, Options& options) {
   add_run(app, options);
   add_explain(app, options);
   add_opt(app, options);
+  add_lint(app, options);
   add_fuzz(app, options);
   add_reduce(app, options);
   try {
@@ -240,7 +262,7 @@ std::string parse_command_line(int argc, char** argv, Options& options) {
     if (!app.get_subcommands().empty()) throw UsageError(error.what());
   }
   if (app.get_subcommands().empty())
-    throw UsageError("the first word must be a command: compile, run, explain, opt, fuzz or reduce");
+    throw UsageError("the first word must be a command: compile, run, explain, opt, lint, fuzz or reduce");
   return app.get_subcommands().front()->get_name();
 }
 
@@ -275,6 +297,7 @@ class Program {
     if (command.empty()) return kSuccess;
     if (command == "fuzz") return fuzz_command(options_) ? kBadInput : kSuccess;
     const Source& source = source_.emplace(options_.file);
+    if (command == "lint") return lint_command(options_, source) ? kBadInput : kSuccess;
     if (command == "compile") compile_command(options_, source);
     if (command == "run") run_command(options_, source);
     if (command == "explain") explain_command(options_, source);

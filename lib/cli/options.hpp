@@ -26,6 +26,7 @@ struct Options {
   std::string output;
   std::string emit;
   std::vector<std::string> passes;
+  bool fix = false;
 
   std::string on = "auto";
   std::string out_folder;
@@ -68,6 +69,8 @@ void opt_command(const Options& options, const Source& source);
 void explain_command(const Options& options, const Source& source);
 void run_command(const Options& options, const Source& source);
 void reduce_command(const Options& options, const Source& source);
+/// Says whether it found something harmful, and left it.
+bool lint_command(const Options& options, const Source& source);
 /// Says whether it found a fault in Heddle.
 bool fuzz_command(const Options& options);
 

@@ -67,13 +67,17 @@ Source::Source(std::string path)
       bytes_(runtime::read_file(path_, kMaxSourceBytes)),
       kind_(kind_of(path_, bytes_)) {}
 
+ParseOptions Source::parse_options(const Options& options) const {
+  return {path_, options.kernel, defines_of(options)};
+}
+
 Graph Source::graph(const Options& options) const {
   if (is_foreign()) {
     throw Error({path_},
                 fmt::format("this is {}, which `heddle run` can run but nothing here can make a graph of",
                             kind_ == Kind::Ptx ? "PTX" : "a code object"));
   }
-  if (kind_ == Kind::Text) return parse(bytes_, {path_, options.kernel, defines_of(options)});
+  if (kind_ == Kind::Text) return parse(bytes_, parse_options(options));
   if (!options.defines.empty()) throw UsageError("-D: a YAML graph has no compile-time integers");
   Graph graph = from_yaml(bytes_, path_);
   if (!options.kernel.empty() && options.kernel != graph.name) {

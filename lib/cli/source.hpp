@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/options.hpp"
-#include "heddle/graph.hpp"
+#include "heddle/text.hpp"
 
 namespace heddle::cli {
 
@@ -27,6 +27,7 @@ class Source {
 
   /// Builds the kernel anew each time.
   Graph graph(const Options& options) const;
+  ParseOptions parse_options(const Options& options) const;
 
   /// The line at a place in this file, with a mark under its column. Empty for any other place.
   std::string excerpt(const Location& at) const;

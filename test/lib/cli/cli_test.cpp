@@ -296,6 +296,34 @@ TEST_CASE("fuzz keeps and shrinks the kernels that a command accepts") {
              HEDDLE_CONTAINS(R"("interesting": 0, "resumed": 0, "invalid": [])"));
 }
 
+TEST_CASE("lint reports a missing barrier, and mends the file") {
+  const Desk desk;
+  const std::string head =
+      "kernel k(y: i32[128]) grid(1) threads(128) sync(manual) {\n  shared s: i32[128]\n";
+  const std::string store = "  s[thread.x] = 1  # mine\n";
+  const std::string load = "  y[thread.x] = s[127 - thread.x]\n}\n";
+  const std::string right = head + store + "  barrier\n" + load;
+  desk.put("k.hed", head + store + load);
+  desk.fails(1, "lint k.hed", "k.hed:4:17: missing barrier: read after write on 's'");
+  CHECK_THAT(desk.heddle("lint k.hed --json").out, HEDDLE_CONTAINS(R"("kind": "missing", "harmful": true)"));
+  desk.fails(2, "lint k.hed -o out.hed", "--fix");
+  CHECK(desk.succeeds("lint k.hed --fix -o -") == right);
+  CHECK(desk.get("k.hed") != right);
+  desk.succeeds("lint k.hed --fix");
+  CHECK(desk.get("k.hed") == right);
+  const Reply clean = desk.heddle("lint k.hed");
+  CHECK((clean.status == 0 && clean.out.empty() && clean.err.empty()));
+
+  desk.put("k.hed", head + "  barrier\n" + store + "  barrier\n" + load);
+  desk.fails(0, "lint k.hed", "k.hed:3:3: needless barrier");
+
+  desk.put("k.hed", head + "  y[thread.x] = y[127 - thread.x]\n}\nkernel other() grid(1) threads(1) {}\n");
+  desk.fails(1, "lint k.hed --kernel k --fix", "other kernels");
+  desk.succeeds("lint k.hed --kernel k --fix -o new.hed");
+  desk.succeeds("lint new.hed");
+  desk.succeeds("run new.hed --verify");
+}
+
 TEST_CASE("reduce keeps a kernel valid, and refuses one that the test does not hold for") {
   const Desk desk;
   desk.add_example("scan");
