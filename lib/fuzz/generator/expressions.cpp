@@ -39,11 +39,12 @@ std::string Generator::leaf(const Want& want) {
   const uint32_t kind = random_.below(100);
   if (kind < 6) return fill("{}({})", {want.type, literal(want.type)});
   if (kind < 18) return converted(built_in(want.reach), i32);
-  if (kind < 24 && want.reach == Reach::Thread) {
+  const bool may_load = loads_ == Loads::InExpressions;
+  if (may_load && kind < 24 && want.reach == Reach::Thread) {
     const Memory own = random_.one_of(own_);
     return converted(fill("{}[id, {}]", {own.text, random_.below(own.extents[0])}), own.type);
   }
-  if (kind < 50 && want.reach != Reach::Launch && indirections_ < 2) {
+  if (may_load && kind < 50 && want.reach != Reach::Launch && indirections_ < 2) {
     if (const auto from = memory([&](const Memory& m) { return m.reach <= want.reach; })) {
       return converted(any_element(*from, want.reach), from->type);
     }

@@ -57,9 +57,12 @@ struct Memory {
   Reach reach = Reach::Workgroup;  // of its starts
 };
 
+/// Where loads stand. Apart, they are only stored or added to the checksum, and steer no address or branch.
+enum class Loads : uint8_t { InExpressions, Apart };
+
 class Generator {
  public:
-  Generator(uint64_t seed, const std::optional<Modes>& modes);
+  Generator(uint64_t seed, const std::optional<Modes>& modes, Loads loads = Loads::InExpressions);
   Generated run();
 
  private:
@@ -136,6 +139,7 @@ class Generator {
   void shared_buffer();
   void view();
   void exchange();
+  void lone_load();
   void own_store();
   void atomic();
   void atomic_reduction();
@@ -155,6 +159,7 @@ class Generator {
   void tile_in_place();
 
   Random random_;
+  Loads loads_;
   Generated result_;
   Dim3 threads_{1, 1, 1};
   Dim3 grid_{1, 1, 1};

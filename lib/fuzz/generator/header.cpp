@@ -55,7 +55,8 @@ uint64_t kernel_seed(uint64_t campaign_seed, uint64_t index) { return Random(cam
 
 Generated generate(uint64_t seed, const std::optional<Modes>& modes) { return Generator(seed, modes).run(); }
 
-Generator::Generator(uint64_t seed, const std::optional<Modes>& modes) : random_(seed) {
+Generator::Generator(uint64_t seed, const std::optional<Modes>& modes, Loads loads)
+    : random_(seed), loads_(loads) {
   for (size_t i = 0; i < kModeNames.size(); ++i) {
     const auto mode = static_cast<Mode>(i);
     const bool drawn = random_.percent(mode == Mode::Barriers ? 15 : mode == Mode::Tiles ? 30 : 55);

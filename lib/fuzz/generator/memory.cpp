@@ -170,6 +170,11 @@ void Generator::exchange() {
   });
 }
 
+void Generator::lone_load() {
+  const auto from = memory([](const Memory&) { return true; });
+  if (from) observe({any_element(*from, Reach::Thread), from->type});
+}
+
 void Generator::own_store() {
   const Memory own = random_.one_of(own_);
   const std::string statement = fill("{}[id, {}] = {}", {own.text, below(own.extents[0], Reach::Thread),

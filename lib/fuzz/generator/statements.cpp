@@ -60,6 +60,7 @@ void Generator::statement() {
       Choice{20, &Generator::assignment},
       Choice{2, &Generator::swap_variables},
       Choice{6, &Generator::own_store},
+      Choice{when(loads_ == Loads::Apart, 20), &Generator::lone_load},
       Choice{1, &Generator::assertion},
       Choice{when(trips_ == 1, 1), &Generator::inexact},
       Choice{when(may_nest, 14 - 2 * nesting_), &Generator::branch},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heddle/graph.hpp"
+#include "sim/reference/observer.hpp"
 #include "sim/reference/values.hpp"
 #include "sim/workgroup.hpp"
 
@@ -45,6 +46,7 @@ struct Plan {
   std::vector<std::vector<NodeId>> sources;
   bool spreads_tiles = false;  // whether several threads load or store a tile
   Values zero;
+  Observer* observer = nullptr;
 };
 
 }  // namespace heddle::sim::reference

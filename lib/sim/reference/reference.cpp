@@ -8,7 +8,8 @@ namespace heddle::sim {
 
 Result run_reference(const Graph& graph, Memory& memory, std::span<const uint64_t> arguments,
                      const ReferenceOptions& options) {
-  const reference::Plan plan(graph, arguments);
+  reference::Plan plan(graph, arguments);
+  plan.observer = options.observer;
   Launch launch = plan.launch;
   launch.step_limit = options.step_limit;
   launch.host_threads = options.host_threads;

@@ -7,12 +7,14 @@
 #include "heddle/graph.hpp"
 #include "sim/launch.hpp"
 #include "sim/memory.hpp"
+#include "sim/reference/observer.hpp"
 
 namespace heddle::sim {
 
 struct ReferenceOptions {
   uint64_t step_limit = kDefaultStepLimit;  // for each workgroup
   unsigned host_threads = 0;                // 0 for every core
+  Observer* observer = nullptr;
 };
 
 /// Runs a valid graph. `arguments` has the bits of each scalar and the address of each tensor, in the order

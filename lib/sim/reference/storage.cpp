@@ -42,6 +42,7 @@ Storage::Storage(const Plan& plan)
 
 void Storage::start(Workgroup& workgroup) {
   workgroup_ = &workgroup;
+  if (plan_.observer != nullptr) plan_.observer->begin_workgroup();
   independent_depth_ = 0;
   shared_order_.reset();
   shared_history_.clear();
@@ -65,6 +66,8 @@ void Storage::report(const Access& access, const Race& race, std::string_view re
 
 void Storage::check_order(const Access& access, bool write) {
   const Actor actor = access.actor;
+  if (plan_.observer != nullptr)
+    plan_.observer->access({actor.site}, actor.thread, access.offset, access.size);
   const auto add = [&](History& history, const Order& order) {
     return history.add(order, address_of(access), access.size,
                        {order.now(), actor.site, actor.thread, write, actor.atomic});
@@ -137,6 +140,7 @@ Workgroup::Loaded Storage::update(const Access& access, AtomicOp op, Type type, 
 }
 
 void Storage::finish(BufferId buffer) {
+  if (plan_.observer != nullptr) plan_.observer->end_step();
   if (plan_[buffer].lockstep && !is_shared(buffer)) workgroup_->lockstep();
 }
 
