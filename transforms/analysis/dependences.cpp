@@ -80,7 +80,9 @@ void Dependences::find_contended_buffers() {
     facts.accesses.push_back(&access);
     facts.written |= access.writes();
     bool whole = graph_[access.buffer].staging || element_of(graph_[access.node]) == nullptr;
-    const bool by_block = options_.ordering == Ordering::Promised;
+    // An independent block that goes through a view is taken for a lowered tile.
+    const bool by_block =
+        options_.ordering == Ordering::Promised && graph_[view_of(graph_[access.node])].parent;
     for (NodeId at = access.node; by_block && at && !whole; at = trace_.parent_of(at))
       whole = graph_[at].as<ops::Independent>() != nullptr;
     whole_tiles_[index_of(access)] = whole;

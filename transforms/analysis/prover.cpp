@@ -1,10 +1,11 @@
 // Each question becomes a search for a counterexample: constraints on two executions for an overlap, on one
 // for the rest. An overlap is first tried on the addresses alone, which settles most; then with the guards,
-// the extents and the kernel's assumptions; then by Z3.
+// the extents and the kernel's assumptions; then by Z3; and last by trying every thread.
 #include "heddle/prover.hpp"
 
 #include <algorithm>
 
+#include "analysis/enumeration.hpp"
 #include "analysis/z3_solver.hpp"
 #include "heddle/rewrite.hpp"
 #include "heddle/views.hpp"
@@ -16,6 +17,8 @@ using namespace prover;
 namespace {
 
 constexpr uint32_t kSameTrip = UINT32_MAX;
+// Trying every thread has an allowance of its own, so that it never takes work from the other tests.
+constexpr uint64_t kMostTrialWork = 200'000;
 
 /// Numbers too large to reason about leave a question open.
 template <class Result, class Ask>
@@ -71,6 +74,9 @@ class Prover::Implementation {
     assume_reached(question, Side::First, first.footprint);
     assume_reached(question, Side::Second, second.footprint);
     const Solution solution = solve(question, effort);
+    if (solution.answer == Answer::Unknown && effort != Effort::SolverOnly &&
+        is_apart_by_trial(question, first, second, pairing))
+      return {Answer::No};
     if (solution.answer != Answer::Yes) return {solution.answer};
     return {Answer::Yes,
             {static_cast<uint32_t>(threads[0].value(solution.values)),
@@ -199,15 +205,35 @@ class Prover::Implementation {
     question.require(std::move(form), exactly(0));
   }
 
-  void require_overlap(Question& question, const Touch& first, const Touch& second) {
-    // Distinct elements of one view are distinct bytes if its buffer is written. Comparing indices there
-    // avoids the products with strides that offsets hold.
+  /// Distinct elements of one view are distinct bytes if its buffer is written. Comparing indices there
+  /// avoids the products with strides that offsets hold. Gives nulls where there is no such view.
+  std::array<const Position*, 2> in_common_view(const Question& question, const Touch& first,
+                                                const Touch& second) {
     const bool by_index = first.size == element_size(first.footprint) &&
                           second.size == element_size(second.footprint) && (first.writes || second.writes);
     for (const Position& here : first.footprint.path) {
       const auto there = std::ranges::find(second.footprint.path, here.view, &Position::view);
       if (!by_index || there == second.footprint.path.end() || !is_common(question, here.view)) continue;
-      return require_same_element(question, here, *there);
+      return {&here, &*there};
+    }
+    return {};
+  }
+
+  bool is_apart_by_trial(const Question& question, const Touch& first, const Touch& second,
+                         const Pairing& pairing) {
+    const auto [here, there] = in_common_view(question, first, second);
+    if (here == nullptr || trial_work_ > kMostTrialWork) return false;
+    const std::array sides{Subscripts{here->indices, first.footprint.guards},
+                           Subscripts{there->indices, second.footprint.guards}};
+    return are_apart_for_all_threads(
+        graph_, sides, pairing, [&](Expr e) { return question.is_common(model_.variation_of(e)); },
+        trial_work_);
+  }
+
+  void require_overlap(Question& question, const Touch& first, const Touch& second) {
+    if (const auto [here, there] = in_common_view(question, first, second); here != nullptr) {
+      require_same_element(question, *here, *there);
+      return;
     }
     Affine apart = difference(question, model_.exact(first.footprint.offset).form,
                               model_.exact(second.footprint.offset).form);
@@ -310,6 +336,7 @@ class Prover::Implementation {
   IntegerModel model_;
   Z3Solver z3_;
   uint64_t work_ = 0;
+  uint64_t trial_work_ = 0;
 };
 
 Prover::Prover(AccessTrace& trace, ProverOptions options)

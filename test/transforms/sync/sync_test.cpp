@@ -129,6 +129,14 @@ TEST_CASE("a thread's own accesses get no barrier") {
   CHECK(checked("view m = reshape(y, 16, 32); m[thread.y, t] += 1", "threads(24, 5)").barriers().empty());
 }
 
+TEST_CASE("trying every thread settles indices that are not linear") {
+  CHECK(checked("x[t * t % 128 * 2] = 1; y[t] = x[(t * (t + (n & 3)) % 7) * 2 + 1]").barriers().empty());
+  CHECK(checked("y[t * (t + 1) / 2 % 128] += 1").barriers().empty());
+  CHECK(checked("y[(t * (t + 1) / 2 + (n & 15)) % 128] += 1").barriers().empty());
+  CHECK(workgroup_barriers("y[t * (t + (n & 3)) / 2 % 128] += 1") == 1);
+  CHECK(checked("for i in 0..n { independent { y[t] += i } }").barriers().empty());
+}
+
 TEST_CASE("a collision that only wrapping brings about gets its barrier") {
   CHECK(workgroup_barriers("y[u8(t * 4)] += 1") == 1);
   CHECK(workgroup_barriers("y[(t << 26) >> 26 & 63] += 1") == 1);
