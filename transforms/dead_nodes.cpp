@@ -10,8 +10,9 @@ namespace {
 
 class Liveness {
  public:
-  explicit Liveness(Graph& graph)
+  Liveness(Graph& graph, UnusedLoads unused)
       : graph_(graph),
+        unused_(unused),
         parent_(graph.control.nodes.size()),
         previous_assign_(graph.control.nodes.size()),
         last_assign_(graph.control.variables.size()),
@@ -36,6 +37,7 @@ class Liveness {
 
  private:
   bool has_effect(const Node& node) const {
+    if (unused_ == UnusedLoads::Keep && view_of(node)) return true;
     if (const auto* loop = node.as<ops::For>()) return graph_.exprs[loop->step].range.low <= 0;
     return node.as<ops::Store>() || node.as<ops::StoreTile>() || node.as<ops::Atomic>() ||
            node.as<ops::Barrier>() || node.as<ops::Assert>() || node.as<ops::Loop>();
@@ -81,6 +83,7 @@ class Liveness {
   }
 
   Graph& graph_;
+  UnusedLoads unused_;
   std::vector<NodeId> parent_;
   std::vector<NodeId> previous_assign_;  // to the same variable
   std::vector<NodeId> last_assign_;
@@ -93,6 +96,10 @@ class Liveness {
 
 }  // namespace
 
-void remove_dead_nodes(Graph& graph) { Liveness(graph).sweep(graph.control.body); }
+void remove_dead_nodes(Graph& graph) { remove_dead_nodes_with(graph, UnusedLoads::Remove); }
+
+void remove_dead_nodes_with(Graph& graph, UnusedLoads unused) {
+  Liveness(graph, unused).sweep(graph.control.body);
+}
 
 }  // namespace heddle

@@ -2,9 +2,10 @@
 // each variable holds, where it holds the same one on every path, and puts it in place of the variable's
 // reads. Folding does the rest: branches and loops whose conditions have become constant are spliced in or
 // dropped. A loop's counter learns its range and its alignment from the loop's bounds.
+#include "simplify.hpp"
+
 #include <algorithm>
 
-#include "dead_nodes.hpp"
 #include "heddle/rewrite.hpp"
 #include "heddle/transforms.hpp"
 
@@ -150,9 +151,13 @@ class Simplifier {
 
 }  // namespace
 
-Remarks simplify(Graph& graph) {
+void simplify(Graph& graph, UnusedLoads unused) {
   Simplifier(graph).simplify(graph.control.body);
-  remove_dead_nodes(graph);
+  remove_dead_nodes_with(graph, unused);
+}
+
+Remarks simplify(Graph& graph) {
+  simplify(graph, UnusedLoads::Remove);
   return {};
 }
 

@@ -25,7 +25,8 @@ bool lists(const Buffer& buffer, BufferId other) {
 /// Whether `part` is `whole` or among its operands, however deep. Gives up on a large expression.
 bool holds(const ExprPool& pool, Expr whole, Expr part, int& budget) {
   if (whole == part) return true;
-  return pool[whole].is_tile() && --budget > 0 &&
+  --budget;
+  return pool[whole].is_tile() && budget > 0 &&
          std::ranges::any_of(pool[whole].operands(), [&](Expr e) { return holds(pool, e, part, budget); });
 }
 

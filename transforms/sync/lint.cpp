@@ -10,6 +10,7 @@
 #include <set>
 
 #include "heddle/transforms.hpp"
+#include "simplify.hpp"
 #include "sync/barrier_edits.hpp"
 #include "sync/convergence.hpp"
 #include "sync/needless.hpp"
@@ -29,7 +30,8 @@ constexpr uint32_t kSolverQuestions = 64;
 
 bool is_barrier(const Node& node) { return node.as<ops::Barrier>() != nullptr; }
 
-/// As the compiler would see it. Each barrier gets a statement number of its own, which its copies keep.
+/// As the compiler would see it, but a load races even if its value is unused. Each barrier gets a statement
+/// number of its own, which its copies keep.
 Graph prepared(Graph graph, const Target& target) {
   if (graph.wave_size != 0 && graph.wave_size != target.wave_size) {
     throw Error(graph.location(graph.place),
@@ -40,9 +42,9 @@ Graph prepared(Graph graph, const Target& target) {
     if (is_barrier(graph[id])) graph[id].place.statement = id.index + 1;
   });
   specialize(graph, {});
-  simplify(graph);
+  simplify(graph, UnusedLoads::Keep);
   unroll(graph);
-  simplify(graph);
+  simplify(graph, UnusedLoads::Keep);
   return graph;
 }
 

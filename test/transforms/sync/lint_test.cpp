@@ -63,6 +63,7 @@ TEST_CASE("lint names a missing barrier, with a witness") {
   CHECK(found_in("s[t] = 1\nfor i in 0..n { barrier }\ny[t] = s[127 - t]") == "M4");
   CHECK(found_in("x[t] = 1\nbarrier(workgroup, shared)\ny[t] = x[127 - t]") == "M3");
   CHECK(found_in("s[t] = 1\nbarrier(wave)\ny[t] = s[127 - t]", "wave(64)") == "M4");
+  CHECK(found_in("s[t] = 1\nlet unused = s[127 - t]") == "M3");
   CHECK(found_in("s[0 +: 128] = x[0 +: 128]\ny[t] = s[t]") == "M3");
 }
 
@@ -74,7 +75,7 @@ TEST_CASE("lint is silent on right kernels") {
       "s[t] = 1; barrier; for k in 0..7 { let h = 64 >> k; if t < h { s[t] += s[t + h] }; barrier }; y[t] = "
       "s[0]",
       "for i in 0..n { y[t] = atomic_add(x[0], 1) }", "x[0 +: 128] = x[0 +: 128] * 2",
-      "s[0 +: 128] = x[0 +: 128]; barrier; y[t] = s[t]",
+      "s[0 +: 128] = x[0 +: 128]; barrier; y[t] = s[t]", "s[t] = 1; barrier; let unused = s[127 - t]",
       // These barriers prevent no race, but the result may show them.
       "let v = x[127 - t]; barrier; y[t] = v", "atomic_add(x[0], t); barrier; atomic_max(x[0], 5000)");
   INFO(body);
@@ -116,7 +117,9 @@ TEST_CASE("lint is silent on the examples with their barriers, and finds each de
       INFO(name << " " << target_name);
       const Target& target = Target::named(target_name);
       const Graph whole = parse(to_text(with_barriers(example(name), target).graph));
-      CHECK(messages_for(whole, target) == "");
+      const std::string messages = messages_for(whole, target);
+      INFO(messages);
+      CHECK(messages.empty());
       for (const NodeId barrier : barriers_in(whole)) {
         INFO("line " << whole[barrier].place.line);
         const Graph broken = without(whole, barrier);
