@@ -160,8 +160,9 @@ class Outliner {
     const Expression& expression = graph_.exprs[e];
     if (!expression.has_values) return true;
     if (expression.op == Op::Value) return !unavailable_[trace_.definition_of(e).index];
-    return --budget > 0 && std::ranges::all_of(expression.operands(),
-                                               [&](Expr operand) { return is_available(operand, budget); });
+    --budget;
+    return budget > 0 && std::ranges::all_of(expression.operands(),
+                                             [&](Expr operand) { return is_available(operand, budget); });
   }
 
   /// One access, or all those of an Independent block.
@@ -251,7 +252,7 @@ class Round {
   }
   bool is_wide_enough(const Step& step) const { return step.barrier && step.barrier->scope >= kind_.scope; }
   bool has_barrier(const Step& step) const {
-    return is_wide_enough(step) && step.barrier->orders_global >= kind_.orders_global;
+    return step.barrier && is_wide_enough(step) && step.barrier->orders_global >= kind_.orders_global;
   }
   bool is_transparent(const Step& step) const { return !has_barrier(step) && step.summary.transparent; }
   bool is_transparent(std::span<const Step> steps) const {
