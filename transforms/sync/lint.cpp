@@ -78,8 +78,8 @@ class Review {
   Place place_of(NodeId node) const { return graph_[node].place; }
   const std::vector<Copies>& divergent() const { return divergent_; }
 
-  std::vector<PlannedBarrier> missing() {
-    Dependences dependences(trace_, options_for(Ordering::Racing));
+  std::vector<PlannedBarrier> missing(Ordering ordering) {
+    Dependences dependences(trace_, options_for(ordering));
     if (!dependences.any()) return {};
     return sync::plan_barriers(trace_, dependences, wave_size(), Effort::Full);
   }
@@ -87,6 +87,18 @@ class Review {
   std::vector<Copies> needless() {
     Dependences dependences(trace_, options_for(Ordering::Visible));
     return sync::find_needless(trace_, dependences, convergent_);
+  }
+
+  /// What a fix must order. A divergent barrier may be right for the launches that its author has in mind,
+  /// and may then order atomics or tensors that overlap. Those that replace it must do no less.
+  Ordering ordering_to_keep() {
+    if (divergent_.empty()) return Ordering::Racing;
+    std::vector<Copies> all = convergent_;
+    all.insert(all.end(), divergent_.begin(), divergent_.end());
+    Dependences dependences(trace_, options_for(Ordering::Visible));
+    const std::vector<Copies> idle = sync::find_needless(trace_, dependences, all);
+    const auto is_idle = [&](const Copies& copies) { return std::ranges::find(idle, copies) != idle.end(); };
+    return std::ranges::all_of(divergent_, is_idle) ? Ordering::Racing : Ordering::Visible;
   }
 
  private:
@@ -117,9 +129,9 @@ std::vector<BarrierEdit> removals(const Review& review, std::span<const Copies> 
   return edits;
 }
 
-std::vector<BarrierEdit> edits_for_harm(Review& review) {
+std::vector<BarrierEdit> edits_for_harm(Review& review, Ordering ordering) {
   std::vector<BarrierEdit> edits = removals(review, review.divergent());
-  for (const PlannedBarrier& planned : review.missing()) {
+  for (const PlannedBarrier& planned : review.missing(ordering)) {
     const auto kind = planned.role == Role::Given ? BarrierEdit::Kind::Replace : BarrierEdit::Kind::Insert;
     edits.push_back({kind, review.place_of(planned.node), planned.barrier.scope});
   }
@@ -148,7 +160,7 @@ std::vector<LintFinding> lint(const Graph& graph, const Target& target) {
   }
   std::set<uint32_t> too_weak;
   std::set<std::array<uint32_t, 4>> told;  // unrolling repeats a pair of accesses
-  for (const PlannedBarrier& planned : review.missing()) {
+  for (const PlannedBarrier& planned : review.missing(Ordering::Racing)) {
     LintFinding finding = finding_for(seen, planned);
     if (planned.role == Role::Given) too_weak.insert(finding.place.statement);
     const Place source = review.place_of(planned.reason.source->node);
@@ -169,9 +181,10 @@ std::vector<LintFinding> lint(const Graph& graph, const Target& target) {
 Graph fix_barriers(Graph graph, const Target& target) {
   if (graph.sync != Sync::Manual) return graph;
   graph = prepared(std::move(graph), target);
+  const Ordering ordering = Review(graph).ordering_to_keep();
   remove_nodes(graph, Review(graph).divergent());
   Review review(graph);
-  if (const std::vector<PlannedBarrier> missing = review.missing(); !missing.empty()) {
+  if (const std::vector<PlannedBarrier> missing = review.missing(ordering); !missing.empty()) {
     sync::write_barriers(review.trace(), missing, target);
     graph = prepared(std::move(graph), target);
   }
@@ -185,12 +198,13 @@ std::optional<std::string> fix_barriers(std::string_view text, const ParseOption
   if (graph.sync != Sync::Manual) return std::string(text);
   graph = prepared(std::move(graph), target);
   Review first(graph);
-  const std::optional<std::string> safe = sync::edit_barriers(text, edits_for_harm(first));
+  const Ordering ordering = first.ordering_to_keep();
+  const std::optional<std::string> safe = sync::edit_barriers(text, edits_for_harm(first, ordering));
   std::optional<Graph> mended = try_parse(safe, options, target);
   if (!safe || !mended) return std::nullopt;
 
   Review second(*mended);
-  if (!edits_for_harm(second).empty()) return std::nullopt;
+  if (!edits_for_harm(second, ordering).empty()) return std::nullopt;
   std::optional<std::string> lean = sync::edit_barriers(*safe, removals(second, second.needless()));
   return try_parse(lean, options, target) ? lean : std::nullopt;
 }

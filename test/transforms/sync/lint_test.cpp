@@ -111,6 +111,22 @@ TEST_CASE("a fix changes only the barriers of a text") {
   CHECK_FALSE(fixed("if t < 100 { s[t] = 1; barrier; y[t] = s[99 - t] }"));
 }
 
+TEST_CASE("a fix keeps all the order that a divergent barrier gave") {
+  // All threads reach these barriers when n is 128.
+  const std::string_view body =
+      GENERATE(as<std::string_view>{}, "if t < n { let v = x[127 - t]; barrier; y[t] = v }",
+               "if t < n { s[t] = x[127 - t]; barrier; y[t] = s[127 - t] }",
+               "if t < n { x[t] = t; barrier; s[t] = y[127 - t] }",
+               "if t < n { atomic_add(x[0], 1); barrier; y[t] = atomic_max(x[0], 0) }",
+               "for i in t..n step 128 { let v = x[127 - i]; barrier; y[i] = v }");
+  INFO(body);
+  const std::optional<std::string> text = fixed(body);
+  const Graph mended = text ? parse(*text) : fix_barriers(parse(manual(body)), gfx942());
+  CHECK(std::ranges::any_of(barriers_in(mended),
+                            [&](NodeId id) { return mended[id].as<ops::Barrier>()->orders_global; }));
+  CHECK(fixed("y[t] = x[t]\nif t < n { barrier }") == manual("y[t] = x[t]\nif t < n { }"));
+}
+
 TEST_CASE("lint is silent on the examples with their barriers, and finds each deletion that races") {
   for (const std::string& name : example_names()) {
     for (const std::string_view target_name : {"gfx942", "sm_90"}) {
