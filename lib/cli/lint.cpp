@@ -8,6 +8,7 @@
 #include "cli/build.hpp"
 #include "heddle/serialize.hpp"
 #include "runtime/files.hpp"
+#include "sync/barrier_edits.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -42,7 +43,16 @@ std::string fixed_file(const Options& options, const Source& source, const Graph
                        const Target& target) {
   if (source.kind() == Source::Kind::Yaml) return to_yaml(fix_barriers(graph, target));
   const ParseOptions how = source.parse_options(options);
-  if (std::optional<std::string> edited = fix_barriers(source.bytes(), how, target)) return *edited;
+  const bool has_integers = sync::has_compile_time_integers(source.bytes(), graph.name);
+  if (std::optional<std::string> edited = fix_barriers(source.bytes(), how, target)) {
+    if (has_integers)
+      fmt::print(stderr, "{}: no barrier is removed, since other -D values may need it\n", source.path());
+    return *edited;
+  }
+  if (options.output.empty() && has_integers) {
+    throw Error(graph.location(graph.place),
+                "this kernel must be printed anew, which would lose its compile-time integers; give -o");
+  }
   if (options.output.empty() && kernel_names(source.bytes(), source.path()).size() > 1) {
     throw Error(graph.location(graph.place),
                 "this kernel must be printed anew, which would lose the file's other kernels; give -o");

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <vector>
+
+#include "text/lexer.hpp"
 
 namespace heddle::sync {
 namespace {
@@ -90,6 +93,12 @@ class Lines {
 };
 
 }  // namespace
+
+bool has_compile_time_integers(std::string_view text, std::string_view kernel) {
+  const std::array<std::string_view, 3> header{"kernel", kernel, "<"};
+  const std::vector<text::Token> tokens = text::tokenize(text, {});
+  return !std::ranges::search(tokens, header, {}, &text::Token::text).empty();
+}
 
 std::optional<std::string> edit_barriers(std::string_view text, std::span<const BarrierEdit> edits) {
   const Lines lines(text);

@@ -21,6 +21,9 @@ struct BarrierEdit {
   Scope scope = Scope::Workgroup;  // of the new barrier, which orders all memory
 };
 
+/// Whether -D can make other kernels of this one's text, which must parse.
+bool has_compile_time_integers(std::string_view text, std::string_view kernel);
+
 /// None where a place is not what its edit expects. The result may still fail to parse.
 std::optional<std::string> edit_barriers(std::string_view text, std::span<const BarrierEdit> edits);
 

@@ -198,13 +198,17 @@ std::optional<std::string> fix_barriers(std::string_view text, const ParseOption
   if (graph.sync != Sync::Manual) return std::string(text);
   graph = prepared(std::move(graph), target);
   Review first(graph);
+  // What is proven holds for one set of values, so a text that serves others too may only gain barriers.
+  const bool only_adds = sync::has_compile_time_integers(text, graph.name);
+  if (only_adds && !first.divergent().empty()) return std::nullopt;
   const Ordering ordering = first.ordering_to_keep();
-  const std::optional<std::string> safe = sync::edit_barriers(text, edits_for_harm(first, ordering));
+  std::optional<std::string> safe = sync::edit_barriers(text, edits_for_harm(first, ordering));
   std::optional<Graph> mended = try_parse(safe, options, target);
   if (!safe || !mended) return std::nullopt;
 
   Review second(*mended);
   if (!edits_for_harm(second, ordering).empty()) return std::nullopt;
+  if (only_adds) return safe;
   std::optional<std::string> lean = sync::edit_barriers(*safe, removals(second, second.needless()));
   return try_parse(lean, options, target) ? lean : std::nullopt;
 }

@@ -127,6 +127,17 @@ TEST_CASE("a fix keeps all the order that a divergent barrier gave") {
   CHECK(fixed("y[t] = x[t]\nif t < n { barrier }") == manual("y[t] = x[t]\nif t < n { }"));
 }
 
+TEST_CASE("a fix removes no barrier that other compile-time integers may need") {
+  const auto kernel = [](std::string_view first, std::string_view second) {
+    return fmt::format(
+        "kernel k<S = 1>(y: i32[128]) grid(1) threads(128) sync(manual) {{ let t = thread.x\n"
+        "shared s: i32[128]; for i in 0..S {{ s[t] = i;{} y[t] += s[127 - t]; {} }} }}\n",
+        first, second);
+  };
+  CHECK(fix_barriers(kernel("", "barrier"), {}, gfx942()) == kernel(" barrier;", "barrier"));
+  CHECK_FALSE(fix_barriers(kernel(" barrier;", "if t < y[0] { barrier }"), {}, gfx942()));
+}
+
 TEST_CASE("lint is silent on the examples with their barriers, and finds each deletion that races") {
   for (const std::string& name : example_names()) {
     for (const std::string_view target_name : {"gfx942", "sm_90"}) {
