@@ -28,7 +28,8 @@ std::vector<LintFinding> lint(const Graph& graph, const Target& target);
 Graph fix_barriers(Graph graph, const Target& target);
 
 /// The same as edits to a kernel's text, which leave all but its barriers as they were. None where that is
-/// not enough: a barrier belongs inside a statement, or inside divergent control.
+/// not enough: a barrier belongs inside a statement, or inside divergent control. A text with compile-time
+/// integers only gains barriers, and gives none if it has a divergent one.
 std::optional<std::string> fix_barriers(std::string_view text, const ParseOptions& options,
                                         const Target& target);
 

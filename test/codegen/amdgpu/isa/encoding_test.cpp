@@ -148,8 +148,8 @@ TEST_CASE("whatever decodes also encodes, to the same instruction") {
   std::mt19937 random(2);
   size_t decoded = 0;
   for (int i = 0; i < 300000; ++i) {
-    const std::array<uint32_t, 2> words = {static_cast<uint32_t>(random()),
-                                           static_cast<uint32_t>(random() & random())};
+    std::array<uint32_t, 2> words = {static_cast<uint32_t>(random()), static_cast<uint32_t>(random())};
+    words[1] &= random();
     const std::optional<Instruction> in = decode(words);
     if (!in) continue;
     ++decoded;
