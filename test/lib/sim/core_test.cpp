@@ -182,12 +182,11 @@ TEST_CASE("no atomic update is lost between host threads") {
   Bench bench;
   bench.launch.grid = {500, 1, 1};
   bench.launch.host_threads = 4;
-  CHECK(bench
-            .run([&](Workgroup& group) {
-              for (uint32_t t = 0; t < 100; ++t)
-                group.update(Space::Global, bench.x, 4, {t}, [](uint64_t old) { return old + 1; });
-            })
-            .empty());
+  const auto count_up = [&](Workgroup& group) {
+    for (uint32_t t = 0; t < 100; ++t)
+      group.update(Space::Global, bench.x, 4, {t}, [](uint64_t old) { return old + 1; });
+  };
+  CHECK(bench.run(count_up).empty());
   uint32_t total = 0;
   bench.memory.read(bench.x, &total, 4);
   CHECK(total == 50000);

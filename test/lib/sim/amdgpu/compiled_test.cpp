@@ -49,7 +49,9 @@ bool same(T a, T b) {
     }
     return true;
   } else {
-    return std::memcmp(&a, &b, sizeof a) == 0 || (a != a && b != b);
+    using Bytes = std::array<std::byte, sizeof(T)>;
+    return std::bit_cast<Bytes>(a) == std::bit_cast<Bytes>(b) ||
+           (std::isnan(static_cast<double>(a)) && std::isnan(static_cast<double>(b)));
   }
 }
 
@@ -92,7 +94,7 @@ TEST_CASE("expressions of every type give what the host gives") {
 }
 
 template <typename T, typename Float>
-void check_atomics(AmdgpuRun run) {
+void check_atomics(const AmdgpuRun& run) {
   std::vector<T> in = random_values<T>(100, UINT64_MAX), out(20), want(10);
   Float total = 0;
   for (const T value : in) {
@@ -115,9 +117,10 @@ void check_atomics(AmdgpuRun run) {
 }
 
 template <typename T, typename Sum>
-void check_product(AmdgpuRun run, int size, int depth, T (*encode)(int)) {
+void check_product(const AmdgpuRun& run, int size, int depth, T (*encode)(int)) {
   const std::vector<int> numbers = random_values<int>(2 * size * depth, 15);
   std::vector<T> in;
+  in.reserve(numbers.size());
   for (const int number : numbers) in.push_back(encode(number - 7));
   std::vector<Sum> out(size * size), want(size * size, 1);
   for (int i = 0; i < size * size; ++i) {

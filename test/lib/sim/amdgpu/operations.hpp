@@ -31,7 +31,7 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
   X(divide_##T, T, b == 0 || b == T(-1) ? 0 : a / b)                                                     \
   X(remainder_##T, T, b == 0 || b == T(-1) ? 0 : a % b)                                                  \
   X(divide_constant_##T, T, a / 7 + b % 10)                                                              \
-  X(shift_##T, T, T(u64(a) << (b & (kBits - 1))) ^ a >> (c & (kBits - 1)))                               \
+  X(shift_##T, T, T(u64(a) << (b & ((kBits) - 1))) ^ a >> (c & ((kBits) - 1)))                               \
   X(logic_##T, T, ((a & b) | (~a & c)) ^ ~(b ^ (c | ~a)))                                                \
   X(field_##T, T, (a >> 3 & 15) | u64(b) << 5 | i8(c))                                                   \
   X(least_##T, T, LESSER(LESSER(a, b), c))                                                               \
@@ -40,7 +40,7 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
   X(distance_##T, T, u64(GREATER(a, b)) - LESSER(a, b) + c)                                              \
   X(compare_##T, T, RELATIONS(a, b) | (c > 100) << 6)                                                    \
   X(through_f32_##T, T, __builtin_bit_cast(u32, f32(a)) >> (32 - LESSER(kBits, 32)))                     \
-  X(through_f64_##T, T, __builtin_bit_cast(u64, f64(a)) >> (64 - kBits))
+  X(through_f64_##T, T, __builtin_bit_cast(u64, f64(a)) >> (64 - (kBits)))
 
 #define FLOAT_OPERATIONS(X, T, Wide, suffix)                                                             \
   X(sum_##T, T, T(a + b) - c)                                                                            \
