@@ -1,6 +1,8 @@
 // The simulator runs what clang compiled, to the results of plain C++.
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <random>
 #include <utility>
@@ -94,7 +96,7 @@ TEST_CASE("expressions of every type give what the host gives") {
 }
 
 template <typename T, typename Float>
-void check_atomics(const AmdgpuRun& run) {
+void check_atomics(AmdgpuRun&& run) {
   std::vector<T> in = random_values<T>(100, UINT64_MAX), out(20), want(10);
   Float total = 0;
   for (const T value : in) {
@@ -117,7 +119,7 @@ void check_atomics(const AmdgpuRun& run) {
 }
 
 template <typename T, typename Sum>
-void check_product(const AmdgpuRun& run, int size, int depth, T (*encode)(int)) {
+void check_product(AmdgpuRun&& run, int size, int depth, T (*encode)(int)) {
   const std::vector<int> numbers = random_values<int>(2 * size * depth, 15);
   std::vector<T> in;
   in.reserve(numbers.size());
