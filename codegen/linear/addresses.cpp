@@ -76,8 +76,8 @@ Expr AddressMaker::address_of(ViewId view, std::span<const Expr> indices, Place 
   if (buffer.space == Space::Shared && !buffer.offset) {
     throw Error(graph_.location(place), "a shared buffer has no place yet; run place_shared");
   }
-  Expr address =
-      buffer.space == Space::Global ? graph_.value_of(buffer.parameter) : pool_.integer(u32, buffer.offset.value_or(0));
+  Expr address = buffer.space == Space::Global ? graph_.value_of(buffer.parameter)
+                                               : pool_.integer(u32, buffer.offset.value_or(0));
   const Type type = pool_.type(address);
   Expr bytes = expanded_(offset_of(graph_, view, indices));
   const int64_t constant = peel(pool_, bytes);

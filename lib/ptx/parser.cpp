@@ -70,7 +70,8 @@ class Parser {
     tokens_.expect(".version");
     const Token version = tokens_.expect(TokenKind::Number, "a version");
     const char* end = std::to_address(version.text.end());
-    const char* point = std::from_chars(std::to_address(version.text.begin()), end, module_.major_version).ptr;
+    const char* point =
+        std::from_chars(std::to_address(version.text.begin()), end, module_.major_version).ptr;
     if (point == end || *point != '.' || std::from_chars(point + 1, end, module_.minor_version).ptr != end) {
       tokens_.fail(version.place, "expected a version such as 7.0");
     }

@@ -298,7 +298,7 @@ std::optional<Number> IntegerModel::constant_operation(Expr e) {
   // Truncation leaves a remainder of the dividend's sign.
   const bool natural = exact(a).range.low >= 0;
   const Range remainder{natural ? 0 : 1 - b, b - 1};
-  const Number whole = quotient(a, b, remainder, natural ? Expr{} : e);
+  Number whole = quotient(a, b, remainder, natural ? Expr{} : e);
   if (x.op == Op::Div) return whole;
   return Number{sum(exact(a).form, whole.form, -b), remainder};
 }

@@ -197,7 +197,8 @@ Value count_leading_zeros(Emitter& e, const Value& a) {
 
 /// A shift count as the hardware takes it; a constant one is reduced modulo the width.
 Value shift_count(Emitter& e, const Value& a, const Value& count) {
-  return count.is_constant() ? constant32(count.payload % (32 * a.size)) : e.low(count);
+  const Value low = e.low(count);  // may be a constant though the whole count is not
+  return low.is_constant() ? constant32(low.payload % (32 * a.size)) : low;
 }
 
 /// Extends the low `width` bits over a whole word.

@@ -112,6 +112,17 @@ TEST_CASE("division and sqrt round correctly next to ties") {
   check_same(simulate(graph, machine_kernel(graph), inputs), run_reference(graph, inputs));
 }
 
+TEST_CASE("a shift count wraps when only its low word is known") {
+  check_kernel(parse(R"(kernel k(x: u64[2], y: u64[2, 3]) grid(1) threads(2) {
+    let count = u64(thread.x) << 32 | 0xFFFFFFFF
+    let v = ~x[thread.x]
+    y[thread.x, 0] = v >> count
+    y[thread.x, 1] = (v | 1) << count
+    y[thread.x, 2] = u64(i64(v) >> count)
+  })"),
+               "");
+}
+
 TEST_CASE("every matrix instruction multiplies") {
   const auto [in, out] = GENERATE(
       table<std::string, std::string>({{"f16", "f32"}, {"bf16", "f32"}, {"f32", "f32"}, {"i8", "i32"}}));
