@@ -20,7 +20,7 @@ def lines_run() -> dict[str, dict[int, bool]]:
         report = subprocess.run(["gcov", "--json-format", "--stdout", notes], capture_output=True, check=True).stdout
         for file in json.loads(report)["files"]:
             path = (BUILD / file["file"]).resolve()
-            if any(path.is_relative_to(ROOT / folder) for folder in FOLDERS):
+            if path.exists() and any(path.is_relative_to(ROOT / folder) for folder in FOLDERS):
                 known = lines.setdefault(str(path.relative_to(ROOT)), {})
                 for line in file["lines"]:
                     known[line["line_number"]] = known.get(line["line_number"], False) or line["count"] > 0

@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "fuzz/determinacy.hpp"
+#include "heddle/lint.hpp"
 #include "heddle/text.hpp"
 #include "heddle/verify.hpp"
 
@@ -49,6 +50,14 @@ Verdict compared(const Subject& subject, const Graph& transformed) {
   Case patient = subject.example;
   patient.reference_step_limit = patient.step_limit;
   return compared(subject, run_reference(transformed, patient));
+}
+
+// Assembly must print, and lint's fix must keep the meaning of a kernel that is right.
+Verdict try_other_outputs(const Subject& subject, const Target& target) {
+  compile_to_assembly(subject.graph, target);
+  if (subject.graph.sync != Sync::Manual) return {};
+  lint(subject.graph, target);
+  return compared(subject, fix_barriers(subject.graph, target));
 }
 
 Device device_for(const Setup& setup, const Case& example) {
@@ -127,6 +136,10 @@ Trial compiling(const Setup& setup) {
                   name_of(setup.specialize), setup.verify_each ? " --verify-each" : "");
   trial.run = [setup](const Subject& subject) {
     const Device device = device_for(setup, subject.example);
+    if (setup.verify_each) {
+      Verdict verdict = try_other_outputs(subject, device.target());
+      if (verdict.kind != Passed) return verdict;
+    }
     const LoadedKernel kernel = device.load(subject.graph, options_for(setup, subject.example));
     const runtime::Outcome outcome = runtime::run(device, kernel, subject.example.inputs);
     if (!outcome.report.warnings.empty()) return Verdict{Reported, outcome.report.warnings[0]};
