@@ -41,9 +41,11 @@ struct Code {
 /// What a simulated launch did, summed over the launch.
 struct Counters {
   uint64_t workgroups = 0;
-  uint64_t barriers = 0;           // once a workgroup
-  uint64_t instructions = 0;       // once a wave; waits and padding count 0, PTX's div and rem 20
-  uint64_t global_load_bytes = 0;  // active lanes; a scalar load once
+  uint64_t barriers = 0;             // once a workgroup
+  uint64_t instructions = 0;         // once a wave; waits and padding count 0, PTX's div and rem 20
+  uint64_t global_load_bytes = 0;    // active lanes; a scalar load once
+  uint64_t memory_transactions = 0;  // lines of global memory that each instruction touches
+  uint64_t bank_conflicts = 0;       // passes through shared memory beyond the first of each phase
 };
 
 }  // namespace heddle

@@ -98,6 +98,8 @@ class Scheduler {
       result_.counters.barriers += group.counters.barriers;
       result_.counters.instructions += group.counters.instructions;
       result_.counters.global_load_bytes += group.counters.global_load_bytes;
+      result_.counters.memory_transactions += group.counters.memory_transactions;
+      result_.counters.bank_conflicts += group.counters.bank_conflicts;
       for (const auto& [site, text] : group.warnings_) {
         if (std::ranges::find(warned_sites_, site) != warned_sites_.end()) continue;
         warned_sites_.push_back(site);

@@ -9,6 +9,7 @@
 #include "sim/amdgpu/bits.hpp"
 #include "sim/amdgpu/handlers.hpp"
 #include "sim/arithmetic.hpp"
+#include "sim/traffic.hpp"
 
 namespace heddle::sim::amdgpu {
 namespace {
@@ -106,6 +107,7 @@ void run_scalar_load(Wave& wave, const Step& step) {
       ~low_bits(size);
   if (!is_argument(wave, address)) {
     group.counters.global_load_bytes += size;
+    group.counters.memory_transactions += (address % kCacheLineBytes + size - 1) / kCacheLineBytes + 1;
     if (!step.coherent && group.has_written(address, size)) {
       wave.fault(fmt::format(
           "makes a scalar load of {}, which the launch wrote; the scalar cache does not see stores",
@@ -169,6 +171,7 @@ class VectorAccess {
       for (unsigned i = 0; i < results; ++i) wave_.define(in_.dst + i, exec_);
     }
     for (unsigned part = 0; part < parts; ++part) {
+      count_traffic(part);
       for (const unsigned lane : LanesOf{exec_}) {
         const Place& place = places_[part][lane];
         if (to_lds) {
@@ -255,6 +258,19 @@ class VectorAccess {
                    : row_.is_atomic() ? 0
                                       : room / 4 * 4};
     });
+  }
+
+  /// A load into LDS writes consecutive words there, which cannot conflict.
+  void count_traffic(unsigned part) {
+    LaneAccesses lds, global;
+    for (const unsigned lane : LanesOf{exec_}) {
+      const auto& [area, address, size] = places_[part][lane];
+      if (area == Area::Lds) lds.add(lane, address, size);
+      if (area == Area::Global && size != 0 && !is_argument(wave_, address)) global.add(lane, address, size);
+    }
+    group_.counters.bank_conflicts +=
+        lds.bank_conflicts(gfx942_phases(size_, row_.access == Access::Load), row_.is_atomic());
+    group_.counters.memory_transactions += global.transactions(kCacheLineBytes);
   }
 
   Data take(isa::Operand first, unsigned lane) const {

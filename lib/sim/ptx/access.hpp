@@ -3,6 +3,7 @@
 
 #include "ptx/syntax.hpp"
 #include "sim/ptx/warp.hpp"
+#include "sim/traffic.hpp"
 
 namespace heddle::sim::ptx {
 
@@ -15,6 +16,26 @@ struct Pointer {
 /// Finds the space of a generic address, and faults unless the address is a multiple of `size`.
 Pointer resolve(const Warp& warp, uint32_t lane, ptx_syntax::StateSpace space, uint64_t address,
                 uint32_t size);
+
+/// Gathers where the lanes of one instruction go, for the counters.
+class Traffic {
+ public:
+  explicit Traffic(uint32_t bytes) : bytes_(bytes) {}
+
+  void add(uint32_t lane, Pointer pointer) {
+    if (pointer.space == ptx_syntax::StateSpace::Shared) shared_.add(lane, pointer.address, bytes_);
+    if (pointer.space == ptx_syntax::StateSpace::Global) global_.add(lane, pointer.address, bytes_);
+  }
+  void count(const Warp& warp, bool atomic = false) const {
+    Counters& counters = warp.group().counters;
+    if (!shared_.empty()) counters.bank_conflicts += shared_.bank_conflicts(nvidia_phases(bytes_), atomic);
+    if (!global_.empty()) counters.memory_transactions += global_.transactions(kSectorBytes);
+  }
+
+ private:
+  uint32_t bytes_;  // of each lane
+  LaneAccesses shared_, global_;
+};
 
 ByteMask read_memory(Warp& warp, uint32_t lane, Pointer pointer, void* to, uint32_t size,
                      bool atomic = false);

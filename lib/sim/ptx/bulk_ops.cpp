@@ -150,6 +150,14 @@ Cutter take_stretch(Decoder& d, Address global, Address shared) {
   };
 }
 
+void count_sectors(const Warp& warp, std::span<const Piece> pieces) {
+  std::vector<uint64_t> sectors;
+  for (const auto& [shared, global, inside] : pieces) {
+    if (inside != 0) sectors.push_back(global / kSectorBytes);
+  }
+  warp.group().counters.memory_transactions += count_distinct(sectors);
+}
+
 void begin_load(Warp& warp, uint32_t lane, std::span<const Piece> pieces, uint64_t mbarrier) {
   need_mbarrier(warp, lane, mbarrier);
   size_t in_flight = pieces.size();
@@ -167,6 +175,7 @@ void begin_load(Warp& warp, uint32_t lane, std::span<const Piece> pieces, uint64
     note_write(warp, load.actor, {StateSpace::Shared, shared}, kPieceBytes, false);
     load.pieces.push_back(copy);
   }
+  count_sectors(warp, pieces);
   if (!pieces.empty()) warp.bulk_loads().push_back(std::move(load));
 }
 
@@ -180,6 +189,7 @@ void store(Warp& warp, uint32_t lane, std::span<const Piece> pieces) {
     write_memory(warp, lane, {StateSpace::Global, global}, data.data(), inside, undefined & low_bits(inside));
     sources.push_back(shared);
   }
+  count_sectors(warp, pieces);
   warp.async()->issue_store(warp, lane, std::move(sources));
 }
 

@@ -188,10 +188,12 @@ void move_matrices(Decoder& d) {
       squares[m] =
           transposes ? Square::from(warp, registers[m]).transposed() : Square::from(warp, registers[m]);
     }
+    Traffic traffic(Square::kRowBytes);
     for (uint32_t lane = 0; lane < 8 * count; ++lane) {
       const Pointer pointer = resolve(warp, lane, space, address.in(warp, lane), 16);
       if (pointer.space != StateSpace::Shared)
         warp.fault(lane, "gives a matrix address outside shared memory");
+      traffic.add(lane, pointer);
       Square& square = squares[lane / 8];
       const uint32_t first = lane % 8 * 8;
       if (loads) {
@@ -202,6 +204,7 @@ void move_matrices(Decoder& d) {
         write_memory(warp, lane, pointer, &square.elements[first], 16, bytes);
       }
     }
+    traffic.count(warp);
     for (uint32_t m = 0; m < count && loads; ++m)
       (transposes ? squares[m].transposed() : squares[m]).to(warp, registers[m]);
   });

@@ -103,11 +103,13 @@ void load(Decoder& d) {
       [=, results = d.destinations(0, elements.type, elements.count)](Warp& warp, LaneMask lanes) {
         warp.need_defined(address.base, lanes, "an address");
         Buffer data{};
+        Traffic traffic(elements.bytes);
         for (uint32_t lane : EachLane{lanes}) {
           const Pointer pointer = resolve(warp, lane, space, address.in(warp, lane), elements.bytes);
           const ByteMask undefined =
               read_memory(warp, lane, pointer, data.data(), elements.bytes, ordering.atomic);
           ordering.after_read(warp, lane);
+          if (space != StateSpace::Const) traffic.add(lane, pointer);
           if (pointer.space == StateSpace::Global && space != StateSpace::Const) {
             warp.group().counters.global_load_bytes += elements.bytes;
             if (read_only) check_read_only(warp, lane, pointer.address, elements.bytes);
@@ -118,6 +120,7 @@ void load(Decoder& d) {
                      {widen.extend(bits), undefined == 0 ? 0 : widen.extend(bits_of_bytes(undefined >> at))});
           }
         }
+        traffic.count(warp);
       },
       ordering.atomic);
 }
@@ -132,6 +135,7 @@ void store(Decoder& d) {
   d.effect([=, values = d.sources(1, elements.type, elements.count)](Warp& warp, LaneMask lanes) {
     warp.need_defined(address.base, lanes, "an address");
     Buffer data{};
+    Traffic traffic(elements.bytes);
     for (uint32_t lane : EachLane{lanes}) {
       ByteMask undefined = 0;
       for (uint32_t i = 0, at = 0; i < elements.count; ++i, at += elements.element_bytes) {
@@ -143,9 +147,11 @@ void store(Decoder& d) {
         undefined |= (bad != 0 && is_float(elements.type) ? own : bad) << at;
       }
       ordering.before(warp, lane);
-      write_memory(warp, lane, resolve(warp, lane, space, address.in(warp, lane), elements.bytes),
-                   data.data(), elements.bytes, undefined, ordering.atomic);
+      const Pointer pointer = resolve(warp, lane, space, address.in(warp, lane), elements.bytes);
+      write_memory(warp, lane, pointer, data.data(), elements.bytes, undefined, ordering.atomic);
+      traffic.add(lane, pointer);
     }
+    traffic.count(warp);
   });
 }
 
@@ -216,6 +222,7 @@ void atomic(Decoder& d) {
         warp.need_defined(address.base, lanes, "an address");
         for (Slot value : values) warp.need_defined(value, lanes, "the operand of an atomic");
         warp.need_defined(third, lanes, "the operand of an atomic");
+        Traffic traffic(elements.bytes);
         for (uint32_t lane : EachLane{lanes}) {
           const Pointer pointer = resolve(warp, lane, space, address.in(warp, lane), elements.bytes);
           const bool global = pointer.space == StateSpace::Global;
@@ -242,7 +249,9 @@ void atomic(Decoder& d) {
             warp.set(results[i], lane, old[i].undefined ? kUndefined : Value{old[i].bits});
           }
           if (returns) ordering.after_read(warp, lane);
+          traffic.add(lane, pointer);
         }
+        traffic.count(warp, true);
       },
       returns);
 }
@@ -331,6 +340,7 @@ void begin_copy(Decoder& d) {
   d.effect([=](Warp& warp, LaneMask lanes) {
     warp.need_defined(to.base, lanes, "an address");
     warp.need_defined(wanted, lanes, "the size of a copy");
+    Traffic traffic(size);
     for (uint32_t lane : EachLane{lanes}) {
       ThreadState& thread = warp.thread(lane);
       PendingCopy copy{resolve(warp, lane, StateSpace::Shared, to.in(warp, lane), size).address,
@@ -342,13 +352,16 @@ void begin_copy(Decoder& d) {
         const Pointer source = resolve(warp, lane, StateSpace::Global, from.in(warp, lane), size);
         copy.undefined = read_memory(warp, lane, source, copy.data.data(), bytes);
         warp.group().counters.global_load_bytes += bytes;
+        traffic.add(lane, source);
       }
       if (thread.copies.size() == kMostPendingCopies)
         warp.fault(lane, "starts copy after copy and never waits");
       warp.group().begin_async_store(copy.offset, size, warp.actor(lane));
       note_write(warp, warp.actor(lane), {StateSpace::Shared, copy.offset}, size);
       thread.copies.push_back(copy);
+      traffic.add(lane, {StateSpace::Shared, copy.offset});
     }
+    traffic.count(warp);
   });
 }
 

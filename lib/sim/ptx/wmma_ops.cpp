@@ -99,11 +99,13 @@ void transfer(Decoder& d, bool loads) {
     warp.need_defined(stride, kAllLanes, "an address");
     std::vector<Value> elements =
         loads ? std::vector<Value>(matrix.rows * matrix.columns) : matrix.read(warp);
+    std::vector<uint64_t> sectors;  // which lane holds what is not documented, so conflicts are not counted
     for (uint32_t i = 0; i < elements.size(); ++i) {
       const uint32_t lane = matrix.lane_of(i), row = i / matrix.columns, column = i % matrix.columns;
       const uint64_t step = warp.values(stride)[lane],
                      index = by_rows ? row * step + column : column * step + row;
       const Pointer pointer = resolve(warp, lane, space, address.in(warp, lane) + index * size, size);
+      if (pointer.space == StateSpace::Global) sectors.push_back(pointer.address / kSectorBytes);
       if (loads) {
         elements[i].undefined = bits_of_bytes(read_memory(warp, lane, pointer, &elements[i].bits, size));
         if (pointer.space == StateSpace::Global) warp.group().counters.global_load_bytes += size;
@@ -111,6 +113,7 @@ void transfer(Decoder& d, bool loads) {
         write_memory(warp, lane, pointer, &elements[i].bits, size, bytes_of_bits(elements[i].undefined));
       }
     }
+    warp.group().counters.memory_transactions += count_distinct(sectors);
     if (loads) matrix.write(warp, elements);
   });
 }

@@ -68,6 +68,13 @@ std::string report_of(std::string body, Author author = Author::Heddle) {
   }
 }
 
+/// Of one wave, over 4,096 words.
+Counters counters_of(std::string body) {
+  std::ranges::replace(body, ';', '\n');
+  return kernel_of(assemble(body + "\ns_waitcnt 0"), "k", {1, 1, 1}, {64, 1, 1})(std::vector<uint32_t>(4096))
+      .counters;
+}
+
 /// `body` is fine with `good` in place of its @, and is reported with `bad`.
 void check_report(const std::string& body, const std::string& good, const std::string& bad,
                   const std::string& words) {
@@ -81,6 +88,45 @@ void check_report(const std::string& body, const std::string& good, const std::s
 
 const std::string kLoad = "global_load_dword v2, v1, s[2:3];";
 const std::string kStore = ";global_store_dword v1, v2, s[2:3];";
+
+TEST_CASE("bank conflicts are counted in each phase of a wave") {
+  if (llvm_tool("llvm-mc").empty()) return;
+  // Lane t goes to byte t * stride of LDS, modulo its 512.
+  const auto strided = [](uint32_t stride, std::string_view access) {
+    return counters_of(fmt::format("v_mul_u32_u24 v2, {}, v0; v_and_b32 v2, 511, v2; {}", stride, access))
+        .bank_conflicts;
+  };
+  CHECK(strided(4, "ds_read_b32 v4, v2") == 0);
+  CHECK(strided(0, "ds_read_b32 v4, v2") == 0);
+  CHECK(strided(8, "ds_write_b32 v2, v0") == 2);
+  CHECK(strided(8, "ds_read2_b32 v[4:5], v2 offset1:1") == 2 * 2);
+  CHECK(strided(8, "ds_read_b64 v[4:5], v2") == 0);
+  CHECK(strided(16, "ds_read_b64 v[4:5], v2") == 4);
+  CHECK(strided(16, "ds_read_b128 v[4:7], v2") == 0);
+  CHECK(strided(32, "ds_read_b128 v[4:7], v2") == 8);
+
+  // One bit of the lane's number picks the row of 128 bytes, and its two lowest the place in the row.
+  const auto by_bit = [](uint32_t bit, std::string_view access) {
+    return counters_of(
+               fmt::format("v_bfe_u32 v2, v0, {}, 1; v_and_b32 v3, 3, v0; v_lshl_or_b32 v2, v2, 3, v3;"
+                           "v_lshlrev_b32 v2, 4, v2; {}",
+                           bit, access))
+        .bank_conflicts;
+  };
+  CHECK(by_bit(4, "ds_read_b128 v[4:7], v2") == 8);  // lanes 0-3 go with 20-23
+  CHECK(by_bit(3, "ds_read_b128 v[4:7], v2") == 0);
+  CHECK(by_bit(4, "ds_write_b128 v2, v[0:3]") == 0);  // and here with 4-7
+  CHECK(by_bit(2, "ds_write_b128 v2, v[0:3]") == 8);
+}
+
+TEST_CASE("a transaction is a cache line that an instruction touches") {
+  if (llvm_tool("llvm-mc").empty()) return;
+  CHECK(counters_of("").memory_transactions == 0);
+  CHECK(counters_of("s_load_dword s4, s[2:3], 0").memory_transactions == 1);
+  CHECK(counters_of("global_load_dword v2, v1, s[2:3]").memory_transactions == 2);
+  CHECK(counters_of("global_load_dword v2, v1, s[2:3] offset:4").memory_transactions == 3);
+  CHECK(counters_of("v_lshlrev_b32 v1, 7, v0; global_store_dword v1, v0, s[2:3]").memory_transactions == 64);
+}
 
 TEST_CASE("a missing or weak wait is reported") {
   if (llvm_tool("llvm-mc").empty()) return;

@@ -291,6 +291,46 @@ TEST_CASE("counters count once a warp, and lanes come together after a branch") 
   CHECK(counters.instructions - base.instructions == 3 * (2 * 25 + 1));
 }
 
+TEST_CASE("bank conflicts are counted in each phase of a warp") {
+  // Lane t goes to byte t * stride of s, modulo its 1,024.
+  const auto conflicts = [](uint32_t stride, const std::string& access) {
+    return run(fmt::format("mul.lo.u32 %r0, %t, {}; and.b32 %r0, %r0, 1023; add.u32 %r0, %r0, %s; {}", stride,
+                           access),
+               32)
+        .result.counters.bank_conflicts;
+  };
+  CHECK(conflicts(4, "ld.shared.u32 %r1, [%r0];") == 0);
+  CHECK(conflicts(0, "ld.shared.u32 %r1, [%r0];") == 0);
+  CHECK(conflicts(1, "ld.shared.u8 %r1, [%r0];") == 0);
+  CHECK(conflicts(8, "ld.shared.u32 %r1, [%r0];") == 1);
+  CHECK(conflicts(32, "st.shared.u32 [%r0], 1;") == 7);
+  CHECK(conflicts(128, "ld.shared.u32 %r1, [%r0];") == 7);  // four lanes share each word
+  CHECK(conflicts(32, "setp.lt.u32 %p0, %t, 8; @%p0 ld.shared.u32 %r1, [%r0];") == 1);
+  CHECK(conflicts(8, "ld.shared.u64 %d0, [%r0];") == 0);
+  CHECK(conflicts(16, "ld.shared.u64 %d0, [%r0];") == 2);
+  CHECK(conflicts(16, "ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [%r0];") == 0);
+  CHECK(conflicts(32, "ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [%r0];") == 4);
+  CHECK(conflicts(32, "cp.async.cg.shared.global [%r0], [%out], 16; cp.async.wait_all;") == 4);
+  CHECK(conflicts(128, "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r1, %r2}, [%r0];") == 2 * 7);
+  CHECK(conflicts(144, "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1, %r2, %r3, %r4}, [%r0];") == 0);
+  CHECK(conflicts(64, "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r0], {%t};") == 3);
+  CHECK(conflicts(0, "st.shared.u32 [%mine], 0; bar.sync 0; red.shared.add.u32 [%r0], 1;") == 31);
+}
+
+TEST_CASE("a transaction is a sector that an instruction touches") {
+  const auto sectors = [](uint32_t stride, const std::string& access) {
+    return run(fmt::format("mad.wide.u32 %d0, %t, {}, %out; {}", stride, access), 32, 2)
+               .result.counters.memory_transactions /
+           2;
+  };
+  CHECK(sectors(0, "ld.global.u32 %r0, [%d0];") == 1);
+  CHECK(sectors(4, "ld.global.u32 %r0, [%d0];") == 4);
+  CHECK(sectors(4, "ld.global.u32 %r0, [%d0 + 4];") == 5);
+  CHECK(sectors(32, "st.global.u32 [%d0], 1;") == 32);
+  CHECK(sectors(4, "cp.async.ca.shared.global [%mine], [%d0], 4; cp.async.wait_all;") == 4);
+  CHECK(sectors(4, "st.local.u32 [l], 1;") == 0);
+}
+
 TEST_CASE("what the simulator does not know is refused, even where it would not run") {
   const auto refusal = [](const std::string& text) { return run("ret;\n" + text); };
   CHECK_THROWS_WITH(refusal("frob.u32 %r0;"),
