@@ -60,6 +60,7 @@ endforeach()
 
 # The example programs, as they are built here and against an installed copy.
 add_test(NAME example_saxpy COMMAND saxpy)
+add_test(NAME example_specialize COMMAND specialize)
 add_test(NAME example_transform COMMAND transform)
 add_test(NAME example_replay COMMAND replay)
 add_test(NAME example_hip_host COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<TARGET_FILE:stand_in_hip>

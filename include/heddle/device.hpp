@@ -28,8 +28,8 @@ class Stream {
  public:
   Stream() = default;
   /// These borrow the caller's own `hipStream_t`, `CUstream` or `cudaStream_t`.
-  Stream(ihipStream_t* stream) : handle_(stream, [](void*) {}) {}
-  Stream(CUstream_st* stream) : handle_(stream, [](void*) {}) {}
+  Stream(ihipStream_t* stream) : handle_(std::shared_ptr<void>(), stream) {}
+  Stream(CUstream_st* stream) : handle_(std::shared_ptr<void>(), stream) {}
 
   void* handle() const { return handle_.get(); }
 
@@ -46,7 +46,10 @@ class DeviceBuffer {
   uint64_t bytes() const { return bytes_; }
 
   /// The memory from `offset` bytes on, as an argument.
-  DevicePointer at(uint64_t offset) const;
+  DevicePointer at(uint64_t offset) const {
+    if (!memory_ || offset > bytes_) refuse(offset, 0);
+    return {address() + offset, element_, AddressRange{address(), address() + bytes_}, simulator_};
+  }
   operator Argument() const { return at(0); }
 
   void write(std::span<const std::byte> from, uint64_t offset = 0);
@@ -68,10 +71,12 @@ class DeviceBuffer {
 
   DeviceBuffer(const std::shared_ptr<runtime::Backend>& backend, uint64_t bytes, std::optional<Type> element);
   runtime::Backend& backend_for(uint64_t offset, uint64_t count) const;
+  [[noreturn]] void refuse(uint64_t offset, uint64_t count) const;
 
   std::unique_ptr<runtime::Backend, Release> memory_;
   uint64_t bytes_;
   std::optional<Type> element_;
+  const void* simulator_;
 };
 
 /// What a launch has to tell. Only the simulators and the reference tell anything.
@@ -122,10 +127,11 @@ class LoadedKernel {
   static std::span<const std::byte> bytes_of(const T& value) {
     return std::as_bytes(std::span(&value, 1));
   }
-  Binding bind(std::span<const Argument> arguments) const;
-  LaunchReport queue(const Stream& stream, const Binding& binding) const;
+  void check_devices(std::span<const Argument> arguments) const;
+  LaunchReport queue(const Stream& stream, const LaunchShape& shape, std::span<const Scalar> values) const;
 
   const runtime::Backend* backend_;
+  const Target* target_;                           // null in the reference
   std::shared_ptr<const runtime::Module> module_;  // keeps the backend open
   Signature signature_;
   Contract contract_;

@@ -11,5 +11,6 @@
 #include "heddle/import.hpp"
 #include "heddle/replay.hpp"
 #include "heddle/serialize.hpp"
+#include "heddle/specializing.hpp"
 #include "heddle/text.hpp"
 #include "heddle/verify.hpp"

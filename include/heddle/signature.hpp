@@ -59,7 +59,7 @@ struct Argument {
   Argument(float number) : value(Scalar{f32, std::bit_cast<uint32_t>(number)}) {}
   Argument(double number) : value(Scalar{f64, std::bit_cast<uint64_t>(number)}) {}
   template <std::integral T>
-  Argument(T number) : value(Scalar::of_integer(type_for<T>(), static_cast<int64_t>(number))) {}
+  Argument(T number) : value(Scalar{type_for<T>(), static_cast<uint64_t>(number) & mask_of(type_for<T>())}) {}
   /// A pointer to device memory that the caller owns.
   template <class T>
   Argument(T* pointer)
@@ -77,6 +77,10 @@ class Formulas {
   Formula add(const Graph& graph, Expr e);
   /// The value of every formula, by its index.
   std::vector<Scalar> evaluate(std::span<const Scalar> parameters) const;
+  /// The same with no allocation, into `size()` results. A signed integer is extended by its sign.
+  void evaluate(std::span<const Scalar> parameters, std::span<int64_t> results) const;
+  size_t size() const { return steps_.size(); }
+  Type type_of(Formula formula) const { return steps_[formula.index].type; }
   /// The parameters that a formula uses, in order.
   std::vector<uint32_t> inputs_of(Formula formula) const;
 
@@ -86,8 +90,14 @@ class Formulas {
     Type type = i32;
     std::array<uint32_t, 3> operands{};
     uint64_t payload = 0;
+    // `push` works these out from the rest, to save time at each launch.
+    Type operand = i32;
+    bool is_plain = false;  // the host's 64-bit integers can do it
+    uint64_t mask = 0, sign = 0;
   };
   struct Copier;
+
+  void push(Step step);
 
   std::vector<Step> steps_;
 };
@@ -112,9 +122,8 @@ struct LaunchShape {
 
 /// A launch that has passed its checks.
 struct Binding {
-  std::vector<Scalar> values;     // of each parameter; a tensor's is its address
-  std::vector<Geometry> tensors;  // of each parameter; a scalar's is empty
-  std::optional<Dim3> grid;       // none where there is nothing to do
+  std::vector<Scalar> values;  // of each parameter; a tensor's is its address
+  std::optional<Dim3> grid;    // none where there is nothing to do
   Dim3 threads = {1, 1, 1};
   uint32_t shared_bytes = 0;  // beyond what the code asks for
 };
@@ -153,8 +162,8 @@ class Signature {
 
   /// An argument in its parameter's type. Throws if it cannot serve.
   Scalar value_for(const Entry& parameter, const Argument& argument) const;
-  /// `results` are the values of `formulas()`. Throws for a tensor that no address space could hold.
-  Geometry geometry(const Entry& tensor, std::span<const Scalar> results) const;
+  /// For these values of the parameters. Throws for a tensor that no address space could hold.
+  Geometry geometry(const Entry& tensor, std::span<const Scalar> values) const;
 
   /// Checks a launch against all that is declared, and throws an Error for the first condition that it
   /// breaks.
@@ -165,16 +174,17 @@ class Signature {
   void check_threads(const Dim3& threads) const;
 
  private:
+  friend class LoadedKernel;
+  class Checker;
   struct Condition {
     Formula holds;
     Place place;
   };
 
-  [[noreturn]] void refuse(Place at, const std::string& why) const;
-  void check_specialization(const Entry& parameter, Scalar value) const;
-  void check_memory(const Entry& tensor, const DevicePointer& pointer, const Geometry& geometry) const;
-  void check_noalias(const Binding& binding) const;
-  std::optional<Dim3> grid_for(std::span<const Scalar> results) const;
+  // As `bind`, with no allocation. They fill `values`, and give a grid of zeros if there is nothing to do.
+  LaunchShape check(std::span<const Argument> arguments, std::span<Scalar> values) const;
+  LaunchShape check(const LaunchShape& shape, std::span<const std::span<const std::byte>> arguments,
+                    std::span<Scalar> values) const;
 
   std::string name_;
   std::string file_;
@@ -203,6 +213,8 @@ struct ArgumentLayout {
       starts;  // of each parameter that the code declares, which may hold any number of slots
 
   std::vector<std::byte> pack(const Binding& binding) const;
+  /// The same with no allocation, from a binding's values into `bytes` bytes.
+  void pack(std::span<const Scalar> values, std::span<std::byte> packed) const;
 };
 
 }  // namespace heddle

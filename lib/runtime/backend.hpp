@@ -16,8 +16,10 @@ class Module {
  public:
   virtual ~Module() = default;
 
-  virtual LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
-                              void* stream) const = 0;
+  /// The launch has passed its checks, and its grid is not empty. `values` are those of the parameters. On a
+  /// GPU this allocates nothing, takes no lock and makes no string.
+  virtual LaunchReport launch(const Signature& signature, const LaunchShape& shape,
+                              std::span<const Scalar> values, void* stream) const = 0;
 };
 
 class Backend {
@@ -52,9 +54,5 @@ std::shared_ptr<Backend> open_hip(int ordinal);
 std::shared_ptr<Backend> open_cuda(int ordinal);
 std::shared_ptr<Backend> open_simulator(const Target& target, const SimulatorOptions& options);
 std::shared_ptr<Backend> open_reference(const SimulatorOptions& options);
-
-/// Refuses a launch that the target's driver would.
-void check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid,
-                         const Dim3& threads);
 
 }  // namespace heddle::runtime

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <mutex>
 
 #include "runtime/backend.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/scratch.hpp"
 
 namespace heddle::runtime {
 namespace {
@@ -42,6 +44,7 @@ struct CudaApi {
   Call<int*, int, int> get_attribute{library, "cuDeviceGetAttribute"};
   Call<Handle*, int> retain_context{library, "cuDevicePrimaryCtxRetain"};
   Call<int> release_context{library, "cuDevicePrimaryCtxRelease_v2"};
+  Call<Handle*> current_context{library, "cuCtxGetCurrent"};
   Call<Handle> push_context{library, "cuCtxPushCurrent_v2"};
   Call<Handle*> pop_context{library, "cuCtxPopCurrent_v2"};
   Call<> synchronize_context{library, "cuCtxSynchronize"};
@@ -128,7 +131,9 @@ class Cuda final : public Backend {
   /// Makes the context current for a scope. If that fails, so will the call that it is for, which can say
   /// more.
   auto enter() const noexcept {
-    const bool pushed = api.push_context(context_) == kSuccess;
+    Handle current = nullptr;
+    api.current_context(&current);
+    const bool pushed = current != context_ && api.push_context(context_) == kSuccess;
     return Finally([this, pushed] {
       Handle popped = nullptr;
       if (pushed) api.pop_context(&popped);
@@ -233,18 +238,18 @@ class CudaModule final : public Module {
     if (cuda_.api.synchronize_context() != kCaptureUnsupported) cuda_.api.unload_module(module_);
   }
 
-  LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+  LaunchReport launch(const Signature& signature, const LaunchShape& shape, std::span<const Scalar> values,
                       void* stream) const override {
-    std::vector<std::byte> arguments = layout_.pack(binding);
-    std::vector<void*> parameters;
-    parameters.reserve(layout_.starts.size());
-    for (const uint32_t start : layout_.starts) parameters.push_back(arguments.data() + start);
-    const Dim3& threads = binding.threads;
+    const Scratch<std::byte, kUsualArgumentBytes> arguments(layout_.bytes);
+    layout_.pack(values, *arguments);
+    const Scratch<void*, 2 * kUsualParameters> parameters(layout_.starts.size());
+    for (size_t i = 0; i < parameters->size(); ++i) (*parameters)[i] = arguments->data() + layout_.starts[i];
+    const Dim3 &grid = shape.grid, &threads = shape.threads;
     const auto scope = cuda_.enter();
-    const uint32_t shared_bytes = dynamic_shared_bytes_ + binding.shared_bytes;
-    if (binding.shared_bytes != 0) allow_shared(signature.name(), shared_bytes);
+    const uint32_t shared_bytes = dynamic_shared_bytes_ + shape.shared_bytes;
+    if (shared_bytes > allowed_shared_bytes_) allow_shared(signature.name(), shared_bytes);
     cuda_.api.check(cuda_.api.launch(function_, grid[0], grid[1], grid[2], threads[0], threads[1], threads[2],
-                                     shared_bytes, stream, parameters.data(), nullptr),
+                                     shared_bytes, stream, parameters->data(), nullptr),
                     "launch the kernel");
     return {};
   }
@@ -279,7 +284,7 @@ class CudaModule final : public Module {
   ArgumentLayout layout_;
   uint32_t dynamic_shared_bytes_;
   mutable std::mutex allowance_mutex_;
-  mutable uint32_t allowed_shared_bytes_ = 0;
+  mutable std::atomic<uint32_t> allowed_shared_bytes_ = 0;
   Handle module_ = nullptr;
   Handle function_ = nullptr;
 };

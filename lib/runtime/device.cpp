@@ -5,17 +5,20 @@
 #include <algorithm>
 
 #include "runtime/backend.hpp"
+#include "runtime/scratch.hpp"
 
 namespace heddle {
+namespace {
 
-void runtime::check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid,
-                                  const Dim3& threads) {
+/// Refuses a launch that the target's driver would.
+void check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid,
+                         const Dim3& threads) {
   constexpr Dim3 kPtxGrid{INT32_MAX, 65535, 65535};
   constexpr uint32_t kPtxThreadsAlongZ = 64;
   const bool is_ptx = target.family == Target::Family::Ptx;
   for (size_t axis = 0; axis < grid.size(); ++axis) {
+    if (is_ptx ? grid[axis] <= kPtxGrid[axis] : uint64_t{grid[axis]} * threads[axis] <= UINT32_MAX) continue;
     const uint32_t most = is_ptx ? kPtxGrid[axis] : UINT32_MAX / threads[axis];
-    if (grid[axis] <= most) continue;
     throw Error(signature.location(), fmt::format("the grid has {} workgroups along {}, and {} allows {}",
                                                   grid[axis], "xyz"[axis], target.name, most));
   }
@@ -25,26 +28,25 @@ void runtime::check_launch_limits(const Target& target, const Signature& signatu
   }
 }
 
+}  // namespace
+
 void DeviceBuffer::Release::operator()(runtime::Backend* backend) const { backend->release(address); }
 
 DeviceBuffer::DeviceBuffer(const std::shared_ptr<runtime::Backend>& backend, uint64_t bytes,
                            std::optional<Type> element)
     : memory_(backend.get(), Release{backend, backend->allocate(std::max<uint64_t>(bytes, 1))}),
       bytes_(bytes),
-      element_(element) {}
+      element_(element),
+      simulator_(backend->is_gpu() ? nullptr : backend.get()) {}
 
-runtime::Backend& DeviceBuffer::backend_for(uint64_t offset, uint64_t count) const {
+void DeviceBuffer::refuse(uint64_t offset, uint64_t count) const {
   if (!memory_) throw Error("the buffer has been moved from");
-  if (offset > bytes_ || count > bytes_ - offset) {
-    throw Error(fmt::format("{} bytes at offset {} do not fit in a buffer of {}", count, offset, bytes_));
-  }
-  return *memory_;
+  throw Error(fmt::format("{} bytes at offset {} do not fit in a buffer of {}", count, offset, bytes_));
 }
 
-DevicePointer DeviceBuffer::at(uint64_t offset) const {
-  const runtime::Backend& backend = backend_for(offset, 0);
-  return {address() + offset, element_, AddressRange{address(), address() + bytes_},
-          backend.is_gpu() ? nullptr : &backend};
+runtime::Backend& DeviceBuffer::backend_for(uint64_t offset, uint64_t count) const {
+  if (!memory_ || offset > bytes_ || count > bytes_ - offset) refuse(offset, count);
+  return *memory_;
 }
 
 void DeviceBuffer::write(std::span<const std::byte> from, uint64_t offset) {
@@ -60,13 +62,13 @@ void DeviceBuffer::read(std::span<std::byte> to, uint64_t offset) const {
 LoadedKernel::LoadedKernel(std::shared_ptr<const runtime::Backend> backend,
                            std::unique_ptr<runtime::Module> module, Signature signature, Contract contract)
     : backend_(backend.get()),
+      target_(backend->target()),
       module_(module.release(),
               [keep_open = std::move(backend)](const runtime::Module* loaded) { delete loaded; }),
       signature_(std::move(signature)),
       contract_(std::move(contract)) {}
 
-Binding LoadedKernel::bind(std::span<const Argument> arguments) const {
-  Binding binding = signature_.bind(arguments);
+void LoadedKernel::check_devices(std::span<const Argument> arguments) const {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto* pointer = std::get_if<DevicePointer>(&arguments[i].value);
     if (pointer == nullptr || pointer->simulator == nullptr || pointer->simulator == backend_) continue;
@@ -74,23 +76,26 @@ Binding LoadedKernel::bind(std::span<const Argument> arguments) const {
     throw Error(signature_.location(tensor.place),
                 fmt::format("the buffer for {} is another device's", tensor.name));
   }
-  return binding;
 }
 
 LaunchReport LoadedKernel::launch_with(const Stream& stream, std::span<const Argument> arguments) const {
-  return queue(stream, bind(arguments));
+  const runtime::Scratch<Scalar, runtime::kUsualParameters> values(arguments.size());
+  const LaunchShape shape = signature_.check(arguments, *values);
+  check_devices(arguments);
+  return queue(stream, shape, *values);
 }
 
 LaunchReport LoadedKernel::launch_with(const Stream& stream, const LaunchShape& shape,
                                        std::span<const std::span<const std::byte>> arguments) const {
-  return queue(stream, signature_.bind(shape, arguments));
+  const runtime::Scratch<Scalar, runtime::kUsualParameters> values(signature_.parameters().size());
+  return queue(stream, signature_.check(shape, arguments, *values), *values);
 }
 
-LaunchReport LoadedKernel::queue(const Stream& stream, const Binding& binding) const {
-  if (!binding.grid) return backend_->is_gpu() ? LaunchReport{} : LaunchReport{Counters{}};
-  if (const Target* target = backend_->target())
-    runtime::check_launch_limits(*target, signature_, *binding.grid, binding.threads);
-  return module_->launch(signature_, binding, *binding.grid, stream.handle());
+LaunchReport LoadedKernel::queue(const Stream& stream, const LaunchShape& shape,
+                                 std::span<const Scalar> values) const {
+  if (shape.grid[0] == 0) return backend_->is_gpu() ? LaunchReport{} : LaunchReport{Counters{}};
+  if (target_ != nullptr) check_launch_limits(*target_, signature_, shape.grid, shape.threads);
+  return module_->launch(signature_, shape, values, stream.handle());
 }
 
 Device Device::open() {

@@ -6,6 +6,7 @@
 
 #include "runtime/backend.hpp"
 #include "runtime/driver.hpp"
+#include "runtime/scratch.hpp"
 
 // Through a second macro, so that a name which the headers redefine gives the symbol that fits their types.
 #define HEDDLE_QUOTE(name) #name
@@ -196,16 +197,17 @@ class HipModule final : public Module {
     api.succeeded(api.unload_module(module_));
   }
 
-  LaunchReport launch(const Signature& /*signature*/, const Binding& binding, const Dim3& grid,
-                      void* stream) const override {
-    std::vector<std::byte> arguments = layout_.pack(binding);
-    size_t size = arguments.size();
-    std::array<void*, 5> extra{HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments.data(),
+  LaunchReport launch(const Signature& /*signature*/, const LaunchShape& shape,
+                      std::span<const Scalar> values, void* stream) const override {
+    size_t size = layout_.bytes;
+    const Scratch<std::byte, kUsualArgumentBytes> arguments(size);
+    layout_.pack(values, *arguments);
+    std::array<void*, 5> extra{HIP_LAUNCH_PARAM_BUFFER_POINTER, arguments->data(),
                                HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};
-    const Dim3& threads = binding.threads;
+    const auto& [grid, threads, shared_bytes] = shape;
     const auto scope = hip_.enter();
     hip_.api.check(hip_.api.launch(function_, grid[0], grid[1], grid[2], threads[0], threads[1], threads[2],
-                                   code_.dynamic_shared_bytes + binding.shared_bytes,
+                                   code_.dynamic_shared_bytes + shared_bytes,
                                    static_cast<hipStream_t>(stream), nullptr, extra.data()),
                    grid[1] > kGroupsAlongYAndZ || grid[2] > kGroupsAlongYAndZ
                        ? "launch the kernel, with more than 65536 workgroups along y or z"

@@ -249,7 +249,7 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
         signature.location(parameter.place),
         fmt::format("{0} has no value, and no array's shape implies one; add {0}=VALUE", parameter.name));
   }
-  const std::vector<Scalar> results = signature.formulas().evaluate(values_of(signature, inputs));
+  const std::vector<Scalar> values = values_of(signature, inputs);
   struct Missing {
     size_t index;
     std::vector<uint64_t> shape;
@@ -259,7 +259,7 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   for (size_t i = 0; i < signature.parameters().size(); ++i) {
     const Entry& tensor = signature.parameters()[i];
     if (inputs.contains(tensor.name)) continue;
-    const std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, results));
+    const std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, values));
     missing.push_back({i, shape, bytes_for(tensor.type, shape).value_or(UINT64_MAX)});
   }
   // The largest comes first, so that one which is too large is refused before gigabytes have been filled.

@@ -63,6 +63,23 @@ Outcome run(const Device& device, const LoadedKernel& kernel, const Inputs& inpu
   return {job.download(), std::move(report)};
 }
 
+double seconds_of(const Device& device, const std::function<void()>& queue) {
+  constexpr double kBatchSeconds = 1e-3;
+  constexpr uint32_t kLargestBatch = 1024;
+  uint32_t batch = 1;
+  const auto time_batch = [&] {
+    return device.time({}, [&] {
+      for (uint32_t i = 0; i < batch; ++i) queue();
+    });
+  };
+  time_batch();
+  while (batch < kLargestBatch && time_batch() < kBatchSeconds) batch *= 2;
+  std::array<double, 9> times{};
+  std::ranges::generate(times, time_batch);
+  std::ranges::sort(times);
+  return times[times.size() / 2] / batch;
+}
+
 Comparison compare(const Arrays& got, const Arrays& want, double tolerance) {
   Comparison worst;
   for (const auto& [name, array] : want) {

@@ -42,6 +42,10 @@ struct Outcome {
 /// Copies complete inputs in, launches once, and copies the tensors out.
 Outcome run(const Device& device, const LoadedKernel& kernel, const Inputs& inputs);
 
+/// The seconds of one call of `queue`, which puts work on the default stream. After a warm-up, it is the
+/// median of nine batches that each take a millisecond or more.
+double seconds_of(const Device& device, const std::function<void()>& queue);
+
 /// The worst of the comparisons of each array. A mismatch begins with the array's name.
 Comparison compare(const Arrays& got, const Arrays& want, double tolerance);
 

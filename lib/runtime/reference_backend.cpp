@@ -11,16 +11,16 @@ class InterpretedModule final : public Module {
     verify(graph_);
   }
 
-  LaunchReport launch(const Signature& /*signature*/, const Binding& binding, const Dim3& /*grid*/,
-                      void* /*stream*/) const override {
+  LaunchReport launch(const Signature& /*signature*/, const LaunchShape& shape,
+                      std::span<const Scalar> values, void* /*stream*/) const override {
     std::vector<uint64_t> arguments;
-    arguments.reserve(binding.values.size());
-    for (const Scalar value : binding.values) arguments.push_back(value.bits);
+    arguments.reserve(values.size());
+    for (const Scalar value : values) arguments.push_back(value.bits);
     sim::ReferenceOptions options{backend_.options().step_limit, backend_.options().host_threads};
     if (graph_.foreign) {
-      options.grid = binding.grid;
-      options.threads = binding.threads;
-      options.dynamic_shared_bytes = binding.shared_bytes;
+      options.grid = shape.grid;
+      options.threads = shape.threads;
+      options.dynamic_shared_bytes = shape.shared_bytes;
     }
     return backend_.run(
         [&](sim::Memory& memory) { return sim::run_reference(graph_, memory, arguments, options); });

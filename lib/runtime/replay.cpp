@@ -132,7 +132,9 @@ void Replay::check_device(const LoadedKernel& kernel) const {
 
 Replay& Replay::add_with(const LoadedKernel& kernel, std::span<const Argument> arguments) {
   check_device(kernel);
-  state_->launches.push_back({kernel, kernel.bind(arguments), {arguments.begin(), arguments.end()}});
+  Binding binding = kernel.signature().bind(arguments);
+  kernel.check_devices(arguments);
+  state_->launches.push_back({kernel, std::move(binding), {arguments.begin(), arguments.end()}});
   state_->forget_checkpoint();
   return *this;
 }
@@ -187,7 +189,10 @@ void Replay::save(const Stream& stream) {
 }
 
 void Replay::launch(const Stream& stream) const {
-  for (const Launch& launch : state_->launches) launch.kernel.queue(stream, launch.binding);
+  for (const Launch& launch : state_->launches) {
+    const auto& [values, grid, threads, shared_bytes] = launch.binding;
+    launch.kernel.queue(stream, {grid.value_or(Dim3{}), threads, shared_bytes}, values);
+  }
 }
 
 void Replay::restore(const Stream& stream) {

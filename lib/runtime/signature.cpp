@@ -8,6 +8,7 @@
 
 #include "heddle/views.hpp"
 #include "runtime/overlap.hpp"
+#include "runtime/scratch.hpp"
 
 namespace heddle {
 namespace {
@@ -19,7 +20,6 @@ bool is_negative(Scalar value) { return is_signed(value.type) && value.as_intege
 
 /// The same number in another type of its kind, if that can hold it.
 std::optional<Scalar> exactly_as(Type type, Scalar value) {
-  if (value.type == type) return value;
   if (is_float(type) && is_float(value.type)) return Scalar::of_float(type, value.as_float());
   if (!is_integer(type) || !is_integer(value.type)) return std::nullopt;
   const Scalar converted = Scalar::of_integer(type, value.as_integer());
@@ -32,6 +32,14 @@ std::optional<Scalar> exactly_as(Type type, Scalar value) {
 bool may_hold(Type stored, Type wanted) {
   return stored == wanted || (stored == u16 && (wanted == f16 || wanted == bf16)) ||
          (stored == u8 && wanted == boolean);
+}
+
+/// Formats only once it is called, and out of line, so that a launch that passes pays nothing for it.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Signature& signature, Place at,
+                                                   fmt::format_string<const Parts&...> why,
+                                                   const Parts&... parts) {
+  throw Error(at.line != 0 ? signature.location(at) : signature.location(), fmt::format(why, parts...));
 }
 
 std::string names_of(const std::vector<Signature::Entry>& parameters) {
@@ -59,7 +67,189 @@ Signature::Entry entry_for(const Graph& graph, const Parameter& parameter, Formu
   return entry;
 }
 
+[[noreturn, gnu::cold]] void refuse_argument(const Signature& signature, const Signature::Entry& parameter,
+                                             const Argument& argument) {
+  const auto wanted = fmt::format("{} is a {} of {}", parameter.name,
+                                  parameter.is_tensor ? "tensor" : "scalar", name_of(parameter.type));
+  if (const auto* given = std::get_if<Scalar>(&argument.value)) {
+    refuse(signature, parameter.place, "{}, but was given the {} {}", wanted, name_of(given->type),
+           to_string(*given));
+  }
+  const std::optional<Type> element = std::get<DevicePointer>(argument.value).element;
+  if (parameter.is_tensor && element)
+    refuse(signature, parameter.place, "{}, but was given elements of {}", wanted, name_of(*element));
+  refuse(signature, parameter.place, "{}, but was given a pointer", wanted);
+}
+
+[[gnu::always_inline]] inline Scalar value_for(const Signature& signature, const Signature::Entry& parameter,
+                                               const Argument& argument) {
+  if (const auto* pointer = std::get_if<DevicePointer>(&argument.value)) {
+    if (parameter.is_tensor && (!pointer->element || may_hold(*pointer->element, parameter.type)))
+      return {u64, pointer->address};
+  } else if (!parameter.is_tensor) {
+    const auto& given = std::get<Scalar>(argument.value);
+    if (given.type == parameter.type) return {given.type, given.bits};
+    if (const std::optional<Scalar> value = exactly_as(parameter.type, given)) return *value;
+  }
+  refuse_argument(signature, parameter, argument);
+}
+
+[[noreturn, gnu::cold]] void refuse_value(const Signature& signature, const Signature::Entry& parameter,
+                                          Scalar value) {
+  const std::string given = parameter.is_tensor ? fmt::format("at {:#x}", value.bits) : to_string(value);
+  const bool differs = parameter.only_value && *parameter.only_value != value;
+  refuse(signature, parameter.place, "{} is {}, but the kernel was specialised for {}", parameter.name, given,
+         differs ? to_string(*parameter.only_value) : "a multiple of 16");
+}
+
+inline void check_specialization(const Signature& signature, const Signature::Entry& parameter,
+                                 Scalar value) {
+  if ((parameter.only_value && parameter.only_value->bits != value.bits) ||
+      (parameter.multiple_of_16 && value.bits % 16 != 0))
+    refuse_value(signature, parameter, value);
+}
+
+Binding binding_of(std::vector<Scalar> values, const LaunchShape& shape) {
+  return {std::move(values), shape.grid[0] != 0 ? std::optional(shape.grid) : std::nullopt, shape.threads,
+          shape.shared_bytes};
+}
+
 }  // namespace
+
+/// The checks of one launch that need its formulas.
+class Signature::Checker {
+ public:
+  Checker(const Signature& signature, std::span<const Scalar> values)
+      : signature_(signature), values_(values), results_(signature.formulas_.size()) {
+    signature.formulas_.evaluate(values, *results_);
+  }
+
+  void check_assumptions() const {
+    for (const Condition& assumption : signature_.assumptions_) {
+      if (result(assumption.holds) == 0) refuse_assumption(assumption);
+    }
+  }
+
+  void check_memory(const Entry& tensor, const DevicePointer& pointer) const {
+    const auto [first, end] = reach_of(tensor);
+    if ((pointer.address & (tensor.alignment - 1)) != 0) {
+      refuse(signature_, tensor.place, "{} must be aligned to {} bytes, but is at {:#x}", tensor.name,
+             tensor.alignment, pointer.address);
+    }
+    const AddressRange room = pointer.allocation.value_or(AddressRange{0, UINT64_MAX});
+    const uint64_t before = pointer.address > room.begin ? pointer.address - room.begin : 0;
+    const uint64_t after =
+        pointer.address >= room.begin && pointer.address < room.end ? room.end - pointer.address : 0;
+    if (static_cast<uint64_t>(end) > after)
+      refuse(signature_, tensor.place, "{} needs {} bytes, but its buffer has {}", spell(tensor),
+             int64_t{end}, uint64_t{after});
+    if (static_cast<uint64_t>(-first) > before) {
+      refuse(signature_, tensor.place,
+             "the strides of {} reach {} bytes before its address, but its buffer has {}", tensor.name,
+             -first, uint64_t{before});
+    }
+  }
+
+  void check_noalias(size_t tensor) const {
+    const std::vector<Entry>& all = signature_.parameters_;
+    const AddressRange own = bounds_of(tensor);
+    for (size_t other = 0; other < all.size(); ++other) {
+      if (other == tensor || !all[other].is_tensor) continue;
+      const AddressRange theirs = bounds_of(other);
+      if (own.end <= theirs.begin || theirs.end <= own.begin || !may_overlap(tensor, other)) continue;
+      refuse(signature_, all[tensor].place, "{} is noalias, but overlaps {}", all[tensor].name,
+             all[other].name);
+    }
+  }
+
+  Dim3 grid() const {
+    std::array<uint64_t, 3> counts{1, 1, 1};
+    for (size_t axis = 0; axis < counts.size(); ++axis) {
+      const Formula formula = signature_.grid_[axis];
+      if (!formula) continue;
+      const int64_t count = result(formula);
+      if (count == 0 || (count < 0 && is_signed(signature_.formulas_.type_of(formula)))) return {};
+      counts[axis] = count;
+    }
+    Dim3 grid{};
+    for (size_t axis = 0; axis < counts.size(); ++axis) {
+      if (counts[axis] > INT32_MAX) {
+        refuse(signature_, {}, "the grid has {} workgroups along {}, and `group` counts to {}",
+               uint64_t{counts[axis]}, char{"xyz"[axis]}, INT32_MAX);
+      }
+      grid[axis] = static_cast<uint32_t>(counts[axis]);
+    }
+    return grid;
+  }
+
+  Geometry geometry(const Entry& tensor) const {
+    const auto [first, end] = reach_of(tensor);
+    Geometry geometry{extents_of(tensor), {}, first / size_of(tensor.type), end / size_of(tensor.type)};
+    for (const Formula stride : tensor.strides) geometry.strides.push_back(result(stride));
+    return geometry;
+  }
+
+ private:
+  /// In bytes from a tensor's address.
+  struct Reach {
+    int64_t first, end;
+  };
+
+  int64_t result(Formula formula) const { return (*results_)[formula.index]; }
+
+  [[gnu::always_inline]] Reach reach_of(const Entry& tensor) const {
+    const int shift = std::countr_zero(size_of(tensor.type));
+    const int64_t limit = kMaxTensorBytes >> shift;
+    Reach reach{0, 1};
+    bool wraps = false;
+    for (size_t axis = 0; axis < tensor.extents.size(); ++axis) {
+      const int64_t extent = result(tensor.extents[axis]);
+      if (extent <= 0) return {0, 0};
+      int64_t step = 0;
+      wraps |= __builtin_mul_overflow(extent - 1, result(tensor.strides[axis]), &step);
+      wraps |= step < 0 ? __builtin_add_overflow(reach.first, step, &reach.first)
+                        : __builtin_add_overflow(reach.end, step, &reach.end);
+    }
+    if (wraps || reach.end > limit + reach.first)
+      refuse(signature_, tensor.place, "{} is larger than any address space", spell(tensor));
+    return {reach.first * (1 << shift), reach.end << shift};
+  }
+
+  AddressRange bounds_of(size_t tensor) const {
+    const auto [first, end] = reach_of(signature_.parameters_[tensor]);
+    return {values_[tensor].bits + first, values_[tensor].bits + end};
+  }
+
+  bool may_overlap(size_t a, size_t b) const {
+    const Entry &left = signature_.parameters_[a], &right = signature_.parameters_[b];
+    return runtime::may_overlap({values_[a].bits, size_of(left.type), geometry(left)},
+                                {values_[b].bits, size_of(right.type), geometry(right)});
+  }
+
+  std::vector<int64_t> extents_of(const Entry& tensor) const {
+    std::vector<int64_t> extents;
+    extents.reserve(tensor.extents.size());
+    for (const Formula extent : tensor.extents) extents.push_back(std::max<int64_t>(result(extent), 0));
+    return extents;
+  }
+
+  [[gnu::cold]] std::string spell(const Entry& tensor) const {
+    return fmt::format("{}[{}]", tensor.name, fmt::join(extents_of(tensor), ", "));
+  }
+
+  [[noreturn, gnu::cold]] void refuse_assumption(const Condition& assumption) const {
+    std::string values;
+    for (const uint32_t input : signature_.formulas_.inputs_of(assumption.holds)) {
+      values += fmt::format("{} {} = {}", values.empty() ? ", with" : ",", signature_.parameters_[input].name,
+                            to_string(values_[input]));
+    }
+    refuse(signature_, assumption.place, "the launch breaks this assumption{}", values);
+  }
+
+  const Signature& signature_;
+  std::span<const Scalar> values_;
+  runtime::Scratch<int64_t, runtime::kUsualFormulas> results_;
+};
 
 bool Geometry::is_row_major() const {
   if (empty()) return true;
@@ -93,211 +283,100 @@ Signature::Signature(const Graph& graph, const Specialization& known)
   }
 }
 
-void Signature::refuse(Place at, const std::string& why) const {
-  throw Error(location(at.line != 0 ? at : place_), why);
-}
-
 uint32_t Signature::index_of(std::string_view parameter) const {
   const auto found = std::ranges::find(parameters_, parameter, &Entry::name);
-  if (found == parameters_.end()) {
-    refuse(place_,
-           fmt::format("{} has no parameter '{}'; it takes ({})", name_, parameter, names_of(parameters_)));
-  }
+  if (found == parameters_.end())
+    refuse(*this, {}, "{} has no parameter '{}'; it takes ({})", name_, parameter, names_of(parameters_));
   return static_cast<uint32_t>(found - parameters_.begin());
 }
 
-Geometry Signature::geometry(const Entry& tensor, std::span<const Scalar> results) const {
-  Geometry geometry;
-  for (size_t axis = 0; axis < tensor.extents.size(); ++axis) {
-    geometry.extents.push_back(std::max<int64_t>(results[tensor.extents[axis].index].as_integer(), 0));
-    geometry.strides.push_back(results[tensor.strides[axis].index].as_integer());
-  }
-  if (std::ranges::count(geometry.extents, 0) != 0) return geometry;
-
-  const int64_t limit = kMaxTensorBytes / size_of(tensor.type);
-  geometry.end = 1;
-  for (size_t axis = 0; axis < geometry.extents.size(); ++axis) {
-    int64_t reach = 0;
-    const bool wraps = __builtin_mul_overflow(geometry.extents[axis] - 1, geometry.strides[axis], &reach);
-    const int64_t room = limit - (geometry.end - geometry.first);
-    if (wraps || reach > room || reach < -room) {
-      refuse(tensor.place, fmt::format("{}[{}] is larger than any address space", tensor.name,
-                                       fmt::join(geometry.extents, ", ")));
-    }
-    (reach < 0 ? geometry.first : geometry.end) += reach;
-  }
-  return geometry;
+Geometry Signature::geometry(const Entry& tensor, std::span<const Scalar> values) const {
+  return Checker(*this, values).geometry(tensor);
 }
 
 Scalar Signature::value_for(const Entry& parameter, const Argument& argument) const {
-  const std::string_view type = name_of(parameter.type);
-  if (const auto* pointer = std::get_if<DevicePointer>(&argument.value)) {
-    if (!parameter.is_tensor) {
-      refuse(parameter.place,
-             fmt::format("{} is a scalar of {}, but was given a pointer", parameter.name, type));
+  return heddle::value_for(*this, parameter, argument);
+}
+
+LaunchShape Signature::check(std::span<const Argument> arguments, std::span<Scalar> values) const {
+  if (foreign_) refuse(*this, {}, "the launch of {} must give its grid and its threads", name_);
+  if (arguments.size() != parameters_.size()) {
+    refuse(*this, {}, "{} takes {} arguments ({}), but was given {}", name_, parameters_.size(),
+           names_of(parameters_), arguments.size());
+  }
+  bool any_noalias = false;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Entry& parameter = parameters_[i];
+    values[i] = heddle::value_for(*this, parameter, arguments[i]);
+    check_specialization(*this, parameter, values[i]);
+    any_noalias |= parameter.noalias;
+  }
+  const Checker checker(*this, values);
+  checker.check_assumptions();
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (const auto* pointer = std::get_if<DevicePointer>(&arguments[i].value))
+      checker.check_memory(parameters_[i], *pointer);
+  }
+  for (size_t i = 0; any_noalias && i < arguments.size(); ++i) {
+    if (parameters_[i].noalias) checker.check_noalias(i);
+  }
+  return {checker.grid(), threads_};
+}
+
+LaunchShape Signature::check(const LaunchShape& shape, std::span<const std::span<const std::byte>> arguments,
+                             std::span<Scalar> values) const {
+  if (!foreign_) refuse(*this, {}, "{} states its own grid and threads", name_);
+  const std::vector<Foreign::Declared>& declared = foreign_->parameters;
+  if (arguments.size() != declared.size())
+    refuse(*this, {}, "{} takes {} arguments, but was given {}", name_, declared.size(), arguments.size());
+  size_t size = 0;
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (arguments[i].size() != declared[i].bytes) {
+      refuse(*this, {}, "arg{} of {} takes {} bytes, but was given {}", size_t{i}, name_, declared[i].bytes,
+             arguments[i].size());
     }
-    if (pointer->element && !may_hold(*pointer->element, parameter.type)) {
-      refuse(parameter.place, fmt::format("{} is a tensor of {}, but was given elements of {}",
-                                          parameter.name, type, name_of(*pointer->element)));
-    }
-    return {u64, pointer->address};
+    size = std::max(size, size_t{declared[i].offset} + declared[i].bytes);
   }
-  const Scalar given = std::get<Scalar>(argument.value);
-  const std::optional<Scalar> value = parameter.is_tensor ? std::nullopt : exactly_as(parameter.type, given);
-  if (!value) {
-    refuse(parameter.place, fmt::format("{} is a {} of {}, but was given the {} {}", parameter.name,
-                                        parameter.is_tensor ? "tensor" : "scalar", type, name_of(given.type),
-                                        to_string(given)));
-  }
-  return *value;
-}
-
-void Signature::check_specialization(const Entry& parameter, Scalar value) const {
-  if (parameter.only_value && *parameter.only_value != value) {
-    refuse(parameter.place, fmt::format("{} is {}, but the kernel was specialised for {}", parameter.name,
-                                        to_string(value), to_string(*parameter.only_value)));
-  }
-  if (parameter.multiple_of_16 && value.bits % 16 != 0) {
-    const std::string given = parameter.is_tensor ? fmt::format("at {:#x}", value.bits) : to_string(value);
-    refuse(parameter.place, fmt::format("{} is {}, but the kernel was specialised for a multiple of 16",
-                                        parameter.name, given));
-  }
-}
-
-void Signature::check_memory(const Entry& tensor, const DevicePointer& pointer,
-                             const Geometry& geometry) const {
-  if (pointer.address % tensor.alignment != 0) {
-    refuse(tensor.place, fmt::format("{} must be aligned to {} bytes, but is at {:#x}", tensor.name,
-                                     tensor.alignment, pointer.address));
-  }
-  if (geometry.empty()) return;
-  const AddressRange room = pointer.allocation.value_or(AddressRange{0, UINT64_MAX});
-  const uint64_t before = pointer.address > room.begin ? pointer.address - room.begin : 0;
-  const uint64_t after =
-      pointer.address >= room.begin && pointer.address < room.end ? room.end - pointer.address : 0;
-  const uint64_t size = size_of(tensor.type);
-  if (geometry.end * size > after) {
-    refuse(tensor.place, fmt::format("{}[{}] needs {} bytes, but its buffer has {}", tensor.name,
-                                     fmt::join(geometry.extents, ", "), geometry.end * size, after));
-  }
-  if (-geometry.first * size > before) {
-    refuse(tensor.place,
-           fmt::format("the strides of {} reach {} bytes before its address, but its buffer has {}",
-                       tensor.name, -geometry.first * size, before));
-  }
-}
-
-void Signature::check_noalias(const Binding& binding) const {
-  const auto placed = [&](size_t i) {
-    return runtime::PlacedTensor{binding.values[i].bits, size_of(parameters_[i].type), binding.tensors[i]};
-  };
+  const runtime::Scratch<std::byte, runtime::kUsualArgumentBytes> bytes(size);
+  std::ranges::fill(*bytes, std::byte{0});
+  for (size_t i = 0; i < declared.size(); ++i)
+    std::ranges::copy(arguments[i], bytes->data() + declared[i].offset);
+  check_threads(shape.threads);
   for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (!parameters_[i].noalias) continue;
-    for (size_t other = 0; other < parameters_.size(); ++other) {
-      if (other == i || !runtime::may_overlap(placed(i), placed(other))) continue;
-      refuse(parameters_[i].place,
-             fmt::format("{} is noalias, but overlaps {}", parameters_[i].name, parameters_[other].name));
-    }
+    const Entry& parameter = parameters_[i];
+    values[i] = {parameter.is_tensor ? u64 : parameter.type};
+    if (uint64_t{parameter.offset} + size_of(values[i].type) > size)
+      refuse(*this, parameter.place, "{} lies past the declared parameters", parameter.name);
+    std::memcpy(&values[i].bits, bytes->data() + parameter.offset, size_of(values[i].type));
+    check_specialization(*this, parameter, values[i]);
   }
-}
-
-std::optional<Dim3> Signature::grid_for(std::span<const Scalar> results) const {
-  std::array<Scalar, 3> counts;
-  for (size_t axis = 0; axis < counts.size(); ++axis) {
-    counts[axis] = grid_[axis] ? results[grid_[axis].index] : Scalar{i32, 1};
-    if (counts[axis].bits == 0 || is_negative(counts[axis])) return std::nullopt;
-  }
-  Dim3 grid{};
-  for (size_t axis = 0; axis < counts.size(); ++axis) {
-    if (counts[axis].bits > INT32_MAX) {
-      refuse(place_, fmt::format("the grid has {} workgroups along {}, and `group` counts to {}",
-                                 counts[axis].bits, "xyz"[axis], INT32_MAX));
-    }
-    grid[axis] = static_cast<uint32_t>(counts[axis].bits);
-  }
-  return grid;
+  if (std::ranges::max(shape.grid) > INT32_MAX)
+    refuse(*this, {}, "a grid has at most {} workgroups along each axis", INT32_MAX);
+  return {std::ranges::min(shape.grid) != 0 ? shape.grid : Dim3{}, shape.threads, shape.shared_bytes};
 }
 
 Binding Signature::bind(std::span<const Argument> arguments) const {
-  if (foreign_) refuse(place_, fmt::format("the launch of {} must give its grid and its threads", name_));
-  if (arguments.size() != parameters_.size()) {
-    refuse(place_, fmt::format("{} takes {} arguments ({}), but was given {}", name_, parameters_.size(),
-                               names_of(parameters_), arguments.size()));
-  }
-  Binding binding{.threads = threads_};
-  binding.values.reserve(parameters_.size());
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    binding.values.push_back(value_for(parameters_[i], arguments[i]));
-    check_specialization(parameters_[i], binding.values.back());
-  }
-
-  const std::vector<Scalar> results = formulas_.evaluate(binding.values);
-  for (const Condition& assumption : assumptions_) {
-    if (results[assumption.holds.index].bits != 0) continue;
-    std::string values;
-    for (const uint32_t input : formulas_.inputs_of(assumption.holds)) {
-      values += fmt::format("{} {} = {}", values.empty() ? ", with" : ",", parameters_[input].name,
-                            to_string(binding.values[input]));
-    }
-    refuse(assumption.place, fmt::format("the launch breaks this assumption{}", values));
-  }
-
-  binding.tensors.resize(parameters_.size());
-  for (size_t i = 0; i < parameters_.size(); ++i) {
-    if (!parameters_[i].is_tensor) continue;
-    binding.tensors[i] = geometry(parameters_[i], results);
-    check_memory(parameters_[i], std::get<DevicePointer>(arguments[i].value), binding.tensors[i]);
-  }
-  check_noalias(binding);
-  binding.grid = grid_for(results);
-  return binding;
+  std::vector<Scalar> values(parameters_.size());
+  const LaunchShape shape = check(arguments, values);
+  return binding_of(std::move(values), shape);
 }
 
 Binding Signature::bind(const LaunchShape& shape,
                         std::span<const std::span<const std::byte>> arguments) const {
-  if (!foreign_) refuse(place_, fmt::format("{} states its own grid and threads", name_));
-  const std::vector<Foreign::Declared>& declared = foreign_->parameters;
-  if (arguments.size() != declared.size()) {
-    refuse(place_,
-           fmt::format("{} takes {} arguments, but was given {}", name_, declared.size(), arguments.size()));
-  }
-  std::vector<std::byte> bytes;
-  for (size_t i = 0; i < declared.size(); ++i) {
-    if (arguments[i].size() != declared[i].bytes) {
-      refuse(place_, fmt::format("arg{} of {} takes {} bytes, but was given {}", i, name_, declared[i].bytes,
-                                 arguments[i].size()));
-    }
-    bytes.resize(declared[i].offset);
-    bytes.insert(bytes.end(), arguments[i].begin(), arguments[i].end());
-  }
-  check_threads(shape.threads);
-  Binding binding{.tensors = std::vector<Geometry>(parameters_.size()),
-                  .threads = shape.threads,
-                  .shared_bytes = shape.shared_bytes};
-  for (const Entry& parameter : parameters_) {
-    Scalar value{parameter.is_tensor ? u64 : parameter.type};
-    if (uint64_t{parameter.offset} + size_of(value.type) > bytes.size())
-      refuse(parameter.place, fmt::format("{} lies past the declared parameters", parameter.name));
-    std::memcpy(&value.bits, bytes.data() + parameter.offset, size_of(value.type));
-    check_specialization(parameter, value);
-    binding.values.push_back(value);
-  }
-  if (std::ranges::max(shape.grid) > INT32_MAX)
-    refuse(place_, fmt::format("a grid has at most {} workgroups along each axis", INT32_MAX));
-  if (std::ranges::min(shape.grid) != 0) binding.grid = shape.grid;
-  return binding;
+  std::vector<Scalar> values(parameters_.size());
+  const LaunchShape checked = check(shape, arguments, values);
+  return binding_of(std::move(values), checked);
 }
 
 void Signature::check_threads(const Dim3& threads) const {
   const std::optional<uint32_t> most = foreign_ ? foreign_->most_threads : std::nullopt;
-  if (!most && threads != threads_) {
-    refuse(place_, fmt::format("{} needs {} threads, not {}", name_, fmt::join(threads_, " x "),
-                               fmt::join(threads, " x ")));
-  }
+  const auto spell = [](const Dim3& sizes) { return fmt::to_string(fmt::join(sizes, " x ")); };
+  if (!most && threads != threads_)
+    refuse(*this, {}, "{} needs {} threads, not {}", name_, spell(threads_), spell(threads));
   if (most && (std::ranges::min(threads) == 0 || !std::ranges::equal(threads, threads_, std::less_equal{}) ||
                threads[0] * threads[1] * threads[2] > *most)) {
-    refuse(place_, fmt::format("{} takes 1 to {} threads, within {}, not {}", name_, *most,
-                               fmt::join(threads_, " x "), fmt::join(threads, " x ")));
+    refuse(*this, {}, "{} takes 1 to {} threads, within {}, not {}", name_, *most, spell(threads_),
+           spell(threads));
   }
 }
 

@@ -7,14 +7,14 @@
 namespace heddle::runtime {
 namespace {
 
-std::vector<sim::Region> regions_of(const Signature& signature, const Binding& binding) {
+std::vector<sim::Region> regions_of(const Signature& signature, std::span<const Scalar> values) {
   std::vector<sim::Region> regions;
-  for (size_t i = 0; i < binding.tensors.size(); ++i) {
-    const Geometry& geometry = binding.tensors[i];
-    if (geometry.empty()) continue;
+  for (size_t i = 0; i < values.size() && !signature.foreign(); ++i) {
     const Signature::Entry& tensor = signature.parameters()[i];
+    const Geometry geometry = tensor.is_tensor ? signature.geometry(tensor, values) : Geometry{};
+    if (geometry.empty()) continue;
     const uint32_t size = size_of(tensor.type);
-    sim::Region region{tensor.name, binding.values[i].bits, static_cast<uint64_t>(geometry.end) * size, size};
+    sim::Region region{tensor.name, values[i].bits, static_cast<uint64_t>(geometry.end) * size, size};
     if (geometry.is_row_major()) region.shape.assign(geometry.extents.begin(), geometry.extents.end());
     regions.push_back(std::move(region));
   }
@@ -34,15 +34,16 @@ class SimulatedModule final : public Module {
   SimulatedModule(HostBackend& backend, const Kernel& kernel)
       : backend_(backend), code_(kernel.code), layout_(kernel.layout) {}
 
-  LaunchReport launch(const Signature& signature, const Binding& binding, const Dim3& grid,
+  LaunchReport launch(const Signature& signature, const LaunchShape& shape, std::span<const Scalar> values,
                       void* /*stream*/) const override {
-    sim::Launch launch{.grid = grid,
-                       .threads = binding.threads,
-                       .dynamic_shared_bytes = code_.dynamic_shared_bytes + binding.shared_bytes,
-                       .arguments = layout_.pack(binding),
-                       .tensors = regions_of(signature, binding),
+    sim::Launch launch{.grid = shape.grid,
+                       .threads = shape.threads,
+                       .dynamic_shared_bytes = code_.dynamic_shared_bytes + shape.shared_bytes,
+                       .arguments = std::vector<std::byte>(layout_.bytes),
+                       .tensors = regions_of(signature, values),
                        .step_limit = backend_.options().step_limit,
                        .host_threads = backend_.options().host_threads};
+    layout_.pack(values, launch.arguments);
     add_probes(backend_.options(), launch);
     const bool is_ptx = backend_.target()->family == Target::Family::Ptx;
     return backend_.run([&](sim::Memory& memory) {
