@@ -15,6 +15,7 @@
 #include "heddle/signature.hpp"
 #include "heddle/target.hpp"
 #include "heddle/transforms.hpp"
+#include "heddle/tuning.hpp"
 
 namespace heddle {
 
@@ -22,6 +23,7 @@ struct CompileOptions {
   /// The kernel then refuses any launch that does not fit.
   Specialization known;
   ShufflePolicy shuffles = ShufflePolicy::Auto;
+  Tuning tuning;
   /// Runs the verifier on the graph that is given, and after each transform. Debug builds always do.
   bool verify_each = false;
   /// Called after each step with its name, for timers and dumps.

@@ -106,6 +106,19 @@ const Target& target_of(const Options& options) {
   return Target::named(options.target.empty() ? "gfx942" : options.target);
 }
 
+SimulatorOptions simulator_options(const Options& options) { return {.step_limit = options.step_limit}; }
+
+Device open_device(const Options& options, const Target* wanted) {
+  if (options.on == "reference") return Device::reference(simulator_options(options));
+  if (options.on != "sim") {
+    Device device = options.on == "gpu" ? Device::gpu() : Device::open();
+    if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
+    if (options.on == "gpu" && wanted != nullptr)
+      throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
+  }
+  return Device::simulator(wanted != nullptr ? *wanted : target_of(options), simulator_options(options));
+}
+
 ShufflePolicy shuffle_policy(const Options& options) {
   if (options.shuffle == "auto") return ShufflePolicy::Auto;
   return options.shuffle == "always" ? ShufflePolicy::Always : ShufflePolicy::Never;
@@ -114,6 +127,7 @@ ShufflePolicy shuffle_policy(const Options& options) {
 CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs) {
   return {.known = runtime::specialization_for(inputs, runtime::specialize_named(options.specialize)),
           .shuffles = shuffle_policy(options),
+          .tuning = options.tuning,
           .verify_each = options.verify_each};
 }
 
@@ -182,6 +196,16 @@ Json report_of(const Remarks& remarks) {
                         .set("text", remark.text));
   }
   return items;
+}
+
+Json report_of(const Counters& counted) {
+  return Json()
+      .set("workgroups", counted.workgroups)
+      .set("barriers", counted.barriers)
+      .set("instructions", counted.instructions)
+      .set("global_load_bytes", counted.global_load_bytes)
+      .set("memory_transactions", counted.memory_transactions)
+      .set("bank_conflicts", counted.bank_conflicts);
 }
 
 Json report_of(const Build& build) { return report_of(build.kernel).set("compile_seconds", build.seconds); }

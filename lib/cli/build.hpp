@@ -6,13 +6,17 @@
 
 #include "cli/json.hpp"
 #include "cli/source.hpp"
-#include "heddle/compile.hpp"
+#include "heddle/device.hpp"
 #include "runtime/inputs.hpp"
 
 namespace heddle::cli {
 
 /// The one that --target names, or gfx942.
 const Target& target_of(const Options& options);
+
+SimulatorOptions simulator_options(const Options& options);
+/// As --on asks. `wanted` is null where any target will do.
+Device open_device(const Options& options, const Target* wanted);
 
 ShufflePolicy shuffle_policy(const Options& options);
 CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs);
@@ -34,6 +38,7 @@ std::vector<std::string> never_referenced(const Kernel& kernel);
 std::string summary_of(const Build& build);
 Json report_of(const Kernel& kernel);
 Json report_of(const Build& build);
+Json report_of(const Counters& counted);
 Json report_of(const Remarks& remarks);
 
 }  // namespace heddle::cli

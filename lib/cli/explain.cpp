@@ -9,31 +9,10 @@
 #include "heddle/accesses.hpp"
 #include "heddle/views.hpp"
 #include "heddle/visitor.hpp"
+#include "runtime/occupancy.hpp"
 
 namespace heddle::cli {
 namespace {
-
-/// What the workgroups on one compute unit share: those of CDNA 3, and of Hopper.
-struct ComputeUnit {
-  uint32_t simds;
-  uint32_t waves_per_simd;
-  uint32_t registers_per_lane;  // of one SIMD
-  uint32_t shared_bytes;
-  uint32_t reserved_shared_bytes;  // for each workgroup
-  uint32_t workgroups;
-};
-constexpr ComputeUnit kAmdgpuUnit{4, 8, 512, 64 << 10, 0, 32};
-constexpr ComputeUnit kPtxUnit{4, 16, 512, 228 << 10, 1 << 10, 32};
-constexpr uint32_t kRegisterGranule = 8;
-
-struct Occupancy {
-  uint32_t workgroups = 0;
-  std::string_view limit;
-  uint32_t waves = 0;
-  uint32_t most_waves = 0;
-};
-
-uint32_t ceil_div(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
 /// Where the launch chooses, the size that the kernel is tuned for, or else a usual one.
 uint32_t threads_of(const Kernel& kernel) {
@@ -43,23 +22,6 @@ uint32_t threads_of(const Kernel& kernel) {
     return *foreign->most_threads < kMaxThreads ? *foreign->most_threads : kUsualThreads;
   const Dim3& threads = kernel.signature.threads();
   return threads[0] * threads[1] * threads[2];
-}
-
-Occupancy occupancy_of(const Kernel& kernel) {
-  const ComputeUnit& unit = kernel.target.family == Target::Family::Amdgpu ? kAmdgpuUnit : kPtxUnit;
-  const Resources& used = kernel.code.resources;
-  const uint32_t waves = ceil_div(threads_of(kernel), kernel.target.wave_size);
-  const uint32_t registers =
-      ceil_div(std::max(used.vector_registers, 1U), kRegisterGranule) * kRegisterGranule;
-  Occupancy occupancy = std::min<Occupancy>(
-      {{unit.simds * unit.waves_per_simd / waves, "wave slots"},
-       {unit.workgroups, "workgroup slots"},
-       {unit.simds * (unit.registers_per_lane / registers) / waves, "registers"},
-       {unit.shared_bytes / std::max(used.shared_bytes + unit.reserved_shared_bytes, 1U), "shared memory"}},
-      [](const Occupancy& a, const Occupancy& b) { return a.workgroups < b.workgroups; });
-  occupancy.waves = occupancy.workgroups * waves;
-  occupancy.most_waves = unit.simds * unit.waves_per_simd;
-  return occupancy;
 }
 
 void print_arguments(const Kernel& kernel) {
@@ -203,7 +165,8 @@ void print_remarks(const Source& source, const Remarks& remarks) {
 
 void explain_command(const Options& options, const Source& source) {
   const Build built = build(options, source, target_of(options), compile_options(options, source));
-  const Occupancy occupancy = occupancy_of(built.kernel);
+  const runtime::Occupancy occupancy =
+      runtime::occupancy_of(built.kernel.target, built.kernel.code.resources, threads_of(built.kernel));
   const ShuffleReport shuffles =
       shuffles_of(source.graph(options), built.kernel.target, compile_options(options, source));
   if (options.json) {

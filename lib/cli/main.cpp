@@ -84,14 +84,23 @@ void add_json(CLI::App& command, Options& options) {
   command.add_flag("--json", options.json, "Print one JSON object, and nothing else, on standard output");
 }
 
+void add_specialize(CLI::App& command, Options& options) {
+  command.add_option("--specialize", options.specialize, "What to assume of the arguments given")
+      ->check(one_of({"none", "alignment", "values"}));
+}
+
 /// The options of every command that compiles.
 CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
   CLI::App& command = *app.add_subcommand(name, purpose);
   add_choice_of_kernel(command, options);
-  command.add_option("--specialize", options.specialize, "What to assume of the arguments given")
-      ->check(one_of({"none", "alignment", "values"}));
+  add_specialize(command, options);
   command.add_option("--shuffle", options.shuffle, "When a value that the wave holds stands in for a load")
       ->check(one_of({"auto", "always", "never"}));
+  command.add_option("--stages", options.tuning.stages, "Trips in flight in a loop of products; 0 chooses")
+      ->check(CLI::Range(0U, Tuning::kMaxStages));
+  command.add_option("--band", options.tuning.band, "Width of the bands that workgroups sweep; 0 chooses")
+      ->check(CLI::Range(0U, Tuning::kMaxBand));
+  command.add_flag("--tma", options.tuning.tma, "Copy tiles with the tensor memory accelerator of sm_90");
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
   add_json(command, options);
   return command;
@@ -136,6 +145,18 @@ void add_compile(CLI::App& app, Options& options) {
   add_timers(command, options);
 }
 
+void add_launch_checks(CLI::App& command, Options& options) {
+  command
+      .add_option("--tolerance", options.tolerance,
+                  "The error that verifying allows, as a share of the largest value")
+      ->check(share());
+  command.add_option("--seed", options.seed, "Seed the tensors that are left out")->check(count_from(0));
+  command
+      .add_option("--step-limit", options.step_limit,
+                  "The steps after which a simulated workgroup is stopped")
+      ->check(count_from(1));
+}
+
 void add_run(CLI::App& app, Options& options) {
   CLI::App& command = add_command(app, "run", "Compile a kernel and launch it", options);
   command.add_option("--on", options.on, "Where to run; auto takes a GPU if one fits, else the simulator")
@@ -144,15 +165,7 @@ void add_run(CLI::App& app, Options& options) {
   command.add_flag("--verify", options.verify, "Compare the result with the reference's");
   command.add_flag("--audit", options.audit,
                    "Compare the contract with the bytes that the simulator sees touched");
-  command
-      .add_option("--tolerance", options.tolerance,
-                  "The error that --verify allows, as a share of the largest value")
-      ->check(share());
-  command.add_option("--seed", options.seed, "Seed the tensors that are left out")->check(count_from(0));
-  command
-      .add_option("--step-limit", options.step_limit,
-                  "The steps after which a simulated workgroup is stopped")
-      ->check(count_from(1));
+  add_launch_checks(command, options);
   command.add_option("--time", options.timed_launches, "Launch N more times, and report the mean")
       ->type_name("N")
       ->check(count_from(1));
@@ -163,6 +176,36 @@ void add_run(CLI::App& app, Options& options) {
       ->type_name("BYTES")
       ->check(count_from(0));
   add_timers(command, options);
+}
+
+void add_tune(CLI::App& app, Options& options) {
+  CLI::App& command =
+      *app.add_subcommand("tune", "Find the fastest compile-time integers and options for a launch");
+  add_choice_of_kernel(command, options);
+  command.get_option("-D")
+      ->description("The values to try for a compile-time integer")
+      ->type_name("NAME=A,B...");
+  add_file(command, options);
+  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
+  command.add_option("--on", options.on, "A GPU gives times, and the simulator an estimate")
+      ->check(one_of({"auto", "gpu", "sim"}));
+  const auto add_list = [&](const char* name, auto& list, const char* help) {
+    return command.add_option(name, list, help)->delimiter(',')->allow_extra_args(false)->type_name("A,B...");
+  };
+  add_list("--stages", options.stage_choices, "The stages to try; 0 to 4 unless told")
+      ->check(CLI::Range(0U, Tuning::kMaxStages));
+  add_list("--band", options.band_choices, "The bands to try; 0, and on a GPU also 1, 4 and 16, unless told")
+      ->check(CLI::Range(0U, Tuning::kMaxBand));
+  add_list("--shuffle", options.shuffle_choices, "The policies to try; all unless told")
+      ->check(one_of({"auto", "always", "never"}));
+  command.add_flag("--tma", options.tuning.tma, "Also try the tensor memory accelerator of sm_90");
+  add_specialize(command, options);
+  add_list("--verify-at", options.verify_at,
+           "Verify a smaller launch, with these arguments in place of the others")
+      ->type_name("NAME=VALUE,...")
+      ->check(assignment());
+  add_launch_checks(command, options);
+  add_json(command, options);
 }
 
 void add_explain(CLI::App& app, Options& options) {
@@ -284,6 +327,9 @@ constexpr auto kCommands = std::to_array<Command>({
     {"run", add_run, R"(
   heddle run saxpy.hed n=1000 a=2 --verify
   heddle run saxpy.hed a=2 x=x.npy y=y.npy --on sim --target sm_90 --out results)"},
+    {"tune", add_tune, R"(
+  heddle tune transpose.hed m=256 n=256 -D T=8,16,32
+  heddle tune gemm.hed m=128 n=128 k=64 -D M=64,128 --stages 1,2 --specialize alignment)"},
     {"check", add_check, R"(
   heddle check scale.hed n=1000 a=2 x=0x10000 y=0x20000)"},
     {"explain", add_explain, R"(
@@ -342,8 +388,8 @@ std::string parse_command_line(int argc, char** argv, Options& options) {
   }
   if (app.get_subcommands().empty())
     throw UsageError(
-        "the first word must be a command: compile, run, check, explain, opt, lint, fuzz, reduce, ptxas or "
-        "wrap");
+        "the first word must be a command: compile, run, tune, check, explain, opt, lint, fuzz, reduce, "
+        "ptxas or wrap");
   return app.get_subcommands().front()->get_name();
 }
 
@@ -393,6 +439,7 @@ class Program {
     if (command == "lint") return lint_command(options_, source) ? kBadInput : kSuccess;
     if (command == "compile") compile_command(options_, source);
     if (command == "run") run_command(options_, source);
+    if (command == "tune") tune_command(options_, source);
     if (command == "check") check_command(options_, source);
     if (command == "explain") explain_command(options_, source);
     if (command == "opt") opt_command(options_, source);

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "heddle/tuning.hpp"
+
 namespace heddle::cli {
 
 /// Words that have a fixed set of choices have been checked against it.
@@ -18,6 +20,7 @@ struct Options {
   std::vector<std::string> arguments;
   std::string specialize;
   std::string shuffle = "auto";
+  Tuning tuning;
   unsigned repeat = 1;
   bool verify_each = false;
   bool time_passes = false;
@@ -37,6 +40,12 @@ struct Options {
   uint64_t seed = 0;
   uint64_t step_limit = 0;
   unsigned timed_launches = 0;
+
+  // For tune.
+  std::vector<uint32_t> stage_choices;
+  std::vector<uint32_t> band_choices;
+  std::vector<std::string> shuffle_choices{"auto", "always", "never"};
+  std::vector<std::string> verify_at;
 
   // For fuzz and reduce.
   uint64_t generate = 0;
@@ -73,6 +82,7 @@ void opt_command(const Options& options, const Source& source);
 void explain_command(const Options& options, const Source& source);
 void check_command(const Options& options, const Source& source);
 void run_command(const Options& options, const Source& source);
+void tune_command(const Options& options, const Source& source);
 void reduce_command(const Options& options, const Source& source);
 /// Says whether it found something harmful, and left it.
 bool lint_command(const Options& options, const Source& source);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <chrono>
 #include <filesystem>
 
 #include "cli/build.hpp"
@@ -20,20 +21,6 @@ struct Report {
   Json json;
 };
 
-SimulatorOptions simulator_options(const Options& options) { return {.step_limit = options.step_limit}; }
-
-/// `wanted` is null where any target will do.
-Device open_device(const Options& options, const Target* wanted) {
-  if (options.on == "reference") return Device::reference(simulator_options(options));
-  if (options.on != "sim") {
-    Device device = options.on == "gpu" ? Device::gpu() : Device::open();
-    if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
-    if (options.on == "gpu" && wanted != nullptr)
-      throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
-  }
-  return Device::simulator(wanted != nullptr ? *wanted : target_of(options), simulator_options(options));
-}
-
 void report_launch(const Device& device, const LaunchReport& launch, Report& report) {
   for (const std::string& warning : launch.warnings) fmt::print(stderr, "{} [warning]\n", warning);
   report.text += fmt::format("ran on {}", device.name());
@@ -42,11 +29,11 @@ void report_launch(const Device& device, const LaunchReport& launch, Report& rep
     report.text +=
         fmt::format(": {} workgroups, {} barriers, {} instructions, {} bytes loaded", counted->workgroups,
                     counted->barriers, counted->instructions, counted->global_load_bytes);
-    report.json.set("counters", Json()
-                                    .set("workgroups", counted->workgroups)
-                                    .set("barriers", counted->barriers)
-                                    .set("instructions", counted->instructions)
-                                    .set("global_load_bytes", counted->global_load_bytes));
+    if (counted->instructions != 0) {  // the reference has no waves
+      report.text += fmt::format(", {} memory transactions, {} bank conflicts", counted->memory_transactions,
+                                 counted->bank_conflicts);
+    }
+    report.json.set("counters", report_of(*counted));
   }
   report.text += '\n';
 }
@@ -113,7 +100,12 @@ LoadedKernel load(const Options& options, const Source& source, const Device& de
       build(options, source, options.target.empty() ? device.target() : target_of(options), how);
   report = {summary_of(built) + '\n', report_of(built)};
   if (options.audit) audit_contract(options, built.kernel, inputs, report);
-  return device.load(built.kernel);
+  const auto start = std::chrono::steady_clock::now();
+  LoadedKernel loaded = device.load(built.kernel);
+  if (device.is_gpu())
+    report.json.set("load_seconds",
+                    std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  return loaded;
 }
 
 runtime::Arrays run_graph(const Options& options, const Source& source, Report& report) {

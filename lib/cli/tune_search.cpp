@@ -1,0 +1,218 @@
+// A candidate passes two comparisons. The reference must give the same results with its compile-time integers
+// as with the kernel's own, or they changed its meaning. Then its code must give what the reference does, or
+// Heddle has a bug. The reference finds every fault, so no candidate that would hang reaches a GPU.
+#include <fmt/format.h>
+
+#include <map>
+
+#include "cli/build.hpp"
+#include "cli/tune.hpp"
+#include "runtime/job.hpp"
+
+namespace heddle::cli {
+namespace {
+
+using runtime::Arrays;
+using runtime::Inputs;
+
+std::string first_line(const Error& error) {
+  const std::string text = error.what();
+  return text.substr(0, text.find('\n'));
+}
+
+Inputs inputs_for(const Signature& signature, const std::vector<std::string>& words, uint64_t seed) {
+  Inputs inputs = runtime::parse_inputs(signature, words);
+  runtime::complete(signature, inputs, seed);
+  return inputs;
+}
+
+/// The launch's words, with those of --verify-at in place of the same names.
+std::vector<std::string> words_to_verify(const Options& options) {
+  std::map<std::string, std::string> words;
+  for (const auto* list : {&options.arguments, &options.verify_at}) {
+    for (const std::string& word : *list) words[runtime::split_assignment(word).first] = word;
+  }
+  std::vector<std::string> list;
+  list.reserve(words.size());
+  for (const auto& [name, word] : words) list.push_back(word);
+  return list;
+}
+
+bool is_same(const Code& a, const Code& b) {
+  return a.bytes == b.bytes && a.dynamic_shared_bytes == b.dynamic_shared_bytes;
+}
+
+class Searcher {
+ public:
+  Searcher(const Options& options, const Source& source)
+      : options_(options),
+        source_(source),
+        device_(open_device(options, options.target.empty() ? nullptr : &target_of(options))),
+        target_(options.target.empty() ? device_.target() : target_of(options)),
+        reference_(Device::reference(simulator_options(options))) {}
+
+  Search run() {
+    const std::vector<Candidate> candidates = candidates_of(options_, device_.is_gpu());
+    Search search{choose_standard(candidates), device_.name(), std::string(target_.name), device_.is_gpu()};
+    for (const Candidate& candidate : candidates) {
+      Trial& trial = search.trials.emplace_back(candidate.flags);
+      try {
+        attempt(candidate, trial);
+      } catch (const InternalError& error) {
+        trial.why_skipped = first_line(error);
+        trial.shows_bug = true;
+      } catch (const Error& error) {
+        trial.why_skipped = first_line(error);
+      }
+    }
+    return search;
+  }
+
+ private:
+  /// What the candidates with the same compile-time integers share.
+  struct Family {
+    std::vector<std::string> defines;
+    std::optional<Error> failure;
+    std::optional<Arrays> results;  // the reference's
+    std::vector<std::pair<Code, std::vector<std::string>>> tried;
+  };
+
+  Arrays interpret(const Graph& graph) const {
+    return runtime::run(reference_, reference_.load(graph), checked_).tensors;
+  }
+
+  /// Finds the inputs and the right results, and gives the kernel's name. The integers that have several
+  /// values keep the kernel's own, unless the launch does not run with those.
+  std::string choose_standard(const std::vector<Candidate>& candidates) {
+    std::vector<Options> choices{options_};
+    std::erase_if(choices[0].defines,
+                  [](const std::string& word) { return word.find(',') != std::string::npos; });
+    for (const Candidate& candidate : candidates) {
+      if (candidate.options.defines != choices.back().defines) choices.push_back(candidate.options);
+    }
+    std::exception_ptr first_failure;
+    for (const Options& choice : choices) {
+      try {
+        const Graph graph = source_.graph(choice);
+        const Signature signature(graph);
+        checked_ = inputs_for(signature, words_to_verify(options_), options_.seed);
+        standard_ = interpret(graph);
+        if (!options_.verify_at.empty()) measured_ = inputs_for(signature, options_.arguments, options_.seed);
+        tolerance_ = options_.tolerance.value_or(runtime::tolerance_for(graph));
+        family_ = {choice.defines, std::nullopt, standard_};
+        return graph.name;
+      } catch (const Error&) {
+        if (!first_failure) first_failure = std::current_exception();
+      }
+    }
+    std::rethrow_exception(first_failure);
+  }
+
+  const Arrays& right_results(const Graph& graph) {
+    if (!family_.results && !family_.failure) {
+      try {
+        family_.results = interpret(graph);
+        const std::string mismatch = runtime::compare(*family_.results, standard_, tolerance_).mismatch;
+        if (!mismatch.empty()) throw Error(fmt::format("it computes something else: {}", mismatch));
+      } catch (const Error& error) {
+        family_.failure = error;
+      }
+    }
+    if (family_.failure) throw Error(*family_.failure);
+    return family_.results.value();
+  }
+
+  /// Says so in the trial if an earlier candidate gave this code.
+  bool is_repeat(const Code& code, Trial& trial) {
+    for (const auto& [other, flags] : family_.tried) {
+      if (!is_same(code, other)) continue;
+      trial.why_skipped = fmt::format("the same code as {}", spell(flags));
+      trial.is_repeat = true;
+      return true;
+    }
+    family_.tried.emplace_back(code, trial.flags);
+    return false;
+  }
+
+  LaunchReport verify(const Kernel& kernel, const Arrays& want) const {
+    const LoadedKernel loaded = device_.load(kernel);
+    runtime::Outcome outcome;
+    try {
+      outcome = runtime::run(device_, loaded, checked_);
+    } catch (const Fault& fault) {
+      throw InternalError(fault.location(), fmt::format("only its code faults: {}", fault.message()));
+    }
+    const std::string mismatch = runtime::compare(outcome.tensors, want, tolerance_).mismatch;
+    if (!mismatch.empty())
+      throw InternalError(fmt::format("its result is not the reference's: {}", mismatch));
+    return outcome.report;
+  }
+
+  /// A loop may get fewer than it is offered, and the default is the compiler's choice.
+  uint32_t stages_in(const Code& code, const Graph& graph, CompileOptions how) const {
+    for (how.tuning.stages = 1; how.tuning.stages <= Tuning::kMaxStages; ++how.tuning.stages) {
+      try {
+        if (is_same(code, compile(graph, target_, how).code)) return how.tuning.stages;
+      } catch (const Error&) {
+        continue;  // then it is not this many
+      }
+    }
+    return 1;
+  }
+
+  /// The reference has not run this launch, so the first candidate that did stands in for it.
+  LaunchReport run_full_size(const Kernel& kernel, const Inputs& inputs, const Trial& trial) {
+    runtime::Outcome outcome = runtime::run(device_, device_.load(kernel), inputs);
+    if (!full_size_) full_size_.emplace(spell(trial.flags), outcome.tensors);
+    const std::string mismatch = runtime::compare(outcome.tensors, full_size_->second, tolerance_).mismatch;
+    if (!mismatch.empty())
+      throw Error(fmt::format("at full size it differs from {}: {}", full_size_->first, mismatch));
+    return outcome.report;
+  }
+
+  double time_of(const Kernel& kernel, const Inputs& inputs) {
+    const LoadedKernel loaded = device_.load(kernel);
+    const runtime::Job& job = job_ ? *job_ : job_.emplace(device_, kernel.signature, inputs);
+    return runtime::seconds_of(device_, [&] { loaded.launch_with({}, job.arguments()); });
+  }
+
+  void attempt(const Candidate& candidate, Trial& trial) {
+    if (candidate.options.defines != family_.defines) family_ = {candidate.options.defines};
+    const Graph graph = source_.graph(candidate.options);
+    const Inputs& inputs = measured_ ? *measured_ : checked_;
+    const CompileOptions how = compile_options(candidate.options, inputs);
+    const Kernel kernel = compile(graph, target_, how);
+    if (is_repeat(kernel.code, trial)) return;
+    const Arrays& want = right_results(graph);
+    LaunchReport report = verify(
+        measured_ ? compile(graph, target_, compile_options(candidate.options, checked_)) : kernel, want);
+    if (measured_) report = run_full_size(kernel, inputs, trial);
+
+    const Dim3& threads = kernel.signature.threads();
+    const runtime::Occupancy occupancy =
+        runtime::occupancy_of(target_, kernel.code.resources, threads[0] * threads[1] * threads[2]);
+    const double cost = report.counters ? runtime::estimate_cycles(target_, *report.counters, occupancy,
+                                                                   stages_in(kernel.code, graph, how))
+                                        : time_of(kernel, inputs);
+    trial.measured = {cost, kernel.code.resources, occupancy, report.counters};
+  }
+
+  const Options& options_;
+  const Source& source_;
+  const Device device_;
+  const Target& target_;
+  const Device reference_;
+  Inputs checked_;
+  std::optional<Inputs> measured_;                           // where they are not those that are checked
+  std::optional<runtime::Job> job_;                          // what every candidate is timed on
+  std::optional<std::pair<std::string, Arrays>> full_size_;  // whose results, and which
+  Arrays standard_;
+  double tolerance_ = 0;
+  Family family_;
+};
+
+}  // namespace
+
+Search search(const Options& options, const Source& source) { return Searcher(options, source).run(); }
+
+}  // namespace heddle::cli
