@@ -2,27 +2,19 @@
 // A loop's end takes the set that the previous walk found at its head, and walks repeat until those sets
 // stand still. Vector instructions write only active lanes, so vector slots follow the path of one lane,
 // which takes one side of a divergent If. Scalar slots follow the wave, which runs through both.
+// Sets are lists of their members, so a branch costs what is live there, however long the program is.
 #include "amdgpu/registers/liveness.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <optional>
+#include <utility>
 
 namespace heddle::amdgpu {
 
 class Liveness::Walker {
  public:
   Walker(const VirtualProgram& program, Liveness& out)
-      : program_(program),
-        out_(out),
-        live_((program.slots() + 63) / 64),
-        scalars_(live_),
-        ends_(program.slots()) {
-    for (const Temporary& temporary : program.temporaries) {
-      if (temporary.bank != Storage::Scalar && temporary.bank != Storage::Lane) continue;
-      for (Slot slot = temporary.first; slot < temporary.first + temporary.size; ++slot)
-        scalars_[slot / 64] |= bit(slot);
-    }
-  }
+      : program_(program), out_(out), slots_(program.slots()) {}
 
   void run() {
     do {
@@ -38,43 +30,61 @@ class Liveness::Walker {
         }
       }
       // What is left is read on some path before anything is written to it.
-      become(Set(live_.size()), 0);
+      keep_only({}, 0);
     } while (changed_);
   }
 
  private:
-  using Set = std::vector<uint64_t>;
+  using Set = std::vector<Slot>;
   struct Open {
     Set after;  // the If or the Loop
-    Set otherwise;
+    std::optional<Set> otherwise;
     uint32_t loop = 0;
   };
+  struct State {
+    uint32_t index = kNone;  // in live_
+    Time end = 0;            // of its segment, while it is live
+    uint32_t kept = 0;       // the last call of keep_only() that named it
+  };
 
-  static uint64_t bit(Slot slot) { return uint64_t{1} << slot % 64; }
-  bool is_live(Slot slot) const { return (live_[slot / 64] & bit(slot)) != 0; }
+  bool is_live(Slot slot) const { return slots_[slot].index != kNone; }
+  bool follows_wave(Slot slot) const {
+    const Storage bank = program_.temporary_of(slot).bank;
+    return bank == Storage::Scalar || bank == Storage::Lane;
+  }
 
   /// While the walk lasts, a segment's `next` holds its slot.
   void record(Slot slot, Time begin, Time end, Slot copied_from) {
     out_.segments_.push_back({begin, end, copied_from, slot});
   }
 
+  void enliven(Slot slot, Time until) {
+    if (is_live(slot)) return;
+    slots_[slot].index = live_.size();
+    slots_[slot].end = until;
+    live_.push_back(slot);
+  }
+
+  void begin_segment(Slot slot, Time begin, Slot copied_from = kNone) {
+    if (!is_live(slot)) return record(slot, begin, begin + 1, copied_from);
+    record(slot, begin, slots_[slot].end, copied_from);
+    const uint32_t index = slots_[slot].index;
+    live_[index] = live_.back();
+    slots_[live_.back()].index = index;
+    slots_[slot].index = kNone;
+    live_.pop_back();
+  }
+
   void read(const Value& value, Time until) {
-    for (Slot slot = value.slot(); slot < value.slot() + value.size; ++slot) {
-      if (is_live(slot)) continue;
-      live_[slot / 64] |= bit(slot);
-      ends_[slot] = until;
-    }
+    for (Slot slot = value.slot(); slot < value.slot() + value.size; ++slot) enliven(slot, until);
   }
 
   void pass(const Step& step, Time now) {
     if (step.dst.is_virtual()) {
       const bool copies = step.kind == Step::Kind::Copy && step.src[0].is_virtual();
-      for (unsigned i = 0; i < step.dst.size; ++i) {
-        const Slot slot = step.dst.slot() + i;
-        record(slot, now + 1, is_live(slot) ? ends_[slot] : now + 2, copies ? step.src[0].slot() + i : kNone);
-        live_[slot / 64] &= ~bit(slot);
-      }
-      if (step.reads_dst()) read(step.dst, now + 1);
+      for (unsigned i = 0; i < step.dst.size; ++i)
+        begin_segment(step.dst.slot() + i, now + 1, copies ? step.src[0].slot() + i : kNone);
+      if (step.reads_dst) read(step.dst, now + 1);
     }
     // A matrix instruction still reads its factors while it writes, and a scalar load that spared its address
     // can be followed by another with no nop.
@@ -85,55 +95,47 @@ class Liveness::Walker {
     }
   }
 
-  /// Changes the live set to `set`; the old one holds from `now` on.
-  void become(const Set& set, Time now) {
-    for (size_t word = 0; word < set.size(); ++word) {
-      word = std::mismatch(set.data() + word, &set.back(), live_.data() + word).first - set.data();
-      for (uint64_t differing = set[word] ^ live_[word]; differing != 0; differing &= differing - 1) {
-        const Slot slot = 64 * word + std::countr_zero(differing);
-        if (is_live(slot)) {
-          record(slot, now, ends_[slot], kNone);
-        } else {
-          ends_[slot] = now;
-        }
-      }
-      live_[word] = set[word];
-    }
+  void add(const Set& set, Time now) {
+    for (const Slot slot : set) enliven(slot, now);
   }
 
-  /// `base`, and those of the live slots that are in `only`.
-  const Set& joined(const Set& base, const Set* only = nullptr) {
-    scratch_ = base;
-    for (size_t word = 0; word < base.size(); ++word)
-      scratch_[word] |= live_[word] & (only != nullptr ? (*only)[word] : ~uint64_t{0});
-    return scratch_;
+  /// Changes the live set to `set`; the old one holds from `now` on.
+  void keep_only(const Set& set, Time now, bool and_scalars = false) {
+    ++calls_;
+    for (const Slot slot : set) slots_[slot].kept = calls_;
+    for (size_t index = live_.size(); index-- > 0;) {
+      const Slot slot = live_[index];
+      if (slots_[slot].kept != calls_ && !(and_scalars && follows_wave(slot))) begin_segment(slot, now);
+    }
+    add(set, now);
   }
 
   void cross(const Step& step, Time now) {
     switch (step.kind) {
       case Step::Kind::EndIf: open_.push_back({.after = live_}); break;
       case Step::Kind::Skip:
-        scratch_ = live_;
-        for (size_t word = 0; word < live_.size(); ++word)
-          scratch_[word] |= open_.back().after[word] & scalars_[word];
-        become(scratch_, now);
+        for (const Slot slot : open_.back().after) {
+          if (follows_wave(slot)) enliven(slot, now);
+        }
         break;
       case Step::Kind::Else:
         open_.back().otherwise = live_;
-        become(step.diverges() ? joined(open_.back().after, &scalars_) : open_.back().after, now);
+        keep_only(open_.back().after, now, step.diverges());
         break;
-      case Step::Kind::If:
-        become(joined(open_.back().otherwise.empty() ? open_.back().after : open_.back().otherwise), now);
+      case Step::Kind::If: {
+        const Open& branch = open_.back();
+        add(branch.otherwise ? *branch.otherwise : branch.after, now);
         open_.pop_back();
         break;
+      }
       case Step::Kind::EndLoop:
         open_.push_back({.after = live_, .loop = loops_seen_++});
-        if (heads_.size() < loops_seen_) heads_.emplace_back(live_.size());
-        become(heads_[open_.back().loop], now);
+        if (heads_.size() < loops_seen_) heads_.emplace_back();
+        keep_only(heads_[open_.back().loop], now);
         break;
-      case Step::Kind::Leave: become(joined(open_.back().after), now); break;
+      case Step::Kind::Leave: add(open_.back().after, now); break;
       default:
-        changed_ |= heads_[open_.back().loop] != live_;
+        changed_ |= heads_[open_.back().loop].size() != live_.size();  // sets only grow
         heads_[open_.back().loop] = live_;
         open_.pop_back();
     }
@@ -142,12 +144,11 @@ class Liveness::Walker {
   const VirtualProgram& program_;
   Liveness& out_;
   Set live_;
-  Set scalars_;
-  Set scratch_;
-  std::vector<Time> ends_;  // of each live slot's segment
+  std::vector<State> slots_;
   std::vector<Open> open_;
   std::vector<Set> heads_;  // what is live at each loop's head
   uint32_t loops_seen_ = 0;
+  uint32_t calls_ = 0;
   bool changed_ = false;
 };
 
@@ -158,40 +159,73 @@ Liveness::Liveness(const VirtualProgram& program) : classes_(program.slots()) {
   for (uint32_t index = 0; index < segments_.size(); ++index) {
     Segment& segment = segments_[index];
     Class& owner = classes_[segment.next];
-    segment.next = owner.first_segment;
-    owner.first_segment = index;
-    if (owner.segments++ == 0) owner.last_segment = index;
+    segment.next = std::exchange(owner.first_segment, index);
+    if (segment.next != kNone) segments_[segment.next].previous = index;
+    owner.finger = index;
+    ++owner.segments;
     owner.begin = std::min(owner.begin, segment.begin);
     owner.end = std::max(owner.end, segment.end);
   }
 }
 
-bool Liveness::clobbers(Slot writer, Slot other) {
-  // Giving up on the longest lists keeps the time linear, and only costs a copy.
-  constexpr uint64_t kMostPairs = 4096;
-  if (begin(writer) >= end(other) || begin(other) >= end(writer)) return false;
-  if (uint64_t{classes_[writer].segments} * classes_[other].segments > kMostPairs) return true;
-  for (uint32_t w = classes_[writer].first_segment; w != kNone; w = segments_[w].next) {
-    const Segment& write = segments_[w];
-    if (!write.is_written() || write.begin < begin(other) || write.begin >= end(other)) continue;
-    if (write.copied_from != kNone &&
-        (leader(write.copied_from) == other || leader(write.copied_from) == writer))
-      continue;
-    for (uint32_t o = classes_[other].first_segment; o != kNone; o = segments_[o].next) {
-      if (segments_[o].begin <= write.begin && write.begin < segments_[o].end) return true;
+uint32_t Liveness::seek(Class& in, Time time) const {
+  uint32_t at = in.finger;
+  while (segments_[at].next != kNone && segments_[segments_[at].next].begin <= time) at = segments_[at].next;
+  while (segments_[at].previous != kNone && segments_[at].begin > time) at = segments_[at].previous;
+  in.finger = at;
+  return segments_[at].begin <= time ? at : kNone;
+}
+
+bool Liveness::interfere(Slot a, Slot b) {
+  if (begin(a) >= end(b) || begin(b) >= end(a)) return false;
+  if (classes_[a].segments > classes_[b].segments) std::swap(a, b);
+  Class &shorter = classes_[a], &longer = classes_[b];
+  if (shorter.rival == b) return true;
+  const auto changes = [&](const Segment& segment) {
+    if (!segment.is_written()) return false;
+    return segment.copied_from == kNone ||
+           (leader(segment.copied_from) != a && leader(segment.copied_from) != b);
+  };
+  for (uint32_t index = shorter.first_segment; index != kNone; index = segments_[index].next) {
+    const Segment& own = segments_[index];
+    uint32_t other = seek(longer, own.begin);
+    bool clashes = other != kNone && own.begin < segments_[other].end && changes(own);
+    if (other == kNone) other = longer.first_segment;
+    for (; !clashes && other != kNone && segments_[other].begin < own.end; other = segments_[other].next)
+      clashes = segments_[other].begin >= own.begin && changes(segments_[other]);
+    if (clashes) {
+      shorter.rival = b;
+      return true;
     }
   }
   return false;
 }
 
+/// Where segments overlap, each ends as the next begins, and hands it the rest of its time.
+void Liveness::insert(Class& into, uint32_t index) {
+  Segment& segment = segments_[index];
+  segment.previous = seek(into, segment.begin);
+  segment.next =
+      std::exchange(segment.previous == kNone ? into.first_segment : segments_[segment.previous].next, index);
+  if (segment.next != kNone) segments_[segment.next].previous = index;
+  const auto hand_over = [&](uint32_t at) {
+    Segment& early = segments_[at];
+    if (early.next == kNone || early.end <= segments_[early.next].begin) return false;
+    Segment& late = segments_[early.next];
+    late.end = std::max(late.end, std::exchange(early.end, late.begin));
+    return true;
+  };
+  if (segment.previous != kNone) hand_over(segment.previous);
+  while (hand_over(index)) index = segments_[index].next;
+}
+
 void Liveness::join(Slot into, Slot from) {
   Class& kept = classes_[into];
   Class& gone = classes_[from];
-  gone.leader = into;
-  if (gone.segments == 0) return;
-  segments_[gone.last_segment].next = kept.first_segment;
-  kept.first_segment = gone.first_segment;
-  if (kept.segments == 0) kept.last_segment = gone.last_segment;
+  if (gone.segments > kept.segments) std::swap(kept, gone);
+  kept.leader = gone.leader = into;
+  for (uint32_t index = gone.first_segment; index != kNone;)
+    insert(kept, std::exchange(index, segments_[index].next));
   kept.segments += gone.segments;
   kept.begin = std::min(kept.begin, gone.begin);
   kept.end = std::max(kept.end, gone.end);

@@ -27,7 +27,7 @@ class Liveness {
   Time begin(Slot slot) const { return classes_[slot].begin; }
   Time end(Slot slot) const { return classes_[slot].end; }
   /// Whether one is written while the other is live, other than by a copy between them.
-  bool interfere(Slot a, Slot b) { return clobbers(a, b) || clobbers(b, a); }
+  bool interfere(Slot a, Slot b);
   void join(Slot into, Slot from);
 
  private:
@@ -40,19 +40,25 @@ class Liveness {
     Time end;
     Slot copied_from;
     uint32_t next;
+    uint32_t previous = kNone;
 
     bool is_written() const { return begin % 2 == 1; }
   };
+  /// Its segments are in order and do not overlap. Copies are joined from first to last, so each search ends
+  /// near the one before it, and a short class meets a long one at the cost of the short one.
   struct Class {
     Slot leader = 0;
     uint32_t first_segment = kNone;
-    uint32_t last_segment = kNone;
+    uint32_t finger = kNone;  // where the last search ended
+    Slot rival = kNone;       // the last class found to interfere
     uint32_t segments = 0;
     Time begin = UINT32_MAX;
     Time end = 0;
   };
 
-  bool clobbers(Slot writer, Slot other);
+  /// The last segment that begins no later than `time`.
+  uint32_t seek(Class& in, Time time) const;
+  void insert(Class& into, uint32_t index);
 
   std::vector<Class> classes_;
   std::vector<Segment> segments_;
