@@ -51,7 +51,9 @@ MachineKernel compile_to_machine(const linear::Program& program, const Chip& chi
   check_memory(program, chip);
   VirtualProgram selected = select_instructions(program);
   remove_dead_code(selected);
+  merge_accesses(selected);
   fold_dpp_moves(selected);
+  clear_guarded_results(selected);  // last, since it must see which steps read other lanes
   const std::optional<Allocation> allocation = allocate_registers(selected, budget);
   if (!allocation || allocation->stack_words >
                          budget.accumulators + (chip.max_scratch_bytes - selected.kernel.scratch_bytes) / 4) {

@@ -1,9 +1,10 @@
 // Each step becomes instructions on the registers that it was given. A copy becomes nothing, moves, or spill
-// code; a guard narrows EXEC around its access; control steps become blocks and branches, less the branches
-// that would not pay.
+// code; control steps become blocks and branches, less the branches that would not pay. A guard narrows EXEC,
+// which stays so until an instruction needs the other lanes.
 #include "amdgpu/lower.hpp"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 namespace heddle::amdgpu {
@@ -14,6 +15,7 @@ using isa::Operand;
 
 constexpr uint32_t kNoBranch = UINT32_MAX;
 constexpr uint32_t kScratchReach = 4096;
+constexpr Operand kEveryLane = isa::small_integer(-1);
 
 Opcode opposite(Opcode branch) {
   if (branch == Opcode::s_cbranch_execz) return Opcode::s_cbranch_execnz;
@@ -28,6 +30,22 @@ bool may_run_idle(const Line& line) {
          line.instruction.opcode != Opcode::v_readlane_b32;
 }
 
+bool touches(const isa::Instruction& instruction, Operand pair) {
+  const auto overlaps = [&](isa::RegisterRange range) { return range.overlaps({pair, 2}); };
+  return std::ranges::any_of(isa::reads(instruction), overlaps) ||
+         std::ranges::any_of(isa::writes(instruction), overlaps);
+}
+
+/// An idle wave should not wait for a load.
+bool is_quick_when_idle(std::span<const Line> body) {
+  constexpr size_t kWorthSkipping = 12;
+  if (body.size() >= kWorthSkipping || !std::ranges::all_of(body, may_run_idle)) return false;
+  const auto loads = [](const Line& line) {
+    return isa::info(line.instruction.opcode).access == isa::Access::Load;
+  };
+  return std::all_of(std::ranges::find_if(body, loads), body.end(), loads);
+}
+
 class Lowerer {
  public:
   Lowerer(const Allocation& allocation, const RegisterBudget& budget, uint32_t first_spill_byte, Program& out)
@@ -38,6 +56,7 @@ class Lowerer {
     begin_block();
     for (const Step& step : steps) {
       origin_ = step.origin;
+      lanes_ = step.lanes;
       if (step.kind == Step::Kind::Machine) {
         lower_instruction(step);
       } else if (step.kind == Step::Kind::Copy) {
@@ -46,6 +65,7 @@ class Lowerer {
         lower_control(step);
       }
     }
+    narrowed_ = {};
     begin_block();
   }
 
@@ -53,9 +73,21 @@ class Lowerer {
   struct Open {
     uint32_t branch = kNoBranch;  // the line that jumps to the region's next label
     uint32_t head = 0;
+    bool diverges = false;
+  };
+
+  /// EXEC while it is narrower than the control flow has it.
+  struct Narrowed {
+    Operand whole = isa::kNone;  // VCC or -1; none while it is not narrower
+    Lanes lanes = kAllLanes;
   };
 
   isa::Instruction& emit(const isa::Instruction& instruction) {
+    if (!narrowed_.whole.is_none() && needs_whole_exec(instruction)) restore_exec();
+    return append(instruction);
+  }
+
+  isa::Instruction& append(const isa::Instruction& instruction) {
     return out_.lines.emplace_back(Line{.instruction = instruction, .origin = origin_}).instruction;
   }
 
@@ -85,9 +117,7 @@ class Lowerer {
 
   void lower_instruction(const Step& step) {
     if (step.opcode == Opcode::s_getpc_b64) return address_variable(register_of(step.dst), step.immediate);
-    const Value& guard = step.src[Step::kGuard];
-    if (!guard.is_none()) narrow_exec(register_of(guard));
-    isa::Instruction& instruction = emit({.opcode = step.opcode, .dst = register_of(step.dst)});
+    isa::Instruction instruction = {.opcode = step.opcode, .dst = register_of(step.dst)};
     for (unsigned i = 0; i < Step::kGuard; ++i) {
       const Value& source = step.src[i];
       if (source.is_constant()) {
@@ -101,28 +131,60 @@ class Lowerer {
     if (isa::info(step.opcode).has(isa::kCarryOut)) instruction.carry = isa::kVcc;
     instruction.sc0 = (step.cache & Step::kSc0) != 0;
     instruction.sc1 = (step.cache & Step::kSc1) != 0;
-    if (step.opcode == Opcode::s_waitcnt) out_.lines.back().reasons[0].kind = Reason::Kind::Order;
     if (step.dpp) {
       instruction.encoding = isa::Encoding::Dpp;
       instruction.dpp = {.control = static_cast<uint16_t>(step.immediate), .bound_ctrl = true};
     } else {
       instruction.immediate = step.immediate;
     }
-    if (guard.is_none()) return;
-    emit({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {isa::kVcc}});
-    after_guarded_ = out_.lines.size();
-    last_guard_ = register_of(guard);
+    if (step.is_guarded()) {
+      narrow_exec(step);
+      append(instruction);
+    } else if (step.dst.same(kExec)) {
+      set_exec(instruction);
+    } else {
+      emit(instruction);
+    }
+    if (step.opcode == Opcode::s_waitcnt) out_.lines.back().reasons[0].kind = Reason::Kind::Order;
   }
 
-  /// Right after another guarded access, VCC still holds the whole EXEC.
-  void narrow_exec(Operand guard) {
-    if (after_guarded_ != out_.lines.size() || out_.starts.back() == out_.lines.size()) {
-      emit({.opcode = Opcode::s_and_saveexec_b64, .dst = isa::kVcc, .src = {guard}});
-      return;
+  bool is_narrowed_to(Lanes lanes) const { return lanes != kAllLanes && lanes == narrowed_.lanes; }
+
+  bool needs_whole_exec(const isa::Instruction& instruction) const {
+    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
+    if (narrowed_.whole == isa::kVcc && touches(instruction, isa::kVcc)) return true;
+    if (!info.is_salu() && info.format != isa::Format::Smem) return !is_narrowed_to(lanes_);
+    return info.has(isa::kBranch) || touches(instruction, isa::kExec);
+  }
+
+  void restore_exec() {
+    const Operand whole = std::exchange(narrowed_, {}).whole;
+    if (!whole.is_none()) append({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {whole}});
+  }
+
+  void narrow_exec(const Step& step) {
+    if (is_narrowed_to(step.lanes)) return;
+    const Operand guard = register_of(step.src[Step::kGuard]);
+    if (step.whole_wave) {
+      append({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {guard}});
+    } else if (narrowed_.whole.is_none()) {
+      append({.opcode = Opcode::s_and_saveexec_b64, .dst = isa::kVcc, .src = {guard}});
+    } else {
+      append({.opcode = Opcode::s_and_b64, .dst = isa::kExec, .src = {narrowed_.whole, guard}});
     }
-    out_.lines.pop_back();
-    if (guard != last_guard_)
-      emit({.opcode = Opcode::s_and_b64, .dst = isa::kExec, .src = {isa::kVcc, guard}});
+    narrowed_ = {.whole = step.whole_wave ? kEveryLane : isa::kVcc, .lanes = step.lanes};
+  }
+
+  /// Control flow sets EXEC. Going back to every lane can wait, as it does after a guard.
+  void set_exec(const isa::Instruction& instruction) {
+    if (instruction.src[0] == isa::kExec || instruction.src[1] == isa::kExec) restore_exec();
+    const bool is_set = is_narrowed_to(lanes_);
+    narrowed_ = {};
+    if (instruction.opcode == Opcode::s_mov_b64 && instruction.src[0] == kEveryLane) {
+      narrowed_.whole = kEveryLane;
+    } else if (!is_set) {
+      append(instruction);
+    }
   }
 
   void lower_copy(const Value& to, const Value& from) {
@@ -155,7 +217,8 @@ class Lowerer {
       move_constant(dst + 1, bits >> 32, 1);
       return;
     }
-    if (size == 1 && bits == 0 && dst.index() % 2 == 1 && out_.starts.back() < out_.lines.size()) {
+    if (size == 1 && bits == 0 && dst.index() % 2 == 1 && out_.starts.back() < out_.lines.size() &&
+        narrowed_.whole.is_none()) {
       isa::Instruction& last = out_.lines.back().instruction;
       if (last.opcode == move_opcode(dst, 1) && last.dst + 1 == dst && last.src[0] == isa::small_integer(0)) {
         last.opcode = move_opcode(dst, 2);
@@ -204,6 +267,7 @@ class Lowerer {
   }
 
   uint32_t begin_block() {
+    restore_exec();
     out_.starts.push_back(out_.lines.size());
     return out_.starts.size() - 1;
   }
@@ -216,25 +280,24 @@ class Lowerer {
 
   /// Points the forward branch at `line` here, or removes it if it is no quicker than what it jumps over.
   void land(uint32_t line) {
-    constexpr uint32_t kWorthSkipping = 12;
+    restore_exec();
     if (line == kNoBranch) return;
     const auto body = out_.lines.begin() + line + 1;
     const bool idles = out_.lines[line].instruction.opcode == Opcode::s_cbranch_execz &&
-                       out_.lines.end() - body < kWorthSkipping &&
-                       std::all_of(body, out_.lines.end(), may_run_idle);
+                       is_quick_when_idle({body, out_.lines.end()});
     if (body != out_.lines.end() && !idles) {
       out_.lines[line].target = begin_block();
       return;
     }
     out_.lines.erase(body - 1);
     for (auto start = out_.starts.rbegin(); start != out_.starts.rend() && *start > line; ++start) --*start;
-    after_guarded_ = kNoBranch;
   }
 
   /// A trip should cost one branch. So the test itself jumps back if nothing follows it, and a short test at
   /// the top is repeated at the bottom.
   void end_loop(const Open& loop) {
     constexpr uint32_t kLongestRepeatedTest = 4;
+    restore_exec();
     const uint32_t top = out_.starts[loop.head];
     const Opcode stay = opposite(out_.lines[loop.branch].instruction.opcode);
     if (loop.branch + 1 == out_.lines.size()) {
@@ -252,7 +315,9 @@ class Lowerer {
 
   void lower_control(const Step& step) {
     switch (step.kind) {
-      case Step::Kind::If: open_.push_back({.branch = branch(step.opcode)}); break;
+      case Step::Kind::If:
+        open_.push_back({.branch = branch(step.opcode), .diverges = step.diverges()});
+        break;
       case Step::Kind::Else:
         if (step.diverges()) {
           land(std::exchange(open_.back().branch, kNoBranch));
@@ -264,6 +329,7 @@ class Lowerer {
       case Step::Kind::Skip:
       case Step::Kind::Leave: open_.back().branch = branch(step.opcode); break;
       case Step::Kind::EndIf:
+        if (open_.back().diverges) narrowed_ = {};  // the next step sets EXEC
         land(open_.back().branch);
         open_.pop_back();
         break;
@@ -278,8 +344,8 @@ class Lowerer {
   Program& out_;
   std::vector<Open> open_;
   uint32_t origin_ = 0;
-  uint32_t after_guarded_ = kNoBranch;  // the number of lines when the last guarded access ended
-  Operand last_guard_;
+  Lanes lanes_ = kAllLanes;  // of the present step
+  Narrowed narrowed_;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace heddle::amdgpu {
 
 /// Why a wait or a nop is there.
 struct Reason {
-  enum class Kind : uint8_t { None, Reads, Overwrites, Barrier, Hazard, Clause, Order };
+  enum class Kind : uint8_t { None, Reads, Overwrites, Barrier, Hazard, Clause, Order, Overtakes };
   Kind kind = Kind::None;
   isa::Opcode earlier = isa::Opcode::s_nop;  // the instruction that is waited for
   isa::RegisterRange registers;

@@ -40,6 +40,10 @@ struct Value {
   bool same(const Value& other) const {
     return storage == other.storage && payload == other.payload && size == other.size;
   }
+  /// Of virtual values.
+  bool overlaps(const Value& other) const {
+    return storage == other.storage && payload < other.payload + other.size && other.payload < payload + size;
+  }
   Slot slot() const { return static_cast<Slot>(payload); }
   /// Of a virtual value.
   Value slice(unsigned offset, unsigned count) const {
@@ -70,11 +74,16 @@ constexpr int alignment_of(const Temporary& temporary) {
   return temporary.size == 1 ? 1 : temporary.bank == Storage::Scalar && temporary.size >= 4 ? 4 : 2;
 }
 
+/// Names the lanes of a mask that is written only once, by its first slot.
+using Lanes = uint32_t;
+inline constexpr Lanes kAllLanes = UINT32_MAX;
+
 struct Step {
   enum class Kind : uint8_t {
     Machine,
     Copy,
-    Entry,  // dst holds what the hardware put there
+    Entry,        // dst holds what the hardware put there
+    WaveBarrier,  // lanes may meet in memory across it, so no accesses merge there
     // For If, Skip and Leave, `opcode` is the branch that is taken to pass over the code that follows. With
     // s_cbranch_execz, lanes diverge: EXEC is set by ordinary steps, and the wave runs both sides.
     If,
@@ -85,7 +94,7 @@ struct Step {
     Leave,
     EndLoop,
   };
-  /// src[kGuard] of a memory instruction is a mask of the lanes that take part; the others keep their dst.
+  /// src[kGuard] of a memory instruction is a mask of the lanes that take part; the others are not written.
   static constexpr unsigned kGuard = 3;
   static constexpr uint8_t kSc0 = 1, kSc1 = 2;
 
@@ -96,13 +105,24 @@ struct Step {
   uint32_t origin = 0;
   bool dpp = false;
   uint8_t cache = 0;
-  bool ordered = false;  // a load that must happen, whether or not its result is read
+  bool ordered = false;     // a load that must happen, whether or not its result is read
+  bool reads_dst = false;   // a guarded access whose other lanes must keep their dst
+  bool whole_wave = false;  // all 64 lanes get here
+  /// A guard's lanes; those in which a result matters; or for Else and EndIf, those of the arm that it ends.
+  Lanes lanes = kAllLanes;
   Value dst;
   std::array<Value, 4> src;
 
   bool is_control() const { return kind >= Kind::If; }
   bool diverges() const { return opcode == isa::Opcode::s_cbranch_execz; }
-  bool reads_dst() const { return !src[kGuard].is_none() && dst.is_virtual(); }
+  bool is_guarded() const { return !src[kGuard].is_none(); }
+  /// Nothing moves across it.
+  bool is_boundary() const {
+    if (kind != Kind::Machine) return kind != Kind::Copy;
+    const isa::OpcodeInfo& info = isa::info(opcode);
+    return ordered || dst.same(kExec) || info.has(isa::kWritesExec) || info.format == isa::Format::Sopp ||
+           info.format == isa::Format::Mubuf;
+  }
 };
 
 struct VirtualProgram {
@@ -122,5 +142,10 @@ struct VirtualProgram {
     return {.payload = temporary.first, .storage = temporary.bank, .size = temporary.size};
   }
 };
+
+/// Any other mask may change, and so promises nothing.
+inline Lanes lanes_in(const VirtualProgram& program, const Value& mask) {
+  return mask.is_virtual() && !program.temporary_of(mask.slot()).variable ? mask.slot() : kAllLanes;
+}
 
 }  // namespace heddle::amdgpu

@@ -94,6 +94,11 @@ class WaitInserter {
     for (const isa::RegisterRange range : isa::writes(instruction)) {
       require(wait, state, range, Reason::Kind::Overwrites, lands_last);
     }
+    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
+    if (state.scalar_load && info.format == isa::Format::Global && info.access > isa::Access::Load) {
+      wait.counts[Lgkm] = 0;
+      wait.reasons[Lgkm] = {.kind = Reason::Kind::Overtakes};
+    }
     if (instruction.opcode == isa::Opcode::s_barrier && state.any_lgkm) {
       wait.counts[Lgkm] = 0;
       wait.reasons[Lgkm] = {.kind = Reason::Kind::Barrier};

@@ -81,7 +81,7 @@ class Spiller {
     }
     if (is_spilled(step.dst) && !reuse(changed.dst, step.src.size())) {
       stand_in_for(changed.dst);
-      if (step.reads_dst()) copy(changed.dst, step.dst, step.origin);
+      if (step.reads_dst) copy(changed.dst, step.dst, step.origin);
     }
     out_.push_back(changed);
     if (is_spilled(step.dst)) copy(step.dst, changed.dst, step.origin);

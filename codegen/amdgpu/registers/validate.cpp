@@ -103,7 +103,7 @@ class Checker {
       }
     };
     for (const Value& source : step.src) check(source);
-    if (step.reads_dst()) check(step.dst);
+    if (step.reads_dst) check(step.dst);
     if (!is_followed(step.dst)) return;
     for (unsigned i = 0; i < step.dst.size; ++i) {
       const Slot slot = step.dst.slot() + i;

@@ -20,6 +20,7 @@ class Sweeper {
       exec_read_ |= step.kind != Step::Kind::EndIf;
       return true;
     }
+    if (step.kind == Step::Kind::WaveBarrier) return true;
     if (step.kind == Step::Kind::Machine) {
       const isa::OpcodeInfo& info = isa::info(step.opcode);
       const bool writes_scc = info.has(isa::kWritesScc);
@@ -37,7 +38,6 @@ class Sweeper {
     for (const Value& source : step.src) {
       if (source.is_virtual()) std::fill_n(&read_[source.slot()], source.size, 1);
     }
-    if (step.reads_dst()) std::fill_n(&read_[step.dst.slot()], step.dst.size, 1);
     return true;
   }
 

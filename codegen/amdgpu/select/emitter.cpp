@@ -83,12 +83,13 @@ bool Emitter::is_variable(const Value& value) const {
 
 void Emitter::emit(Step step) {
   step.origin = origin_;
+  step.whole_wave = whole_wave_;
   if (step.dst.is_virtual()) std::fill_n(&written_by_[step.dst.slot()], step.dst.size, program_.steps.size());
   program_.steps.push_back(step);
 }
 
-void Emitter::control(Step::Kind kind, Opcode branch) {
-  emit({.kind = kind, .opcode = branch});
+void Emitter::control(Step::Kind kind, Opcode branch, Lanes lanes) {
+  emit({.kind = kind, .opcode = branch, .lanes = lanes});
   straight_from_ = program_.steps.size();
 }
 

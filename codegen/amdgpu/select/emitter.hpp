@@ -25,13 +25,16 @@ class Emitter {
   }
 
   void set_origin(uint32_t origin) { origin_ = origin; }
+  void set_whole_wave(bool whole) { whole_wave_ = whole; }
+  bool whole_wave() const { return whole_wave_; }
+  Lanes lanes_in(const Value& mask) const { return amdgpu::lanes_in(program_, mask); }
   Value fresh(Storage bank, unsigned size);
   Value add(const Temporary& temporary);
   bool is_variable(const Value& value) const;
 
   /// Appends a step as it is.
   void emit(Step step);
-  void control(Step::Kind kind, isa::Opcode branch = isa::Opcode::s_nop);
+  void control(Step::Kind kind, isa::Opcode branch = isa::Opcode::s_nop, Lanes lanes = kAllLanes);
   /// From a vector to a scalar, it takes the first active lane.
   void copy(const Value& to, const Value& from);
 
@@ -78,6 +81,7 @@ class Emitter {
   std::vector<uint32_t> written_by_;  // the last step to write each slot
   uint32_t straight_from_ = 0;        // the step after the last control flow
   uint32_t origin_ = 0;
+  bool whole_wave_ = false;
   std::array<Move, 16> moves_;  // the latest, for reuse
   uint32_t move_count_ = 0;
 };

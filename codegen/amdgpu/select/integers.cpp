@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "amdgpu/select/arithmetic.hpp"
+#include "amdgpu/select/bytes.hpp"
 #include "heddle/error.hpp"
 
 namespace heddle::amdgpu {
@@ -36,6 +37,7 @@ constexpr Fusion kFusions[] = {
     {v_or_b32, v_and_b32, v_and_or_b32},
     {v_or_b32, v_or_b32, v_or3_b32},
     {v_lshlrev_b32, v_add_u32, v_add_lshl_u32},
+    {v_add_u32, v_xor_b32, v_xad_u32},
 };
 
 std::optional<Value> fuse(Emitter& e, Opcode outer, const Value& inner, const Value& other) {
@@ -67,9 +69,24 @@ Value with_carry(Emitter& e, Opcode first, Opcode second, const Value& a, const 
   return result;
 }
 
+bool fits_word(const Value& value) { return value.bits <= 32 || value.signed_bits <= 32; }
+
+/// A 64-bit value as `value << by`, where v_lshl_add_u64 could do that shift.
+struct Scaled {
+  Value value;
+  uint32_t by = 0;
+};
+
+Scaled as_scaled(const Step* step, const Value& whole) {
+  constexpr uint64_t kMostFusedShift = 4;
+  if (step == nullptr || (step->opcode != v_lshlrev_b64 && step->opcode != s_lshl_b64)) return {whole};
+  const unsigned count = step->opcode == v_lshlrev_b64 ? 0 : 1;
+  if (!step->src[count].is_constant() || step->src[count].payload > kMostFusedShift) return {whole};
+  return {step->src[1 - count], static_cast<uint32_t>(step->src[count].payload)};
+}
+
 /// `inner + other` in one instruction, where a multiplication or a small shift made `inner`.
 std::optional<Value> fuse_wide_add(Emitter& e, const Value& inner, const Value& other) {
-  constexpr uint64_t kMostFusedShift = 4;
   const Step* found = e.recent_definition(inner);
   if (found == nullptr) return std::nullopt;
   const Step step = *found;
@@ -77,14 +94,18 @@ std::optional<Value> fuse_wide_add(Emitter& e, const Value& inner, const Value& 
       Emitter::fit_together(step.opcode, {step.src[0], step.src[1], other})) {
     return e.alu(step.opcode, step.src[0], step.src[1], other);
   }
-  if (step.opcode != v_lshlrev_b64 || !step.src[0].is_constant() || step.src[0].payload > kMostFusedShift) {
-    return std::nullopt;
-  }
-  const Value& shifted = step.src[1];
-  if (shifted.bits > 32 && shifted.signed_bits > 32)
-    return e.alu(v_lshl_add_u64, shifted, step.src[0], other);
-  return e.alu(shifted.bits <= 32 ? v_mad_u64_u32 : v_mad_i64_i32, e.low(shifted),
-               constant32(1U << step.src[0].payload), other);
+  const auto [shifted, by] = as_scaled(&step, inner);
+  if (by == 0 || !shifted.is_vector()) return std::nullopt;
+  if (!fits_word(shifted)) return e.alu(v_lshl_add_u64, shifted, constant32(by), other);
+  return e.alu(shifted.bits <= 32 ? v_mad_u64_u32 : v_mad_i64_i32, e.low(shifted), constant32(1U << by),
+               other);
+}
+
+/// `word + other` with no instruction to widen `word`. An unsigned one stays apart from a scalar, since a
+/// memory instruction may add the two.
+std::optional<Value> add_word(Emitter& e, const Value& word, const Value& other) {
+  if (!word.is_vector() || !fits_word(word) || (word.bits <= 32 && !other.is_vector())) return std::nullopt;
+  return e.alu(word.bits <= 32 ? v_mad_u64_u32 : v_mad_i64_i32, e.low(word), constant32(1), other);
 }
 
 /// Regroups `scalar + (scalar + offset)`, so that a memory instruction can add the offset itself.
@@ -98,8 +119,12 @@ Value add_wide(Emitter& e, const Value& a, const Value& b) {
   if (std::max(a.bits, b.bits) < 32) return zero_extended(e, add(e, e.low(a), e.low(b)));
   if (!any_vector(a, b)) return with_carry(e, s_add_u32, s_addc_u32, a, b);
   if (const auto regrouped = a.is_vector() ? add_to_base(e, a, b) : add_to_base(e, b, a)) return *regrouped;
+  const Scaled x = as_scaled(e.recent_definition(a), a), y = as_scaled(e.recent_definition(b), b);
+  if (x.by != 0 && x.by == y.by) return shift_left(e, add(e, x.value, y.value), constant32(x.by));
   if (const auto fused = fuse_wide_add(e, b, a)) return *fused;
   if (const auto fused = fuse_wide_add(e, a, b)) return *fused;
+  if (const auto fused = add_word(e, b, a)) return *fused;
+  if (const auto fused = add_word(e, a, b)) return *fused;
   return e.alu(v_lshl_add_u64, a, constant32(0), b);
 }
 
@@ -118,6 +143,10 @@ Value multiply_wide(Emitter& e, const Value& a, const Value& b) {
   if (a.bits + b.bits <= 32) return zero_extended(e, multiply(e, a0, b0));
   if (a.bits <= 32 && b.bits <= 32) return widening_multiply(e, a0, b0, false);
   if (a.signed_bits <= 32 && b.signed_bits <= 32) return widening_multiply(e, a0, b0, true);
+  // A stride in bytes is often a word that has been scaled.
+  const Scaled x = as_scaled(e.definition(a), a), y = as_scaled(e.definition(b), b);
+  if (x.by + y.by != 0 && fits_word(x.value) && fits_word(y.value))
+    return shift_left(e, multiply(e, x.value, y.value), constant32(x.by + y.by));
   const Value product = widening_multiply(e, a0, b0, false);
   const Value first = multiply(e, e.high(a), b0);
   const Value cross = add(e, first, multiply(e, a0, e.high(b)));
@@ -296,6 +325,8 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
     const Value low = bitwise(e, op, e.low(a), e.low(b));
     return e.pair(low, bitwise(e, op, e.high(a), e.high(b)));
   }
+  if (const auto permuted = op == Op::Or ? permute_bytes(e, a, b) : std::nullopt)
+    return with_bits(*permuted, bits);
   if (op == Op::And && b.is_constant() && (b.payload & (b.payload + 1)) == 0) {
     if (a.bits <= b.bits) return a;
     const Step* step = e.recent_definition(a);

@@ -12,7 +12,7 @@ namespace {
 using isa::Opcode;
 using enum isa::Opcode;
 
-constexpr int32_t kGlobalOffsetLimit = 4096, kSharedOffsetLimit = 65536;
+constexpr int32_t kGlobalOffsetLimit = 4096, kSharedOffsetLimit = 65536, kScalarOffsetLimit = 1 << 20;
 
 /// The one of three that serves a space. Constant memory is read as global memory is.
 template <class T>
@@ -33,7 +33,7 @@ void wait_for(Emitter& e, isa::WaitCounts counts) {
 
 /// A workgroup shares one L1 cache, which keeps its global accesses in order.
 void release(Emitter& e, Scope scope) {
-  if (scope == Scope::Wave) return;
+  if (scope == Scope::Wave) return e.emit({.kind = Step::Kind::WaveBarrier});
   if (scope == Scope::Workgroup) return wait_for(e, {.lgkm = 0});
   e.emit({.opcode = buffer_wbl2, .cache = coherent_in(scope)});
   wait_for(e, {.vm = 0, .lgkm = 0});
@@ -79,6 +79,7 @@ void address_scratch(Emitter& e, Step& step, const MemoryOperand& at) {
 Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
   Step step = {.opcode = opcode, .immediate = at.offset};
   if (!at.guard.is(UINT64_MAX)) step.src[Step::kGuard] = e.in_scalar(at.guard);
+  step.lanes = e.lanes_in(at.guard);
   if (at.space == Space::Private) {
     address_scratch(e, step, at);
     return step;
@@ -104,11 +105,6 @@ Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
 /// Emits an access that gives `size` words.
 Value emit_with_result(Emitter& e, Step step, const MemoryOperand& at, unsigned size) {
   step.dst = e.fresh(Storage::Vector, size);
-  if (step.reads_dst()) {
-    for (unsigned i = 0; i < size; i += 2) {
-      e.copy(step.dst.slice(i, size == 1 ? 1 : 2), size == 1 ? constant32(0) : constant64(0));
-    }
-  }
   emit_in_order(e, step, at);
   return step.dst;
 }
@@ -180,6 +176,15 @@ Value load(Emitter& e, const MemoryOperand& from, Type type, unsigned count) {
   if (bytes >= 4) return result;
   if (!is_signed(type)) return with_bits(result, 8 * bytes);
   result.signed_bits = 8 * bytes;
+  return result;
+}
+
+Value load_uniform(Emitter& e, const MemoryOperand& from, unsigned words) {
+  constexpr Opcode kLoads[] = {s_load_dword, s_load_dwordx2, s_load_dwordx4};
+  const int32_t offset = from.offset >= 0 && from.offset < kScalarOffsetLimit ? from.offset : 0;
+  const Value base = e.in_scalar(add(e, from.address, constant64(int64_t{from.offset} - offset)));
+  const Value result = e.fresh(Storage::Scalar, words);
+  e.emit({.opcode = kLoads[std::countr_zero(words)], .immediate = offset, .dst = result, .src = {base}});
   return result;
 }
 

@@ -19,6 +19,8 @@ struct MemoryOperand {
 
 /// `count` values of one type, side by side; zeros in the lanes that the guard leaves out.
 Value load(Emitter& e, const MemoryOperand& from, Type type, unsigned count);
+/// Whole words into scalar registers, with no guard. The launch must not have written them.
+Value load_uniform(Emitter& e, const MemoryOperand& from, unsigned words);
 void store(Emitter& e, const MemoryOperand& to, Type type, std::span<const Value> values);
 /// Gives the old value if `returns`.
 Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const Value& operand, bool returns);

@@ -5,6 +5,7 @@
 #include "amdgpu/select/select.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "amdgpu/select/arguments.hpp"
 #include "amdgpu/select/arithmetic.hpp"
@@ -62,6 +63,20 @@ uint32_t statement_of(const linear::Instruction& instruction) {
   return instruction.order == Order::Plain ? instruction.place.statement : kRelaxedStatement;
 }
 
+bool has_whole_waves(const linear::Program& program) {
+  return !(program.foreign && program.foreign->most_threads) && most_threads(program) % 64 == 0;
+}
+
+/// Whether a later load may see a store of this launch once the instruction has run. In a foreign kernel, the
+/// waves at one barrier may have come by different ways.
+bool may_reveal_stores(const linear::Program& program, const linear::Instruction& instruction) {
+  if (instruction.kind == Kind::Barrier) return program.foreign.has_value();
+  if (instruction.kind == Kind::Fence || instruction.order != Order::Plain) return true;
+  const bool writes = instruction.kind == Kind::Store || instruction.kind == Kind::Atomic ||
+                      instruction.kind == Kind::CompareSwap;
+  return writes && instruction.space == Space::Global;
+}
+
 class Selector {
  public:
   Selector(const linear::Program& program, VirtualProgram& out)
@@ -73,6 +88,7 @@ class Selector {
 
   void run() {
     survey();
+    e_.set_whole_wave(has_whole_waves(program_));
     for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
       const linear::Instruction& instruction = program_.instructions[position_];
       note_origin(instruction);
@@ -86,8 +102,11 @@ class Selector {
   struct Region {
     uint32_t begin = 0;
     uint32_t end = 0;
+    uint32_t otherwise = 0;  // its Else, if it has one
     bool diverges = false;
     bool has_barrier = false;
+    bool has_preset = false;  // its Else has been done before it
+    Lanes lanes = kAllLanes;  // of the arm that is open
     Value saved_exec;
   };
   /// Where a bool variable is mentioned.
@@ -128,6 +147,8 @@ class Selector {
       const Operands operands = program_.operands_of(instruction);
       note_flags(program_.results_of(instruction), blocks.back());
       note_flags(operands, blocks.back());
+      if (pristine_until_ == UINT32_MAX && may_reveal_stores(program_, instruction)) end_pristine_code();
+      if (kind == Kind::Else) regions_[open_.back()].otherwise = position_;
       if (kind == Kind::Else || kind == Kind::EndIf || kind == Kind::EndLoop) {
         block_ends_[blocks.back()] = position_;
         blocks.pop_back();
@@ -160,6 +181,14 @@ class Selector {
     if (program_.foreign && std::ranges::any_of(regions_, splits_barrier)) {
       met_every_barrier_ = e_.add({.size = 2, .bank = Storage::Scalar, .variable = true});
       e_.copy(met_every_barrier_, constant64(UINT64_MAX));
+    }
+  }
+
+  void end_pristine_code() {
+    pristine_until_ = position_;
+    for (const uint32_t index : open_) {
+      const uint32_t begin = regions_[index].begin;
+      if (program_.instructions[begin].kind == Kind::Loop) pristine_until_ = std::min(pristine_until_, begin);
     }
   }
 
@@ -288,7 +317,7 @@ class Selector {
       case Kind::ThreadId: return assign(results[0], thread_id(instruction.index));
       case Kind::GroupId: return assign(results[0], with_bits(group_ids_[instruction.index], 31));
       case Kind::Address: return assign(results[0], address_of(instruction.index));
-      case Kind::Load: return assign_each(results, load(e_, memory(), results[0].type, results.size()));
+      case Kind::Load: return assign_each(results, select_load(memory(), results[0].type, results.size()));
       case Kind::Store: return store(e_, memory(), operands[2].type, values_of(operands.subspan(2)));
       case Kind::Atomic: {
         const Value old = atomic(e_, memory(), instruction.atomic, operands[2].type, value_of(operands[2]),
@@ -309,9 +338,9 @@ class Selector {
       case Kind::Fence: return fence(e_, instruction.scope);
       case Kind::Mma: return multiply_matrices(matrix_opcode(instruction.matrix), results, operands);
       case Kind::Barrier:
+        if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier();
         // A wave's own accesses to one kind of memory stay in order.
-        if (instruction.barrier.scope == Scope::Workgroup) workgroup_barrier();
-        return;
+        return e_.emit({.kind = Step::Kind::WaveBarrier});
       case Kind::TrapUnless: return trap_unless(value_of(operands[0]));
       case Kind::If: return begin_if(value_of(operands[0]));
       case Kind::Else: return begin_else();
@@ -320,6 +349,20 @@ class Selector {
       case Kind::EndIf: return end_region(Step::Kind::EndIf);
       case Kind::EndLoop: return end_region(Step::Kind::EndLoop);
     }
+  }
+
+  /// The scalar cache does not see stores, so it serves only the loads that no store can come before.
+  Value select_load(const MemoryOperand& from, Type type, unsigned count) {
+    constexpr unsigned kMostScalarWords = 64;  // all may be alive at once
+    const unsigned words = size_of(type) * count / 4;
+    const bool is_global = from.space == Space::Global || from.space == Space::Constant;
+    if (!is_global || position_ >= pristine_until_ || from.address.is_vector() ||
+        !from.guard.is(UINT64_MAX) || size_of(type) < 4 || from.offset % 4 != 0 ||
+        scalar_words_ + words > kMostScalarWords) {
+      return load(e_, from, type, count);
+    }
+    scalar_words_ += words;
+    return load_uniform(e_, from, words);
   }
 
   Value compute(Op op, Type result, Operands operands) {
@@ -413,16 +456,69 @@ class Selector {
     return e_.set_scc(uniform_condition) ? Opcode::s_cbranch_scc0 : Opcode::s_cbranch_scc1;
   }
 
+  /// Whether the Else only gives constants to variables that the first arm does not read. All lanes may then
+  /// take those before the branch, which spares an EXEC and a wait for whatever the first arm loads.
+  bool may_preset(const Region& region) const {
+    constexpr uint32_t kLongest = 64;
+    if (region.otherwise == 0 || region.end - region.begin > kLongest) return false;
+    for (uint32_t at = region.otherwise + 1; at < region.end; ++at) {
+      const linear::Instruction& copy = program_.instructions[at];
+      if (copy.kind != Kind::Copy || !program_.operands_of(copy)[0].is_constant()) return false;
+      const linear::Operand& variable = program_.results_of(copy)[0];
+      if (variable.type == boolean || !program_.registers[variable.reg].variable ||
+          program_.registers[variable.reg].uniform || !is_replaced_in_first_arm(region, variable.reg)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool is_replaced_in_first_arm(const Region& region, uint32_t variable) const {
+    const auto is_it = [&](const linear::Operand& operand) { return operand.reg == variable; };
+    for (uint32_t at = region.begin + 1; at < region.otherwise; ++at) {
+      const linear::Instruction& instruction = program_.instructions[at];
+      if (instruction.kind >= Kind::If || std::ranges::any_of(program_.operands_of(instruction), is_it))
+        break;
+      if (std::ranges::any_of(program_.results_of(instruction), is_it)) return true;
+    }
+    return false;
+  }
+
+  /// Where all lanes are active there is nothing to save, and the `and` that makes a condition can set EXEC.
+  Value narrow_exec(const Value& condition) {
+    if (!e_.whole_wave()) return e_.alu(Opcode::s_and_saveexec_b64, condition);
+    const Step* step = e_.recent_definition(condition);
+    if (step != nullptr && (step->opcode == Opcode::s_and_b64 || step->opcode == Opcode::s_or_b64)) {
+      e_.alu_to(kExec, step->opcode, {step->src[0], step->src[1]});
+    } else {
+      e_.emit(
+          {.opcode = Opcode::s_mov_b64, .lanes = e_.lanes_in(condition), .dst = kExec, .src = {condition}});
+    }
+    e_.set_whole_wave(false);
+    return constant64(UINT64_MAX);
+  }
+
   void begin_if(const Value& condition) {
     Region& region = open_region();
     if (!region.diverges) return e_.control(Step::Kind::If, branch_unless(condition));
-    region.saved_exec = e_.alu(Opcode::s_and_saveexec_b64, condition);
+    region.has_preset = may_preset(region);
+    for (uint32_t at = region.otherwise + 1; region.has_preset && at < region.end; ++at) {
+      const linear::Instruction& copy = program_.instructions[at];
+      assign(program_.results_of(copy)[0], value_of(program_.operands_of(copy)[0]));
+    }
+    region.lanes = e_.lanes_in(condition);
+    region.saved_exec = narrow_exec(condition);
     e_.control(Step::Kind::If, Opcode::s_cbranch_execz);
   }
 
   void begin_else() {
-    const Region& region = regions_[open_.back()];
-    e_.control(Step::Kind::Else, region.diverges ? Opcode::s_cbranch_execz : Opcode::s_branch);
+    Region& region = regions_[open_.back()];
+    if (region.has_preset) {
+      position_ = region.end - 1;
+      return;
+    }
+    e_.control(Step::Kind::Else, region.diverges ? Opcode::s_cbranch_execz : Opcode::s_branch,
+               std::exchange(region.lanes, kAllLanes));
     if (!region.diverges) return;
     e_.alu_to(kExec, Opcode::s_andn2_b64, {region.saved_exec, kExec});
     e_.control(Step::Kind::Skip, Opcode::s_cbranch_execz);
@@ -430,7 +526,10 @@ class Selector {
 
   void begin_loop() {
     Region& region = open_region();
-    if (region.diverges) region.saved_exec = e_.alu(Opcode::s_mov_b64, kExec);
+    if (region.diverges) {
+      region.saved_exec = e_.whole_wave() ? constant64(UINT64_MAX) : e_.alu(Opcode::s_mov_b64, kExec);
+      e_.set_whole_wave(false);
+    }
     e_.control(Step::Kind::Loop);
   }
 
@@ -443,8 +542,10 @@ class Selector {
   void end_region(Step::Kind kind) {
     const Region& region = regions_[open_.back()];
     open_.pop_back();
-    e_.control(kind);
-    if (region.diverges) e_.alu_to(kExec, Opcode::s_mov_b64, {region.saved_exec});
+    e_.control(kind, Opcode::s_nop, region.lanes);
+    if (!region.diverges) return;
+    e_.alu_to(kExec, Opcode::s_mov_b64, {region.saved_exec});
+    e_.set_whole_wave(region.saved_exec.is_constant());
   }
 
   const linear::Program& program_;
@@ -462,6 +563,8 @@ class Selector {
   std::vector<Region> regions_;                      // in the order of their beginnings
   std::vector<uint32_t> open_;
   uint32_t next_region_ = 0;
+  uint32_t pristine_until_ = UINT32_MAX;  // no store of the launch can come before an earlier position
+  uint32_t scalar_words_ = 0;             // that have been loaded from tensors
   uint32_t position_ = 0;
 };
 

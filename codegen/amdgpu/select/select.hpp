@@ -14,6 +14,12 @@ VirtualProgram select_instructions(const linear::Program& program);
 /// Removes the steps whose results nothing reads.
 void remove_dead_code(VirtualProgram& program);
 
+/// Makes wide accesses of neighbouring narrow ones, and removes the wave barriers.
+void merge_accesses(VirtualProgram& program);
+
+/// Clears the registers of each guarded load whose other lanes may be looked at, and fills in Step::lanes.
+void clear_guarded_results(VirtualProgram& program);
+
 /// Puts each DPP move into the instruction that uses it, where it can. It needs the dead steps gone.
 void fold_dpp_moves(VirtualProgram& program);
 

@@ -142,14 +142,17 @@ TEST_CASE("the code reads just the arguments that the tracer says the device nee
     for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device))
       traced.insert(graph[id].name);
 
-    // Every scalar load reads the arguments.
     const std::vector<uint32_t> words = amdgpu::encode(machine_kernel(example(name)).program).words;
     std::set<std::string> read;
+    bool has_address = true;  // of the arguments, in s[0:1]
     for (size_t at = 0; at < words.size();) {
       const amdgpu::isa::Instruction instruction = amdgpu::isa::decode(std::span(words).subspan(at)).value();
       at += amdgpu::isa::size_in_words(instruction);
       const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(instruction.opcode);
-      if (info.format != amdgpu::isa::Format::Smem) continue;
+      const bool is_argument_load = has_address && info.format == amdgpu::isa::Format::Smem &&
+                                    instruction.src[0] == amdgpu::isa::sgpr(0);
+      has_address &= !instruction.dst.is_scalar() || instruction.dst.code > 1;
+      if (!is_argument_load) continue;
       const auto first = static_cast<uint32_t>(instruction.immediate);
       CHECK(first + info.bytes() <= (kernel.layout.bytes + 3) / 4 * 4);
       for (const auto& slot : kernel.layout.slots) {
