@@ -23,6 +23,14 @@ struct WaitStates {
   int8_t matrix_to_accumulator_overwrite;
 };
 
+/// Estimates of the time until a load's result can be used, in slots of four cycles. They steer the
+/// scheduler.
+struct Latencies {
+  uint8_t global;
+  uint8_t shared;
+  uint8_t scalar;
+};
+
 struct Chip {
   std::string_view name;
   uint32_t elf_flags;
@@ -31,8 +39,12 @@ struct Chip {
   uint32_t hidden_scalar_registers;  // VCC, the XNACK mask and the scratch base
   uint32_t vector_registers;         // that an ordinary instruction may name
   uint32_t vector_registers_in_simd;
+  uint32_t scalar_registers_in_simd;
+  uint32_t waves_in_simd;
+  uint32_t shared_bytes;       // in a compute unit
   uint32_t simds;              // over which a workgroup's waves are spread
   uint32_t max_scratch_bytes;  // for each thread
+  Latencies latencies;
   WaitStates wait_states;
 };
 
@@ -44,8 +56,12 @@ inline constexpr Chip kGfx942 = {
     .hidden_scalar_registers = 6,
     .vector_registers = 256,
     .vector_registers_in_simd = 512,
+    .scalar_registers_in_simd = 800,
+    .waves_in_simd = 8,
+    .shared_bytes = 65536,
     .simds = 4,
     .max_scratch_bytes = 131056,
+    .latencies = {.global = 128, .shared = 32, .scalar = 32},
     .wait_states = {.scalar_result_to_memory = 5,
                     .scalar_result_to_valu = 2,
                     .scalar_result_to_lane_select = 4,

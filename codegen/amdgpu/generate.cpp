@@ -5,6 +5,7 @@
 #include "amdgpu/code_object.hpp"
 #include "amdgpu/kernel.hpp"
 #include "amdgpu/lower.hpp"
+#include "amdgpu/schedule/schedule.hpp"
 #include "amdgpu/select/select.hpp"
 
 namespace heddle::amdgpu {
@@ -54,7 +55,7 @@ MachineKernel compile_to_machine(const linear::Program& program, const Chip& chi
   merge_accesses(selected);
   fold_dpp_moves(selected);
   clear_guarded_results(selected);  // last, since it must see which steps read other lanes
-  const std::optional<Allocation> allocation = allocate_registers(selected, budget);
+  std::optional<Allocation> allocation = allocate_registers(selected, budget);
   if (!allocation || allocation->stack_words >
                          budget.accumulators + (chip.max_scratch_bytes - selected.kernel.scratch_bytes) / 4) {
     throw Error({program.file},
@@ -62,6 +63,8 @@ MachineKernel compile_to_machine(const linear::Program& program, const Chip& chi
                             "memory; use smaller tiles or unroll less",
                             program.name, chip.name));
   }
+  if (validation == Validation::On) validate_allocation(selected, *allocation, budget);
+  schedule(selected, *allocation, chip, budget);
   if (validation == Validation::On) validate_allocation(selected, *allocation, budget);
   Program machine = lower_to_machine(selected, *allocation, budget);
   insert_waits(machine);

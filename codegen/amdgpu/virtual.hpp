@@ -116,6 +116,8 @@ struct Step {
   bool is_control() const { return kind >= Kind::If; }
   bool diverges() const { return opcode == isa::Opcode::s_cbranch_execz; }
   bool is_guarded() const { return !src[kGuard].is_none(); }
+  bool writes_vcc() const { return isa::info(opcode).has(isa::kCarryOut) || dst.same(kVcc); }
+  bool reads_vcc() const { return isa::info(opcode).has(isa::kReadsVcc) || src[2].same(kVcc); }
   /// Nothing moves across it.
   bool is_boundary() const {
     if (kind != Kind::Machine) return kind != Kind::Copy;

@@ -16,6 +16,9 @@ namespace heddle::amdgpu {
 namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
+constexpr uint32_t kGranule = 8;  // in which a wave gets vector registers
+
+uint32_t divide_up(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
 class Bank {
  public:
@@ -115,8 +118,13 @@ class Scan {
   }
 
   Allocation result() && {
-    for (Slot slot = 0; slot < places_.size(); ++slot) places_[slot] = places_[liveness_.leader(slot)];
-    return {.places = std::move(places_),
+    std::vector<Life> lives(places_.size());
+    for (Slot slot = 0; slot < places_.size(); ++slot) {
+      lives[slot] = {liveness_.leader(slot), liveness_.begin(slot), liveness_.end(slot)};
+      places_[slot] = places_[lives[slot].leader];
+    }
+    return {.lives = std::move(lives),
+            .places = std::move(places_),
             .scalars = bank(Storage::Scalar).used(),
             .vectors = bank(Storage::Vector).used(),
             .lanes = bank(Storage::Lane).used(),
@@ -194,12 +202,38 @@ class Scan {
 }  // namespace
 
 RegisterBudget register_budget(const Chip& chip, uint32_t threads) {
-  constexpr uint32_t kGranule = 8;
-  const uint32_t threads_in_round = chip.wave_size * chip.simds;
-  const uint32_t waves_in_simd = (threads + threads_in_round - 1) / threads_in_round;
+  const uint32_t waves_in_simd = divide_up(threads, chip.wave_size * chip.simds);
   const uint32_t share = chip.vector_registers_in_simd / waves_in_simd / kGranule * kGranule;
   const uint32_t vectors = std::min(share, chip.vector_registers);
   return {.scalars = chip.scalar_registers, .vectors = vectors, .accumulators = share - vectors};
+}
+
+RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kernel,
+                                        const Allocation& allocation, const RegisterBudget& budget) {
+  constexpr uint32_t kScalarGranule = 16;
+  const auto waves_with = [](uint32_t all, uint32_t each, uint32_t granule) {
+    return all / granule / divide_up(std::max(each, 1U), granule);
+  };
+  const uint32_t workgroups = chip.shared_bytes / std::max(kernel.shared_bytes, 1U);
+  const uint32_t waves =
+      std::min({chip.waves_in_simd,
+                divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
+                waves_with(chip.vector_registers_in_simd, allocation.vectors, kGranule),
+                waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
+                           kScalarGranule)});
+  const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
+  return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),
+          .vectors = std::min(budget.vectors, chip.vector_registers_in_simd / waves / kGranule * kGranule)};
+}
+
+std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program,
+                                                    const RegisterBudget& budget) {
+  Liveness liveness(program);
+  Scan scan(program, liveness, kNone, kNone);
+  scan.run();
+  Allocation allocation = std::move(scan).result();
+  if (allocation.scalars >= budget.scalars || allocation.vectors > budget.vectors) return std::nullopt;
+  return allocation;
 }
 
 std::optional<Allocation> allocate_registers(VirtualProgram& program, const RegisterBudget& budget) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "amdgpu/chip.hpp"
+#include "amdgpu/registers/liveness.hpp"
 #include "amdgpu/virtual.hpp"
 
 namespace heddle::amdgpu {
@@ -19,7 +20,15 @@ struct RegisterBudget {
 };
 RegisterBudget register_budget(const Chip& chip, uint32_t threads);
 
+/// Of a slot: the one that stands for all that share its register, and if that is itself, when they are live.
+struct Life {
+  Slot leader = 0;
+  Time begin = 0;
+  Time end = 0;
+};
+
 struct Allocation {
+  std::vector<Life> lives;       // by slot
   std::vector<uint32_t> places;  // by slot: its register, lane or stack word
   uint32_t scalars = 0;
   uint32_t vectors = 0;
@@ -33,6 +42,13 @@ inline constexpr uint32_t kLanesInRegister = 64;
 /// that hold the lanes, and for one scalar register to address the stack. Gives nothing if even that is too
 /// much.
 std::optional<Allocation> allocate_registers(VirtualProgram& program, const RegisterBudget& budget);
+
+std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program,
+                                                    const RegisterBudget& budget);
+
+/// The most of `budget` with which as many waves fit a compute unit as with this allocation.
+RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kernel,
+                                        const Allocation& allocation, const RegisterBudget& budget);
 
 /// Throws InternalError unless every step, on every path, finds its operands in their places. It shares no
 /// code with the allocator, and is much slower.

@@ -24,13 +24,13 @@ class Sweeper {
     if (step.kind == Step::Kind::Machine) {
       const isa::OpcodeInfo& info = isa::info(step.opcode);
       const bool writes_scc = info.has(isa::kWritesScc);
-      const bool writes_vcc = info.has(isa::kCarryOut) || step.dst.same(kVcc);
+      const bool writes_vcc = step.writes_vcc();
       if (!has_effect(step, info) && !is_read(step.dst) && !(writes_scc && scc_read_) &&
           !(writes_vcc && vcc_read_)) {
         return false;
       }
       scc_read_ = (scc_read_ && !writes_scc) || info.has(isa::kReadsScc);
-      vcc_read_ = (vcc_read_ && !writes_vcc) || info.has(isa::kReadsVcc) || step.src[2].same(kVcc);
+      vcc_read_ = (vcc_read_ && !writes_vcc) || step.reads_vcc();
     } else if (!is_read(step.dst)) {
       return false;
     }

@@ -60,12 +60,9 @@ class Folder {
     bool vcc_is_live = false;
     for (size_t at = steps_.size(); at-- > 0;) {
       const Step& step = steps_[at];
-      const isa::OpcodeInfo& info = isa::info(step.opcode);
       needs_vcc_[at] = vcc_is_live;
-      if (info.has(isa::kCarryOut) || step.dst.same(kVcc)) vcc_is_live = false;
-      vcc_is_live |= info.has(isa::kReadsVcc);
+      vcc_is_live = (vcc_is_live && !step.writes_vcc()) || step.reads_vcc();
       for (const Value& source : step.src) {
-        vcc_is_live |= source.same(kVcc);
         for (unsigned i = 0; source.is_virtual() && i < source.size; ++i) ++readers_[source.slot() + i];
       }
     }
