@@ -8,6 +8,7 @@
 
 #include "amdgpu/generate.hpp"
 #include "contract/plan.hpp"
+#include "group_trips.hpp"
 #include "heddle/carry.hpp"
 #include "heddle/compile.hpp"
 #include "heddle/recover.hpp"
@@ -16,6 +17,8 @@
 #include "math/native.hpp"
 #include "promote_private.hpp"
 #include "ptx/generate.hpp"
+#include "reuse_loads.hpp"
+#include "unroll_small.hpp"
 
 namespace heddle {
 namespace {
@@ -51,17 +54,20 @@ constexpr Transform kSpecialize{"specialize", call<specialize>};
 constexpr Transform kSimplify{"simplify", call<simplify>};
 constexpr Transform kCarryOver{"carry_over", call<carry_over>};
 constexpr Transform kUnroll{"unroll", call<unroll>};
+constexpr Transform kUnrollSmall{"unroll_small", call<unroll_small>};
 constexpr Transform kPromotePrivate{"promote_private", call<promote_private>};
+constexpr Transform kReuseLoads{"reuse_loads", call<reuse_loads>};
 constexpr Transform kLowerTiles{"lower_tiles", call<lower_tiles>};
 constexpr Transform kSubstituteShuffles{"substitute_shuffles", call<substitute_shuffles>};
 constexpr Transform kPlaceShared{"place_shared", call<place_shared>};
 constexpr Transform kInsertSync{"insert_sync", call<insert_sync>};
+constexpr Transform kGroupTrips{"group_trips", call<group_trips>};
 constexpr Transform kDeriveArguments{"derive_arguments", call<derive_arguments>};
 constexpr Transform kExpandMath{"expand_math", call<expand_math_for>};
-constexpr std::array kTransforms{kSpecialize,     kSimplify,        kCarryOver,          kUnroll,
-                                 kPromotePrivate, kLowerTiles,      kSubstituteShuffles, kPlaceShared,
-                                 kInsertSync,     kDeriveArguments, kExpandMath,         kForwardVariables,
-                                 kRecoverLoops,   kRecoverPointers};
+constexpr std::array kTransforms{
+    kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
+    kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
+    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
@@ -146,13 +152,18 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
   if (!graph.foreign) {  // whose compiler has done these, and whose author has placed its barriers
     run(kUnroll);
     run(kSimplify);
+    run(kUnrollSmall);
     run(kPromotePrivate);
+    run(kReuseLoads);
     run(kLowerTiles);
     run(kSimplify);
   }
   run(kSubstituteShuffles);
   run(kPlaceShared);  // before the barriers, because buffers that share storage must be ordered too
-  if (!graph.foreign) run(kInsertSync);
+  if (!graph.foreign) {
+    run(kInsertSync);
+    run(kGroupTrips);  // now that only barriers order the trips of different threads
+  }
   run(kDeriveArguments);  // after the prover, which understands a division better than its magic multiplier
   run(kExpandMath);
   return std::move(run.remarks);

@@ -22,7 +22,9 @@ class Simplifier {
         pool_(graph.exprs),
         rewriter_(graph),
         held_(graph.control.variables.size()),
-        unread_(graph.control.variables.size()) {}
+        unread_(graph.control.variables.size()) {
+    if (!graph.foreign) learn_grid();
+  }
 
   void simplify(Block& block) {
     const size_t learnt = log_.size();
@@ -44,6 +46,20 @@ class Simplifier {
     uint32_t block = 0;
     size_t position = 0;
   };
+
+  /// A constant grid is known, and every workgroup lies inside any grid.
+  void learn_grid() {
+    for (uint32_t axis = 0; axis < graph_.grid.size(); ++axis) {
+      const Expr size = graph_.grid[axis];
+      if (!size || pool_.type(size) != i32) continue;
+      if (pool_[size].op == Op::Constant) {
+        rewriter_.replace(pool_.groups(axis), size);
+      } else if (const Expr inside = pool_.apply(Op::Lt, pool_.group(axis), size);
+                 pool_[inside].op == Op::Lt) {
+        rewriter_.replace(inside, pool_.truth(true));
+      }
+    }
+  }
 
   void splice(const Block& block) {
     for (const NodeId id : block) {

@@ -8,6 +8,7 @@
 #include "heddle/rewrite.hpp"
 #include "heddle/transforms.hpp"
 #include "heddle/uniformity.hpp"
+#include "loop_copies.hpp"
 
 namespace heddle {
 namespace {
@@ -23,15 +24,6 @@ class Unroller {
   }
 
  private:
-  // Unsigned, and right only for a positive step.
-  Expr trips_of(const ops::For& loop) {
-    const Type type = unsigned_of(pool_.type(loop.counter));
-    const Expr span = pool_.convert(pool_.sub(loop.end, loop.begin), type);
-    const Expr trips = pool_.apply(Op::CeilDiv, span, pool_.convert(loop.step, type));
-    const Expr runs = pool_.apply(Op::Lt, loop.begin, loop.end);
-    return pool_.select(runs, trips, pool_.integer(type, 0));
-  }
-
   Block copies(const Node& node, Expr first, uint64_t count) {
     const auto& loop = *node.as<ops::For>();
     uint64_t size = 1;
@@ -42,15 +34,7 @@ class Unroller {
           graph_.location(node.place),
           fmt::format("unrolling this loop would pass the limit of {} operations", kMaxUnrolledNodes));
     }
-    Block all;
-    for (uint64_t trip = 0; trip < count; ++trip) {
-      rewriter_.reset();
-      rewriter_.replace(loop.counter,
-                        pool_.add(first, pool_.with(Op::Mul, loop.step, static_cast<int64_t>(trip))));
-      const Block copy = clone(graph_, loop.body, rewriter_);
-      all.insert(all.end(), copy.begin(), copy.end());
-    }
-    return all;
+    return copy_trips(graph_, rewriter_, loop, first, count);
   }
 
   void unroll_whole(Block& block) {
@@ -58,7 +42,7 @@ class Unroller {
     for (const NodeId id : block) {
       Node& node = graph_[id];
       if (const auto* loop = node.as<ops::For>(); loop != nullptr && loop->unroll > 1) {
-        const std::optional<Scalar> trips = pool_.as_constant(trips_of(*loop));
+        const std::optional<Scalar> trips = pool_.as_constant(trip_count(pool_, *loop));
         if (trips && trips->bits <= loop->unroll && pool_[loop->step].range.low > 0) {
           Block body = copies(node, loop->begin, trips->bits);
           remark(node, fmt::format("unrolled all {} trips", trips->bits));
@@ -118,7 +102,7 @@ class Unroller {
     auto& loop = *node.as<ops::For>();
     const Type type = pool_.type(loop.counter);
     const int64_t factor = loop.unroll;
-    const Expr trips = trips_of(loop);
+    const Expr trips = trip_count(pool_, loop);
     const Expr zero = pool_.integer(pool_.type(trips), 0);
     const Expr is_positive = pool_.apply(Op::Lt, pool_.integer(type, 0), loop.step);
     const Expr step_fits = pool_.both(

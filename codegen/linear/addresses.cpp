@@ -92,7 +92,40 @@ uint64_t peel_deeply(ExprPool& pool, Expr& e, int depth_left) {
   return part;
 }
 
+/// Turns each `i * (n * 4)` of a sum into `(i * n) * 4`, where both factors fit in a word: one widening
+/// product costs less than a product of 64 bits.
+Expr with_narrow_products(ExprPool& pool, Expr sum, int depth_left) {
+  const Expression x = pool[sum];
+  if (x.op == Op::Add && depth_left > 0) {
+    const Expr first = with_narrow_products(pool, x.operand[0], depth_left - 1);
+    return pool.rebuild(sum, first, with_narrow_products(pool, x.operand[1], depth_left - 1));
+  }
+  if (x.op != Op::Mul) return sum;
+  const Expression step = pool[x.operand[1]];
+  if (step.op != Op::Mul || !pool.as_constant(step.operand[1]) || !word_type_of(pool[x.operand[0]]) ||
+      !word_type_of(pool[step.operand[0]]))
+    return sum;
+  return pool.mul(pool.mul(x.operand[0], step.operand[0]), step.operand[1]);
+}
+
 }  // namespace
+
+void avoid_negative_offsets(ExprPool& pool, std::span<Address> addresses) {
+  const auto is_below = [](const Address& a) { return a.offset < 0 && a.space == Space::Shared; };
+  std::unordered_map<uint32_t, Interval> offsets;  // by base
+  for (const Address& address : addresses) {
+    if (!is_below(address)) continue;
+    Interval& known = offsets.try_emplace(address.base.index, address.offset, address.offset).first->second;
+    known = {std::min<int64_t>(known.low, address.offset), std::max<int64_t>(known.high, address.offset)};
+  }
+  for (Address& address : addresses) {
+    if (!is_below(address)) continue;
+    const auto [lowest, highest] = offsets.at(address.base.index);
+    if (lowest == highest) continue;
+    address.base = pool.with(Op::Add, address.base, lowest);
+    address.offset = static_cast<int32_t>(address.offset - lowest);
+  }
+}
 
 uint32_t placed_offset(const Graph& graph, const Buffer& buffer, Place place) {
   if (buffer.extent == Buffer::Extent::WholeSpace) return 0;
@@ -162,6 +195,7 @@ Expr AddressMaker::address_of(ViewId view, std::span<const Expr> indices, Place 
   const Type type = pool_.type(address);
   Expr bytes = expanded_(offset_of(graph_, view, indices));
   const int64_t constant = peel(pool_, bytes);
+  if (size_of(type) == 8 && !graph_.foreign) bytes = with_narrow_products(pool_, bytes, 6);
 
   std::vector<std::pair<uint32_t, Expr>> terms;
   add_terms(bytes, terms, graph_.foreign ? 0 : 6);

@@ -22,6 +22,10 @@ inline bool counts_from_zero(const Graph& graph, const Buffer& buffer) {
 /// Where place_shared has put a shared or private buffer.
 uint32_t placed_offset(const Graph& graph, const Buffer& buffer, Place place);
 
+/// Where several addresses in shared memory lie below one base, counts them from the lowest. Some hardware
+/// takes no negative offset there.
+void avoid_negative_offsets(ExprPool& pool, std::span<Address> addresses);
+
 class AddressMaker {
  public:
   /// `floor_of` gives the depth of the outermost scope in which an expression can be computed.

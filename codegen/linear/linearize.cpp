@@ -73,18 +73,32 @@ class Linearizer {
     const uint32_t lag = graph_.foreign ? 0 : vector_budget(graph_);
     size_t next = 0;
     const Place outer = writer_.place;
-    for (const NodeId id : block) {
+    for (size_t at = 0; at < block.size();) {
+      const NodeId id = block[at];
       writer_.place = graph_[id].place;
       if (graph_.foreign) {
         for (const Expr e : usage_.gathered_before(id)) values_.prepare(e);
       }
-      std::visit([&](const auto& operation) { lower(operation, id); }, graph_[id].operation);
+      at += lower_first(std::span(block).subspan(at));
       if (!usage_.gathered_after(id).empty()) waiting.push_back({id, loaded_words_ + lag});
       for (; next < waiting.size() && waiting[next].due <= loaded_words_; ++next) {
         for (const Expr e : usage_.gathered_after(waiting[next].node)) values_.prepare(e);
       }
     }
     writer_.place = outer;
+  }
+
+  /// Lowers one node, or a run of loads that share a branch. Gives how many.
+  size_t lower_first(std::span<const NodeId> nodes) {
+    const Expr guard = usage_.guard_of_all_uses(nodes[0]);
+    size_t count = 1;
+    while (guard && count < nodes.size() && usage_.guard_of_all_uses(nodes[count]) == guard) ++count;
+    if (count > 1) {
+      load_in_branch(nodes.first(count), guard);
+    } else {
+      std::visit([&](const auto& operation) { lower(operation, nodes[0]); }, graph_[nodes[0]].operation);
+    }
+    return count;
   }
 
   Type type(Expr e) const { return graph_.exprs.type(e); }
@@ -147,6 +161,25 @@ class Linearizer {
     }
     loaded_words_ += (load.results.size() * packing.value_bits + 31) / 32;
     writer_.emit(from.instruction, words, std::array{from.guard, from.address});
+  }
+
+  /// Where the guard is false the results stay undefined, which saves clearing them.
+  void load_in_branch(std::span<const NodeId> loads, Expr guard) {
+    open_branch(values_(guard), true);
+    std::vector<std::pair<Expr, Operand>> kept;
+    for (const NodeId id : loads) {
+      writer_.place = graph_[id].place;
+      ops::Load unguarded = *graph_[id].as<ops::Load>();
+      unguarded.from.guard = {};
+      lower(unguarded, id);
+      for (const Expr result : results_of(graph_[id]))
+        kept.emplace_back(result, writer_.variable(type(result)));
+    }
+    for (const auto& [result, variable] : kept) writer_.copy(variable, values_(result));
+    writer_.emit({.kind = Kind::EndIf});
+    writer_.close_scope();
+    for (const auto& [result, variable] : kept)
+      values_.bind(result, writer_.define({.kind = Kind::Copy}, variable.type, {variable}));
   }
 
   void lower(const ops::Store& store, NodeId id) {
@@ -239,10 +272,14 @@ class Linearizer {
 
   // Control.
 
-  void lower(const ops::If& branch, NodeId) {
-    const Operand condition = values_(branch.condition);
+  void open_branch(Operand condition, bool is_guard) {
     writer_.open_scope(false);
+    writer_.scope(writer_.depth).is_guard = is_guard && !graph_.foreign;
     writer_.emit({.kind = Kind::If}, {condition});
+  }
+
+  void lower(const ops::If& branch, NodeId) {
+    open_branch(values_(branch.condition), branch.otherwise.empty());
     lower(branch.then);
     if (!branch.otherwise.empty()) {
       writer_.renew_scope();
@@ -271,9 +308,9 @@ class Linearizer {
     const Operand counter = writer_.variable(wide);
     writer_.open_scope(true);
     const auto is_inside = [&](Operand at) { return writer_.compute(Op::Lt, boolean, {at, end}); };
-    // A foreign kernel's loops came tested at their ends, and ptxas unrolls only those.
-    const bool tests_last = graph_.foreign.has_value();
-    const Operand enters = tests_last ? is_inside(begin) : constant(boolean, 1);
+    // A foreign kernel's loops came tested at their ends.
+    const bool tests_last = graph_.foreign || surely_runs(loop);
+    const Operand enters = graph_.foreign ? is_inside(begin) : constant(boolean, 1);
     const bool is_guarded = !enters.is_constant() || enters.bits == 0;
     if (is_guarded) writer_.emit({.kind = Kind::If}, {enters});
     writer_.copy(counter, begin);
@@ -287,6 +324,11 @@ class Linearizer {
     writer_.emit({.kind = Kind::EndLoop});
     if (is_guarded) writer_.emit({.kind = Kind::EndIf});
     writer_.close_scope();
+  }
+
+  bool surely_runs(const ops::For& loop) const {
+    const int64_t latest_begin = graph_.exprs[loop.begin].range.high;
+    return latest_begin < graph_.exprs[loop.end].range.low;
   }
 
   /// Whether a step from below the end always fits in the counter's type.

@@ -41,7 +41,10 @@ class Usage::Survey {
     for (const Use& use : uses_) add_use(use.e, use.scope);
     sweep_down();
     usage_.gathered_.resize(graph_.control.nodes.size());
-    if (!graph_.foreign) return find_gathers();
+    if (!graph_.foreign) {
+      find_gathers();
+      return find_guarded_uses();
+    }
     usage_.leading_.resize(graph_.control.nodes.size());
     std::vector<Life> lives = find_lives();
     keep_common_parts(find_redone(lives));
@@ -144,8 +147,10 @@ class Usage::Survey {
     for (const uint32_t step : accesses_) {
       const NodeId id = steps_[step].node;
       usage_.addresses_[id.index] = make(*element_of(graph_[id]), graph_[id].place);
-      uses_.push_back({usage_.address_of(id).base, steps_[step].scope, step});
     }
+    if (!graph_.foreign) avoid_negative_offsets(graph_.exprs, usage_.addresses_);
+    for (const uint32_t step : accesses_)
+      uses_.push_back({usage_.address_of(steps_[step].node).base, steps_[step].scope, step});
   }
 
   /// Scopes are numbered as they are entered, so the later of two is never around the other.
@@ -207,6 +212,29 @@ class Usage::Survey {
       }
       if (own.loads < kManyLoads) continue;
       if (const NodeId node = definitions_[own.latest - 1].node) usage_.gathered_[node.index].push_back({i});
+    }
+  }
+
+  /// Whether a value that is defined in `scope` is used only in the first arm of a branch there on `guard`.
+  bool is_used_under(Expr value, Expr guard, uint32_t scope) const {
+    uint32_t arm = homes_[value.index];
+    if (usage_[value].uses == 0 || arm == scope) return false;
+    while (scopes_[arm].parent != scope) arm = scopes_[arm].parent;
+    const auto* branch = graph_[steps_[scopes_[arm].step].node].as<ops::If>();
+    return branch != nullptr && branch->condition == guard && branch->otherwise.empty();
+  }
+
+  void find_guarded_uses() {
+    for (const uint32_t step : accesses_) {
+      const NodeId id = steps_[step].node;
+      const uint32_t scope = steps_[step].scope;
+      const auto* load = graph_[id].as<ops::Load>();
+      if (load == nullptr || !load->from.guard || !usage_.gathered_after(id).empty()) continue;
+      const Expr guard = load->from.guard;
+      if (!std::ranges::all_of(load->results, [&](Expr e) { return is_used_under(e, guard, scope); }))
+        continue;
+      usage_.guards_.resize(graph_.control.nodes.size());
+      usage_.guards_[id.index] = guard;
     }
   }
 

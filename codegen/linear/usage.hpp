@@ -29,6 +29,8 @@ class Usage {
   const std::vector<Expr>& gathered_after(NodeId node) const { return gathered_[node.index]; }
   /// The same for the start of the branch that this node begins. Only a foreign kernel may be asked.
   const std::vector<Expr>& gathered_before(NodeId node) const { return leading_[node.index]; }
+  /// Of a load whose results matter only in a later branch on its own guard, that guard. Else none.
+  Expr guard_of_all_uses(NodeId node) const { return guards_.empty() ? Expr{} : guards_[node.index]; }
   uint32_t node_count() const { return node_count_; }
 
  private:
@@ -37,6 +39,7 @@ class Usage {
   std::vector<Address> addresses_;
   std::vector<std::vector<Expr>> gathered_;
   std::vector<std::vector<Expr>> leading_;
+  std::vector<Expr> guards_;
   uint32_t node_count_ = 0;
 };
 

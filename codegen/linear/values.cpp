@@ -1,9 +1,12 @@
 // An expression is computed at its first use, and is known until the scope that holds it closes. A cheap one
-// goes to the scope of that use, so each branch works out its own guards and addresses and none stays alive
-// for another's sake. A costly one goes to the innermost scope around all its uses, and is computed once.
-// From there an invariant moves out of the loops around it for as long as each has registers to spare. Only
-// the value that the loop uses is charged, not the steps that led to it. In a foreign kernel even a cheap one
-// leaves a branch to do so, if it is also used outside that.
+// goes to the scope of that use, so each arm of a branch works out its own guards and addresses and none
+// stays alive for another's sake. A costly one goes to the innermost scope around all its uses, and is
+// computed once. From there an invariant moves out of the loops around it for as long as each has registers
+// to spare. Only the value that the loop uses is charged, not the steps that led to it.
+//
+// A branch with no `else` is taken to be a bounds test, which nearly always holds. Even a cheap expression
+// leaves it, to leave a loop or to serve other uses too. In a foreign kernel a cheap one leaves any branch to
+// leave a loop, if it is also used outside that.
 #include "linear/values.hpp"
 
 #include <fmt/format.h>
@@ -64,22 +67,32 @@ uint32_t Values::choose_depth(Expr e) {
   const bool is_used_outside = usage.home < writer_.depth;
   const bool leaves_branches =
       !usage.cheap || expression.op == Op::Parameter || (graph_.foreign && is_used_outside);
-  const bool scalar = expression.type == boolean || expression.stage <= Stage::Workgroup;
-  const uint32_t words = expression.type == boolean || size_of(expression.type) == 8 ? 2 : 1;
 
   uint32_t chosen = start;
-  for (uint32_t depth = start; depth > usage.floor; --depth) {
-    Writer::OpenScope& scope = writer_.scope(depth);
-    if (!scope.is_loop) {
-      if (leaves_branches) continue;
+  uint32_t depth = start;
+  for (; depth > usage.floor; --depth) {
+    const Writer::OpenScope& scope = writer_.scope(depth);
+    if (scope.is_loop) {
+      if (!takes_registers(expression, depth)) break;
+      chosen = depth - 1;
+    } else if (!leaves_branches && !scope.is_guard) {
       break;
     }
-    uint32_t& taken = scalar ? scope.hoisted_scalars : scope.hoisted_vectors;
-    if (taken + words > (scalar ? kScalarBudget : vector_budget(graph_))) break;
-    taken += words;
-    chosen = depth - 1;
   }
-  return chosen;
+  const uint32_t common = std::max<uint32_t>(depth, usage.home);
+  return !graph_.foreign && common < chosen && takes_registers(expression, common) ? common : chosen;
+}
+
+/// Charges a value that lives through a scope to that scope's budget, if there is room.
+bool Values::takes_registers(const Expression& expression, uint32_t depth) {
+  const bool scalar = expression.type == boolean || expression.stage <= Stage::Workgroup;
+  const uint32_t words = expression.type == boolean || size_of(expression.type) == 8 ? 2 : 1;
+  Writer::OpenScope& scope = writer_.scope(depth);
+  uint32_t& taken = scalar ? scope.hoisted_scalars : scope.hoisted_vectors;
+  const uint32_t budget = scalar ? kScalarBudget : vector_budget(graph_);
+  if (taken + words > (scope.is_loop ? budget : budget / 2)) return false;
+  taken += words;
+  return true;
 }
 
 Operand Values::compute(const Expression& expression) {

@@ -41,6 +41,7 @@ class Values {
   };
 
   uint32_t choose_depth(Expr e);
+  bool takes_registers(const Expression& expression, uint32_t depth);
   Operand compute(const Expression& expression);
   Operand compute_operation(Op op, Type type, std::span<const Expr> operands);
   bool may_fuse(Expr product) const;

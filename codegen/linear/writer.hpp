@@ -20,6 +20,7 @@ class Writer {
     std::vector<Instruction> instructions;
     uint32_t serial = 0;  // tells it from earlier scopes of its depth
     bool is_loop = false;
+    bool is_guard = false;  // a branch with no `else`
     /// The 32-bit registers that hoisted values take across a loop.
     uint32_t hoisted_scalars = 0;
     uint32_t hoisted_vectors = 0;

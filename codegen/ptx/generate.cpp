@@ -10,8 +10,8 @@
 #include "ptx/members.hpp"
 #include "ptx/memory.hpp"
 #include "ptx/pressure.hpp"
+#include "ptx/products.hpp"
 #include "ptx/text.hpp"
-#include "ptx/wide_products.hpp"
 
 namespace heddle::ptx {
 namespace {
@@ -33,18 +33,7 @@ class KernelWriter {
         products_(program) {}
 
   Code run() {
-    for (uint32_t at = 0; at < program_.instructions.size(); ++at) {
-      const Instruction& instruction = program_.instructions[at];
-      note_origin(instruction.place);
-      if (instruction.kind != Kind::Else) members_.follow(at);
-      if (ends_loop(at)) {
-        write_branch_back(program_.operands_of(instruction)[0]);
-      } else if (!products_.write(text_, at) && (at == 0 || !ends_loop(at - 1))) {
-        write(instruction);
-      }
-      if (instruction.kind == Kind::Else) members_.follow(at);
-      memory_.note_results(instruction);
-    }
+    for (uint32_t at = 0; at < program_.instructions.size(); ++at) write_at(at);
     text_.line({"ret"});
 
     code_.entry = interface_.entry();
@@ -61,6 +50,29 @@ class KernelWriter {
   }
 
  private:
+  struct OpenLoop {
+    uint32_t begin = 0;
+    uint32_t repeated_test = 0;  // its position, or 0
+    bool is_closed = false;      // by its test
+  };
+
+  void write_at(uint32_t at) {
+    const Instruction& instruction = program_.instructions[at];
+    note_origin(instruction.place);
+    if (instruction.kind == Kind::EndLoop) write_end_of_loop();
+    if (instruction.kind != Kind::Else) members_.follow(at);
+    if (instruction.kind == Kind::Loop) {
+      loops_.push_back({.begin = at});
+      text_.label(open_label());
+    } else if (instruction.kind == Kind::LeaveUnless) {
+      write_test(at);
+    } else if (!products_.write(text_, at)) {
+      write(instruction);
+    }
+    if (instruction.kind == Kind::Else) members_.follow(at);
+    memory_.note_results(instruction);
+  }
+
   void note_origin(Place place) {
     const Origin origin = {text_.line_count() + 1, place.statement, place.line, place.column};
     if (code_.origins.empty()) return code_.origins.push_back(origin);
@@ -101,12 +113,12 @@ class KernelWriter {
         return i.barrier.scope == Scope::Wave ? text_.line({"bar.warp.sync"}, {members_.whole_warp()})
                                               : text_.line({"bar.sync 0"});
       case Kind::TrapUnless: return text_.line({"@!", text_(in[0]), " trap"});
-      case Kind::If:
-      case Kind::LeaveUnless: return branch_unless(in[0]);
+      case Kind::If: return branch_unless(in[0]);
       case Kind::Else: return write_else();
       case Kind::EndIf: return text_.label(take_label());
-      case Kind::Loop: return text_.label(open_label());
-      case Kind::EndLoop: return write_end_of_loop();
+      case Kind::Loop:
+      case Kind::LeaveUnless:
+      case Kind::EndLoop: return;  // write_at has
     }
   }
 
@@ -132,20 +144,38 @@ class KernelWriter {
     text_.label(otherwise);
   }
 
-  /// Whether it is a loop's test, with nothing after it. The two are then one branch.
-  bool ends_loop(uint32_t at) const {
-    const Instruction& i = program_.instructions[at];
-    return i.kind == Kind::LeaveUnless && program_.instructions[at + 1].kind == Kind::EndLoop &&
-           !program_.operands_of(i)[0].is_constant();
-  }
-
-  void write_branch_back(const Operand& condition) {
-    text_.line({"@", text_(condition), " bra"}, {take_label()});
+  /// A trip should cost one branch, and ptxas unrolls only a loop that is tested at its end. So a test with
+  /// nothing after it jumps back itself, and a short one at the top is repeated at the bottom.
+  void write_test(uint32_t at) {
+    constexpr uint32_t kLongestRepeatedTest = 4;
+    OpenLoop& loop = loops_.back();
+    const Operand& condition = program_.operands_of(program_.instructions[at])[0];
+    if (condition.is_constant()) return branch_unless(condition);
+    if (program_.instructions[at + 1].kind == Kind::EndLoop) {
+      loop.is_closed = true;
+      return text_.line({"@", text_(condition), " bra"}, {take_label()});
+    }
+    branch_unless(condition);
+    const auto head = std::span(program_.instructions).subspan(loop.begin + 1, at - loop.begin - 1);
+    const auto is_pure = [](const Instruction& i) { return i.kind == Kind::Compute || i.kind == Kind::Copy; };
+    if (program_.foreign || head.size() > kLongestRepeatedTest || !std::ranges::all_of(head, is_pure)) return;
+    loop.repeated_test = at;
+    text_.label(open_label());
   }
 
   void write_end_of_loop() {
+    const OpenLoop loop = loops_.back();
+    loops_.pop_back();
+    if (loop.is_closed) return;
+    if (loop.repeated_test != 0) {
+      for (uint32_t at = loop.begin + 1; at < loop.repeated_test; ++at) write_at(at);
+      members_.follow(loop.repeated_test);
+      const Operand& condition = program_.operands_of(program_.instructions[loop.repeated_test])[0];
+      text_.line({"@", text_(condition), " bra"}, {take_label()});
+    }
     const std::string exit = take_label();
-    text_.line({"bra"}, {take_label()});
+    const std::string top = take_label();
+    if (loop.repeated_test == 0) text_.line({"bra"}, {top});
     text_.label(exit);
   }
 
@@ -203,9 +233,10 @@ class KernelWriter {
   Text text_;
   MemoryWriter memory_;
   Members members_;
-  WideProducts products_;
+  Products products_;
   Code code_;
   std::vector<std::string> open_labels_;
+  std::vector<OpenLoop> loops_;
   uint32_t labels_ = 0;
 };
 

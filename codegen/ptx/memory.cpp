@@ -138,7 +138,7 @@ void MemoryWriter::atomic(const Instruction& i) {
   const bool reads = i.result_count != 0 || op == AtomicOp::Exchange || acquires(i) || program_.foreign;
   const std::string opcode = fmt::format("{}{}{}{}{}{}", predicate(i), reads ? "atom" : "red", semantics(i),
                                          state_space(i.space), name_of(op), suffix_for(op, type));
-  const std::string_view value = text_.in_register(in[2]);
+  const std::string_view value = text_(in[2]);
   if (!reads) return text_.line({opcode}, {address_of(i), value});
   const std::string_view old = i.result_count == 0 ? text_.scratch(type) : text_(program_.results_of(i)[0]);
   if (op == AtomicOp::CompareSwap) return text_.line({opcode}, {old, address_of(i), value, text_(in[3])});

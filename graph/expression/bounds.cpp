@@ -22,6 +22,12 @@ ExactRange quotient(ExactRange a, ExactRange b) {
   return {std::min(a.low / b.low, a.low / b.high), std::max(a.high / b.low, a.high / b.high)};
 }
 
+ExactRange ceiling_quotient(ExactRange a, ExactRange b) {
+  if (b.low <= 0) return kAnything;
+  const auto up = [](Wide x, Wide y) { return x > 0 ? (x + y - 1) / y : x / y; };
+  return {std::min(up(a.low, b.low), up(a.low, b.high)), std::max(up(a.high, b.low), up(a.high, b.high))};
+}
+
 ExactRange remainder(ExactRange a, ExactRange b) {
   if (b.low <= 0) return kAnything;
   return {std::clamp<Wide>(a.low, 1 - b.high, 0), std::clamp<Wide>(a.high, 0, b.high - 1)};
@@ -67,6 +73,7 @@ ExactRange range_of(const ExprPool& pool, const Expression& e) {
     case Op::Sub: return {of(0).low - of(1).high, of(0).high - of(1).low};
     case Op::Mul: return product(of(0), of(1));
     case Op::Div: return quotient(of(0), of(1));
+    case Op::CeilDiv: return ceiling_quotient(of(0), of(1));
     case Op::Rem: return remainder(of(0), of(1));
     case Op::Min: return {std::min(of(0).low, of(1).low), std::min(of(0).high, of(1).high)};
     case Op::Max: return {std::max(of(0).low, of(1).low), std::max(of(0).high, of(1).high)};

@@ -202,7 +202,17 @@ class Rules {
     const int slack = op_ == Op::Le ? 1 : 0;
     if (range(a_).high < range(b_).low + slack) return pool_.truth(true);
     if (range(a_).low >= range(b_).high + slack) return pool_.truth(false);
-    return {};
+    return op_ == Op::Lt && has_constant(a_, Op::Add) ? less_in_whole_steps() : Expr{};
+  }
+
+  // Where x and b are multiples of 4, `x + 5 < b` is `x + 4 < b`. So the elements of a run share one test.
+  Expr less_in_whole_steps() {
+    const Expr x = left(a_);
+    const uint32_t zeros =
+        std::min<uint32_t>({pool_[x].trailing_zeros, pool_[b_].trailing_zeros, bits_of(pool_.type(x)) - 1});
+    const uint64_t rounded = bits(right(a_)) >> zeros << zeros;
+    if (rounded == bits(right(a_))) return {};
+    return pool_.apply(Op::Lt, pool_.add(x, pool_.constant({pool_.type(x), rounded})), b_);
   }
 
   ExprPool& pool_;

@@ -17,12 +17,15 @@ Expr owner_test(Graph& graph, Expr thread, const Layout& layout) {
   ExprPool& pool = graph.exprs;
   Expr is_owner = pool.with(Op::Lt, thread, static_cast<int64_t>(count_of(layout.threads)));
   int64_t below = 1;
-  for (const Digit& digit : layout.threads) {
-    if (digit.axis == Digit::kBroadcast) {
-      const Expr value = pool.with(Op::Rem, pool.with(Op::Div, thread, below), digit.size);
+  for (auto digit = layout.threads.begin(); digit != layout.threads.end();) {
+    int64_t repeats = 1;  // neighbouring digits that repeat take one test
+    for (; digit != layout.threads.end() && digit->axis == Digit::kBroadcast; ++digit) repeats *= digit->size;
+    if (repeats > 1) {
+      const Expr value = pool.with(Op::Rem, pool.with(Op::Div, thread, below), repeats);
       is_owner = pool.both(is_owner, pool.with(Op::Eq, value, 0));
     }
-    below *= digit.size;
+    below *= repeats;
+    if (digit != layout.threads.end()) below *= digit++->size;
   }
   return is_owner;
 }

@@ -23,7 +23,7 @@ Graph kernel_of(std::string_view body, std::string_view launch = "threads(100)",
 }
 
 ShuffleReport report_of(Graph graph, const Target& target, ShufflePolicy policy = Always) {
-  run_transforms(graph, std::vector<std::string>{"simplify", "unroll", "simplify"}, target);
+  run_transforms(graph, std::vector<std::string>{"simplify", "unroll", "simplify", "unroll_small"}, target);
   return report_shuffles(std::move(graph), target, policy);
 }
 
@@ -180,8 +180,8 @@ TEST_CASE("barriers still order a stencil in place") {
 
 TEST_CASE("a loop takes what its last trip loaded") {
   const char* loop = GENERATE("for i in 0..n - 290 {{ {} }}", "for i in t % 3..t % 11 {{ {} }}",
-                              "var i = 0\n while i < 10 {{ {}\n i += 1 }}",
-                              "for i in 0..10 {{ if (i + t) % 4 != 0 {{ {} }} }}");
+                              "var i = 0\n while i < n - 290 {{ {}\n i += 1 }}",
+                              "for i in 0..n - 290 {{ if (i + t) % 4 != 0 {{ {} }} }}");
   INFO(loop);
   const std::string trip = "sum = sum * 3 + x[i, t] + 5 * x[i + 1, t] + 7 * x[i + 2, t]";
   const std::string body = "var sum: u32 = 0\n" + fmt::format(fmt::runtime(loop), trip) + "\nout[t] = sum";
