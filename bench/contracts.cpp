@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <functional>
 
@@ -13,28 +12,14 @@
 #include "heddle/import.hpp"
 #include "heddle/text.hpp"
 #include "runtime/files.hpp"
+#include "timing.hpp"
 
 namespace {
 
 using namespace heddle;
+using bench::nanoseconds_of;
 
 constexpr uint64_t kFirstAddress = uint64_t{0x7F} << 40;
-
-/// The least of several batches, since all that disturbs a batch makes it slower.
-template <class Work>
-double nanoseconds_of(int calls, Work work) {
-  double best = 1e18;
-  for (int batch = 0; batch < 15; ++batch) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int call = 0; call < calls; ++call) {
-      auto result = work();
-      asm volatile("" : : "g"(&result) : "memory");
-    }
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::min(best, time.count() / calls);
-  }
-  return best;
-}
 
 /// The scalars and then the addresses, as a programmer has them at hand.
 using Numbers = std::span<const int64_t>;

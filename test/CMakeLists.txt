@@ -51,6 +51,11 @@ if(CUDA_INCLUDE_DIR)
   target_include_directories(stand_in_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 endif()
 
+add_library(idle_driver MODULE drivers/idle.cpp)
+target_link_libraries(idle_driver PRIVATE heddle_hip_headers)
+add_dependencies(test_lib_runtime idle_driver)
+target_compile_definitions(test_lib_runtime PRIVATE HEDDLE_IDLE_DRIVER="$<TARGET_FILE:idle_driver>")
+
 foreach(program test_lib_cli test_lib_fuzz test_lib_runtime)
   add_dependencies(${program} heddle stand_in_hip stand_in_cuda)
   target_compile_definitions(${program} PRIVATE HEDDLE_PROGRAM="$<TARGET_FILE:heddle>"
