@@ -2,6 +2,7 @@
 # usage: gpu.sh HEDDLE [OPTION...]
 # Runs the examples on a GPU against the reference, and times them. The options go to `heddle run`: with
 # `--on sim --target T` a simulator stands in. LAUNCHES names one file of launches in place of the usual two.
+# Without that, it goes on to the stencils and to the races of bench_run_time, which lies beside HEDDLE.
 set -uo pipefail
 heddle=$1
 shift
@@ -22,6 +23,17 @@ echo "on $device"
 repeats=100
 [[ $device != the\ * ]] || repeats=1
 
+race() {
+  if [[ $device == the\ * ]]; then
+    echo "SKIPPED: the races against cuBLAS, Triton and a copy need a GPU"
+    return
+  fi
+  local built flags=()
+  built=$(dirname "$heddle")
+  [[ " ${options[*]} " != *" --tma "* ]] || flags+=(--tma)
+  "$built/bench_run_time" "$root/examples/kernels" "$built/rivals" "${flags[@]}"
+}
+
 passed=0 failed=0
 for file in "${launches[@]}"; do
   while read -r -a words; do
@@ -39,6 +51,7 @@ for file in "${launches[@]}"; do
 done
 if [[ -z ${LAUNCHES:-} ]]; then
   bash "$root/bench/stencils.sh" "$heddle" "${options[@]}" || failed=$((failed + 1))
+  race || failed=$((failed + 1))
 fi
 echo "$passed passed, $failed failed"
 ((failed == 0 && passed > 0))

@@ -1,8 +1,7 @@
-"""Four of the example kernels in Triton. Prints the seconds of a warm compile of each, as JSON.
+"""Four of the example kernels in Triton. Compiles each into a folder, and prints as JSON its file, its bytes of shared
+memory, and the seconds of a warm compile.
 
-usage: triton_kernels.py TARGET REPEATS [FOLDER]
-
-With a folder, it also writes the PTX of each there.
+usage: triton_kernels.py TARGET REPEATS FOLDER
 
 No GPU is needed. On NVIDIA the time stops at PTX, where Heddle's does. Each compile gets an empty cache, and
 the first of each kernel is not counted.
@@ -15,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import triton
 import triton.language as tl
@@ -51,16 +51,16 @@ def gemm(m, n, k, a, b, c):
 
 
 @triton.jit
-def attention(heads, n, gain, q, k, v, out):
-    first = tl.program_id(0) * 64
-    rows = first + tl.arange(0, 64)[:, None]
+def attention(heads, n, gain, q, k, v, out, M: tl.constexpr, N: tl.constexpr):
+    first = tl.program_id(0) * M
+    rows = first + tl.arange(0, M)[:, None]
     base = tl.program_id(1) * n * 64 + tl.arange(0, 64)[None, :]
     query = tl.load(q + base + rows * 64, rows < n, 0.0)
-    peak = tl.full((64,), -float("inf"), tl.float32)
-    total = tl.zeros((64,), tl.float32)
-    acc = tl.zeros((64, 64), tl.float32)
-    for j in range(0, tl.minimum(n, first + 64), 64):
-        keys = j + tl.arange(0, 64)
+    peak = tl.full((M,), -float("inf"), tl.float32)
+    total = tl.zeros((M,), tl.float32)
+    acc = tl.zeros((M, 64), tl.float32)
+    for j in range(0, tl.minimum(n, first + M), N):
+        keys = j + tl.arange(0, N)
         at, inside = base + keys[:, None] * 64, keys[:, None] < n
         raw = tl.dot(query, tl.trans(tl.load(k + at, inside, 0.0)))
         score = tl.where(keys[None, :] <= rows, raw * gain, -float("inf"))
@@ -80,35 +80,48 @@ SIGNATURES = {
     gemm: "i32! i32! i32! *fp16! *fp16! *fp16!",
     attention: "i32 i32 fp32 *fp16! *fp16! *fp16! *fp16!",
 }
+CONSTANTS = {attention: {"M": 64, "N": 64}}
+# That of CUDA 12.8. Triton would take its own ptxas's, which may be too new for the driver or the toolkit.
+PTX_VERSION = 87
 
 
-def seconds_to_compile(kernel: triton.JITFunction, target: GPUTarget, folder: Path | None = None) -> float:
-    types = SIGNATURES[kernel].split()
-    signature = {name: t.rstrip("!") for name, t in zip(kernel.arg_names, types, strict=True)}
+def target_named(name: str) -> Any:
+    CUDABackend.make_cubin = lambda *_: b""
+    return GPUTarget("cuda", int(name[3:]), 32) if name.startswith("sm_") else GPUTarget("hip", name, 64)
+
+
+def build(kernel: Any, target: Any, types: list[str], constants: dict[str, int], options: Any) -> tuple[Any, float]:
+    """Gives the compiled kernel, and the seconds that it took."""
+    spelled = [t.rstrip("!") for t in types] + ["constexpr"] * len(constants)
     promises = {(i,): [["tt.divisibility", 16]] for i, t in enumerate(types) if t.endswith("!")}
-    source = ASTSource(kernel, signature, attrs=promises)
+    source = ASTSource(kernel, dict(zip(kernel.arg_names, spelled, strict=True)), constants, promises)
+    if target.backend == "cuda":
+        options = {**options, "ptx_version": PTX_VERSION}
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache
         start = time.perf_counter()
-        built = triton.compile(source, target=target, options={"num_warps": 256 // target.warp_size})
-        seconds = time.perf_counter() - start
-        if folder:
-            (folder / f"triton-{kernel.__name__}.ptx").write_text(built.asm["ptx"])
-        return seconds
+        built = triton.compile(source, target=target, options=options)
+        return built, time.perf_counter() - start
 
 
-def main(name: str, repeats: int, folder: Path | None) -> None:
-    if name.startswith("sm_"):
-        CUDABackend.make_cubin = lambda *_: b""
-        target = GPUTarget("cuda", int(name[3:]), 32)
-    else:
-        target = GPUTarget("hip", name, 64)
-    report = {}
-    for kernel in SIGNATURES:
-        times = [seconds_to_compile(kernel, target, folder) for _ in range(1 + repeats)]
-        report[kernel.__name__] = statistics.median(times[1:])
+def code_of(built: Any) -> tuple[str, bytes]:
+    """A file's suffix and its contents."""
+    return (".ptx", built.asm["ptx"].encode()) if "ptx" in built.asm else (".hsaco", built.asm["hsaco"])
+
+
+def main(name: str, repeats: int, folder: Path) -> None:
+    target, report = target_named(name), {}
+    options = {"num_warps": 256 // target.warp_size}
+    for kernel, types in SIGNATURES.items():
+        builds = [build(kernel, target, types.split(), CONSTANTS.get(kernel, {}), options) for _ in range(1 + repeats)]
+        built = builds[0][0]
+        suffix, code = code_of(built)
+        file = folder / f"triton-{kernel.__name__}{suffix}"
+        file.write_bytes(code)
+        seconds = statistics.median(seconds for _, seconds in builds[1:]) if repeats else None
+        report[kernel.__name__] = {"file": str(file), "shared": built.metadata.shared, "seconds": seconds}
     print(json.dumps(report))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]) if len(sys.argv) > 3 else None)
+    main(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))

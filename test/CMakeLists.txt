@@ -44,7 +44,7 @@ foreach(driver hip cuda)
   target_link_options(stand_in_${driver} PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
 endforeach()
 target_link_libraries(stand_in_hip PRIVATE heddle_hip_headers)
-target_sources(stand_in_cuda PRIVATE drivers/cuda_runtime.cpp)
+target_sources(stand_in_cuda PRIVATE drivers/cuda_runtime.cpp drivers/cublas.cpp)
 find_path(CUDA_INCLUDE_DIR cuda.h HINTS $ENV{CUDA_BIN}/.. /usr/local/cuda
           PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
 if(CUDA_INCLUDE_DIR)
@@ -73,6 +73,8 @@ add_test(NAME example_hip_host COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<TARG
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(install PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 add_test(NAME pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/packed.sh $<TARGET_FILE:heddle> $<TARGET_FILE:stand_in_hip>)
+add_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/races.sh $<TARGET_FILE:bench_run_time>
+                            $<TARGET_FILE:stand_in_hip> $<TARGET_FILE:stand_in_cuda>)
 
 # The example kernels against NumPy, in each engine.
 function(heddle_numpy_test name)

@@ -27,7 +27,7 @@ constexpr int kErrorLog = 5;
 constexpr int kErrorLogBytes = 6;
 
 struct CudaApi {
-  DriverLibrary library{"the CUDA driver", "HEDDLE_CUDA_LIBRARY", {"libcuda.so.1"}};
+  DriverLibrary library = cuda_library();
 
   template <class... Parameters>
   struct Call {

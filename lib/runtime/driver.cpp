@@ -36,4 +36,13 @@ void* DriverLibrary::address_of(const char* name) const {
   return address;
 }
 
+DriverLibrary hip_library() {
+  return {"the HIP runtime",
+          "HEDDLE_HIP_LIBRARY",
+          {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so", "libamdhip64.so",
+           "libamdhip64.so.5"}};
+}
+
+DriverLibrary cuda_library() { return {"the CUDA driver", "HEDDLE_CUDA_LIBRARY", {"libcuda.so.1"}}; }
+
 }  // namespace heddle::runtime

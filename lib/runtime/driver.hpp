@@ -26,6 +26,9 @@ class DriverLibrary {
   void* handle_ = nullptr;
 };
 
+DriverLibrary hip_library();
+DriverLibrary cuda_library();
+
 /// Undoes something when its scope ends.
 template <class Undo>
 class [[nodiscard]] Finally {

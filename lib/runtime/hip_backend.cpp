@@ -19,10 +19,7 @@ namespace {
 constexpr uint32_t kGroupsAlongYAndZ = 65536;
 
 struct HipApi {
-  DriverLibrary library{"the HIP runtime",
-                        "HEDDLE_HIP_LIBRARY",
-                        {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
-                         "libamdhip64.so", "libamdhip64.so.5"}};
+  DriverLibrary library = hip_library();
 
   decltype(&hipGetErrorString) error_string = HEDDLE_HIP_FUNCTION(hipGetErrorString);
   decltype(&hipGetLastError) take_error = HEDDLE_HIP_FUNCTION(hipGetLastError);

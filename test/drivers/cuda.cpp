@@ -179,6 +179,16 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
       [&] { machine.queue(stream_of(stream), [=] { machine.memory.read(from, to, bytes); }); });
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return fallible_call([&] {
+    machine.queue(stream_of(stream), [=] {
+      std::vector<std::byte> carried(bytes);
+      machine.memory.read(from, carried.data(), bytes);
+      machine.memory.write(to, carried.data(), bytes);
+    });
+  });
+}
+
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options,
                             void** values) {
   const CUresult result = fallible_call([&] {
