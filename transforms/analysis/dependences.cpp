@@ -106,14 +106,16 @@ void Dependences::find_contended_buffers() {
   if (graph_.thread_count() == 1) return;
   for (const BufferId id : used) {
     BufferFacts& facts = buffers_[id.index];
-    facts.contended = std::ranges::any_of(used, [&](BufferId other) {
+    const auto meets = [&](BufferId other) {
       return other != id && (facts.written || buffers_[other.index].written) && are_ordered(id, other);
-    });
-    if (facts.contended || !facts.written || !are_ordered(id, id)) continue;
-    facts.contended = options_.by_range || facts.accesses.size() < kManyAccesses ||
-                      std::ranges::any_of(
-                          facts.accesses, [&](const Access* access) { return is_whole_tile(*access); }) ||
-                      !prover_.is_thread_private(facts.accesses);
+    };
+    const bool meets_itself = facts.written && are_ordered(id, id);
+    const bool is_worth_proving =
+        !options_.by_range && facts.accesses.size() >= kManyAccesses &&
+        std::ranges::none_of(facts.accesses, [&](const Access* access) { return is_whole_tile(*access); });
+    // The first test settles staging buffers, of which a long kernel has too many to try each pair.
+    facts.contended = (meets_itself && !is_worth_proving) || std::ranges::any_of(used, meets) ||
+                      (meets_itself && !prover_.is_thread_private(facts.accesses));
   }
 }
 
