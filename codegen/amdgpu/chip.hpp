@@ -16,6 +16,7 @@ struct WaitStates {
   uint8_t vector_result_to_dpp;
   uint8_t vector_result_to_matrix;
   uint8_t transcendental_to_valu;
+  uint8_t packed_to_valu;
   uint8_t wide_store_to_overwrite;
   // These are added to the passes of a matrix instruction. Those with f32 inputs run on other hardware.
   int8_t matrix_to_use, f32_matrix_to_use;
@@ -70,6 +71,7 @@ inline constexpr Chip kGfx942 = {
                     .vector_result_to_dpp = 2,
                     .vector_result_to_matrix = 2,
                     .transcendental_to_valu = 1,
+                    .packed_to_valu = 1,
                     .wide_store_to_overwrite = 2,
                     .matrix_to_use = 3,
                     .f32_matrix_to_use = 2,

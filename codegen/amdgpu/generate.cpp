@@ -54,6 +54,7 @@ MachineKernel compile_to_machine(const linear::Program& program, const Chip& chi
   remove_dead_code(selected);
   merge_accesses(selected);
   fold_dpp_moves(selected);
+  pack_pairs(selected);
   clear_guarded_results(selected);  // last, since it must see which steps read other lanes
   std::optional<Allocation> allocation = allocate_registers(selected, budget);
   if (!allocation || allocation->stack_words >

@@ -231,6 +231,7 @@ class Padder {
       } else if (info.is_valu() && range.first.is_vector()) {
         guard(range, MatrixReads, rules_.vector_result_to_matrix);
         guard(range, ReadlaneReads, rules_.vector_result_to_readlane);
+        if (info.format == isa::Format::Vop3p) guard(range, ValuReads | ValuWrites, rules_.packed_to_valu);
         if (info.has(isa::kTranscendental)) guard(range, OrdinaryValuReads, rules_.transcendental_to_valu);
       } else if (info.is_valu()) {
         guard(range, VmemReads, rules_.scalar_result_to_memory);

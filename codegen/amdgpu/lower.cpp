@@ -36,6 +36,8 @@ bool touches(const isa::Instruction& instruction, Operand pair) {
          std::ranges::any_of(isa::writes(instruction), overlaps);
 }
 
+bool names_whole_pairs(const Step& step) { return isa::info(step.opcode).dst == isa::Type::PkF32; }
+
 /// An idle wave should not wait for a load.
 bool is_quick_when_idle(std::span<const Line> body) {
   constexpr size_t kWorthSkipping = 12;
@@ -128,6 +130,7 @@ class Lowerer {
       instruction.neg |= static_cast<unsigned>(source.negated) << i;
       instruction.abs |= static_cast<unsigned>(source.absolute) << i;
     }
+    if (isa::info(step.opcode).format == isa::Format::Vop3p) choose_halves(instruction, step);
     if (isa::info(step.opcode).has(isa::kCarryOut)) instruction.carry = isa::kVcc;
     instruction.sc0 = (step.cache & Step::kSc0) != 0;
     instruction.sc1 = (step.cache & Step::kSc1) != 0;
@@ -146,6 +149,20 @@ class Lowerer {
       emit(instruction);
     }
     if (step.opcode == Opcode::s_waitcnt) out_.lines.back().reasons[0].kind = Reason::Kind::Order;
+  }
+
+  /// A single f32 is named by the aligned pair that holds it.
+  static void choose_halves(isa::Instruction& instruction, const Step& step) {
+    instruction.neg_hi = instruction.neg;
+    instruction.op_sel = step.halves[0];
+    instruction.op_sel_hi = step.halves[1] | (step.src[2].is_none() ? 4 : 0);
+    for (unsigned i = 0; i < Step::kGuard && names_whole_pairs(step); ++i) {
+      Operand& source = instruction.src[i];
+      if (!source.is_register() || source.index() % 2 == 0) continue;
+      --source.code;
+      instruction.op_sel |= 1U << i;
+      instruction.op_sel_hi |= 1U << i;
+    }
   }
 
   bool is_narrowed_to(Lanes lanes) const { return lanes != kAllLanes && lanes == narrowed_.lanes; }
@@ -178,10 +195,11 @@ class Lowerer {
   /// Control flow sets EXEC. Going back to every lane can wait, as it does after a guard.
   void set_exec(const isa::Instruction& instruction) {
     if (instruction.src[0] == isa::kExec || instruction.src[1] == isa::kExec) restore_exec();
+    const Lanes left = std::exchange(left_in_exec_, kAllLanes);
     const bool is_set = is_narrowed_to(lanes_);
     narrowed_ = {};
     if (instruction.opcode == Opcode::s_mov_b64 && instruction.src[0] == kEveryLane) {
-      narrowed_.whole = kEveryLane;
+      narrowed_ = {.whole = kEveryLane, .lanes = left};
     } else if (!is_set) {
       append(instruction);
     }
@@ -329,7 +347,9 @@ class Lowerer {
       case Step::Kind::Skip:
       case Step::Kind::Leave: open_.back().branch = branch(step.opcode); break;
       case Step::Kind::EndIf:
-        if (open_.back().diverges) narrowed_ = {};  // the next step sets EXEC
+        // The next step sets EXEC. Until then it holds the arm's lanes, unless a guard has narrowed it.
+        left_in_exec_ = narrowed_.whole.is_none() ? step.lanes : kAllLanes;
+        if (open_.back().diverges) narrowed_ = {};
         land(open_.back().branch);
         open_.pop_back();
         break;
@@ -344,7 +364,8 @@ class Lowerer {
   Program& out_;
   std::vector<Open> open_;
   uint32_t origin_ = 0;
-  Lanes lanes_ = kAllLanes;  // of the present step
+  Lanes lanes_ = kAllLanes;         // of the present step
+  Lanes left_in_exec_ = kAllLanes;  // by the branch that has just ended
   Narrowed narrowed_;
 };
 
@@ -365,6 +386,11 @@ Program lower_to_machine(VirtualProgram& program, const Allocation& allocation,
       std::max(allocation.scalars + (kernel.scratch_bytes > kScratchReach ? 1 : 0), inputs);
   kernel.vector_registers =
       std::max(allocation.vectors + (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister, 1U);
+
+  if (std::ranges::any_of(program.steps, names_whole_pairs)) {
+    kernel.scalar_registers += kernel.scalar_registers % 2;
+    kernel.vector_registers += kernel.vector_registers % 2;
+  }
 
   Program out = {.origins = std::move(program.origins)};
   Lowerer(allocation, budget, private_bytes, out).run(program.steps);

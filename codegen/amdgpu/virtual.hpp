@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "amdgpu/isa/instruction.hpp"
@@ -108,6 +109,9 @@ struct Step {
   bool ordered = false;     // a load that must happen, whether or not its result is read
   bool reads_dst = false;   // a guarded access whose other lanes must keep their dst
   bool whole_wave = false;  // all 64 lanes get here
+  /// Of a packed instruction: for each half of the result, a bit for each source that gives its high half. A
+  /// source of one f32 gives it to both.
+  std::array<uint8_t, 2> halves = {};
   /// A guard's lanes; those in which a result matters; or for Else and EndIf, those of the arm that it ends.
   Lanes lanes = kAllLanes;
   Value dst;
@@ -144,6 +148,13 @@ struct VirtualProgram {
     return {.payload = temporary.first, .storage = temporary.bank, .size = temporary.size};
   }
 };
+
+struct NewStep {
+  uint32_t before = 0;
+  Step step;
+};
+/// `added` is in order.
+void insert_steps(VirtualProgram& program, std::span<const NewStep> added);
 
 /// Any other mask may change, and so promises nothing.
 inline Lanes lanes_in(const VirtualProgram& program, const Value& mask) {

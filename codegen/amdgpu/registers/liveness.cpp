@@ -14,7 +14,9 @@ namespace heddle::amdgpu {
 class Liveness::Walker {
  public:
   Walker(const VirtualProgram& program, Liveness& out)
-      : program_(program), out_(out), slots_(program.slots()) {}
+      : program_(program), out_(out), slots_(program.slots()) {
+    find_first_writes();
+  }
 
   void run() {
     do {
@@ -42,10 +44,34 @@ class Liveness::Walker {
     uint32_t loop = 0;
   };
   struct State {
-    uint32_t index = kNone;  // in live_
-    Time end = 0;            // of its segment, while it is live
-    uint32_t kept = 0;       // the last call of keep_only() that named it
+    uint32_t index = kNone;     // in live_
+    Time end = 0;               // of its segment, while it is live
+    Time written_from = kNone;  // before this it has no value on any path
+    uint32_t kept = 0;          // the last call of keep_only() that named it
   };
+
+  /// A write in a loop may reach the whole of the outermost loop around it.
+  void find_first_writes() {
+    uint32_t depth = 0;
+    Time now = 0;
+    for (uint32_t index = 0; index < program_.steps.size(); ++index) {
+      const Step& step = program_.steps[index];
+      if (depth == 0) now = 2 * index + 1;
+      if (step.kind == Step::Kind::Loop) ++depth;
+      if (step.kind == Step::Kind::EndLoop) --depth;
+      for (unsigned i = 0; step.dst.is_virtual() && i < step.dst.size; ++i) {
+        Time& first = slots_[step.dst.slot() + i].written_from;
+        first = std::min(first, now);
+      }
+    }
+  }
+
+  /// A variable that only some paths write would else be live from the start of the program.
+  void drop_unwritten(Time now) {
+    for (size_t index = live_.size(); index-- > 0;) {
+      if (slots_[live_[index]].written_from > now) begin_segment(live_[index], now);
+    }
+  }
 
   bool is_live(Slot slot) const { return slots_[slot].index != kNone; }
   bool follows_wave(Slot slot) const {
@@ -96,7 +122,9 @@ class Liveness::Walker {
   }
 
   void add(const Set& set, Time now) {
-    for (const Slot slot : set) enliven(slot, now);
+    for (const Slot slot : set) {
+      if (slots_[slot].written_from <= now) enliven(slot, now);
+    }
   }
 
   /// Changes the live set to `set`; the old one holds from `now` on.
@@ -137,6 +165,7 @@ class Liveness::Walker {
       default:
         changed_ |= heads_[open_.back().loop].size() != live_.size();  // sets only grow
         heads_[open_.back().loop] = live_;
+        drop_unwritten(now);
         open_.pop_back();
     }
   }

@@ -34,7 +34,9 @@ class Checker {
   }
 
  private:
+  /// By slot, what may have happened to it on the paths to here. What was never written has nothing to lose.
   using State = std::vector<uint8_t>;
+  static constexpr uint8_t kWritten = 1, kLost = 2;
 
   size_t key(Slot slot) const {
     return size_t{places_[slot]} * 4 + static_cast<size_t>(program_.temporary_of(slot).bank) % 4;
@@ -99,7 +101,7 @@ class Checker {
     const Step& step = program_.steps[index];
     const auto check = [&](const Value& value) {
       for (unsigned i = 0; is_followed(value) && i < value.size; ++i) {
-        if (lost[value.slot() + i] != 0) complain(index, value.slot() + i, "has been overwritten");
+        if ((lost[value.slot() + i] & kLost) != 0) complain(index, value.slot() + i, "has been overwritten");
       }
     };
     for (const Value& source : step.src) check(source);
@@ -110,9 +112,9 @@ class Checker {
       const bool changes_nothing = step.kind == Step::Kind::Copy && step.src[0].is_virtual() &&
                                    key(step.src[0].slot() + i) == key(slot);
       if (!changes_nothing) {
-        for (const Slot tenant : tenants_[key(slot)]) lost[tenant] = 1;
+        for (const Slot tenant : tenants_[key(slot)]) lost[tenant] = lost[tenant] != 0 ? kLost : 0;
       }
-      lost[slot] = 0;
+      lost[slot] = kWritten;
     }
     if (isa::info(step.opcode).is_mfma()) {
       if (!step.src[0].same(step.dst)) check(step.src[0]);

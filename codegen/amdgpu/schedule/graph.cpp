@@ -82,6 +82,7 @@ int32_t DependenceGraph::latency_of(const Step& step) const {
   if (info.format == isa::Format::Ds) return chip_.latencies.shared;
   if (info.format == isa::Format::Smem) return chip_.latencies.scalar;
   if (info.is_mfma()) return 1 + info.matrix.passes + chip_.wait_states.matrix_to_use;
+  if (info.format == isa::Format::Vop3p) return 1 + chip_.wait_states.packed_to_valu;
   return info.has(isa::kTranscendental) ? 1 + chip_.wait_states.transcendental_to_valu : 1;
 }
 

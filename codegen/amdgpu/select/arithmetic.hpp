@@ -21,6 +21,9 @@ Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b)
 Value select(Emitter& e, const Value& mask, const Value& a, const Value& b);
 Value convert_integer(Emitter& e, const Value& a, Type from, Type to);
 
+/// `outer(a, b)` and the instruction that made one of the two, in one, if there is such an instruction.
+std::optional<Value> fuse_either(Emitter& e, isa::Opcode outer, const Value& a, const Value& b);
+
 /// A 64-bit scalar plus a 64-bit vector that fits 32 unsigned bits. A global access can take the two apart.
 struct BaseAndOffset {
   Value base;

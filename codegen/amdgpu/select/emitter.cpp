@@ -16,17 +16,22 @@ uint8_t signed_width(int64_t value) {
   return std::bit_width(static_cast<uint64_t>(value < 0 ? ~value : value)) + 1;
 }
 
+}  // namespace
+
 bool is_inline(const Value& value, isa::Type type) {
   return value.is_constant() && isa::inline_constant(value.payload, type).has_value();
 }
-
-}  // namespace
 
 Opcode swapped(Opcode opcode) {
   switch (opcode) {
     case Opcode::v_sub_u32: return Opcode::v_subrev_u32;
     case Opcode::v_sub_f32: return Opcode::v_subrev_f32;
     case Opcode::v_sub_co_u32: return Opcode::v_subrev_co_u32;
+    case Opcode::v_sub_f16: return Opcode::v_subrev_f16;
+    case Opcode::v_add_f16:
+    case Opcode::v_mul_f16:
+    case Opcode::v_min_f16:
+    case Opcode::v_max_f16:
     case Opcode::v_add_u32:
     case Opcode::v_add_f32:
     case Opcode::v_mul_f32:

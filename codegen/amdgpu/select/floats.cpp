@@ -1,6 +1,7 @@
 // Floating-point operations, all on the vector unit. The hardware only approximates reciprocals and square
 // roots, so division and sqrt refine those with fused multiply-adds until they round correctly.
 #include <bit>
+#include <utility>
 
 #include "amdgpu/select/arithmetic.hpp"
 
@@ -120,6 +121,39 @@ Value square_root_f64(Emitter& e, const Value& operand) {
   return select(e, exact, x, root);
 }
 
+/// The f16 that an f32 operand was widened from.
+std::optional<Value> as_half(const Emitter& e, const Value& value) {
+  Value half;
+  if (value.is_constant()) {
+    const uint32_t bits = value.payload, exponent = (bits >> 23 & 255) - (127 - 15);
+    if ((bits & ~kSignBit) == 0) {
+      half = constant32(bits >> 16);
+    } else if ((bits & 0x1fff) == 0 && exponent >= 1 && exponent <= 30) {
+      half = constant32((bits & kSignBit) >> 16 | exponent << 10 | (bits >> 13 & 0x3ff));
+    }
+  } else if (const Step* step = e.definition(value); step != nullptr && step->opcode == v_cvt_f32_f16) {
+    half = step->src[0];
+  }
+  half.negated = value.negated;
+  half.absolute = value.absolute;
+  return half.is_none() ? std::nullopt : std::optional(half);
+}
+
+/// An f32 that is made from two f16, rounded to f16. An f32 is so wide that the rounding between changes
+/// nothing.
+std::optional<Value> in_half_precision(Emitter& e, const Value& value) {
+  constexpr std::pair<Opcode, Opcode> kHalves[] = {{v_add_f32, v_add_f16},       {v_sub_f32, v_sub_f16},
+                                                   {v_subrev_f32, v_subrev_f16}, {v_mul_f32, v_mul_f16},
+                                                   {v_min_f32, v_min_f16},       {v_max_f32, v_max_f16}};
+  const Step* step = e.definition(value);
+  for (const auto& [wide, narrow] : kHalves) {
+    if (step == nullptr || step->opcode != wide) continue;
+    const std::optional<Value> a = as_half(e, step->src[0]), b = as_half(e, step->src[1]);
+    return a && b ? std::optional(e.alu(narrow, *a, *b)) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 struct Direct {
   Op op;
   Opcode on_f32, on_f64;
@@ -171,12 +205,16 @@ Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value&
   }
   for (const Direct& direct : kDirect) {
     const Opcode opcode = type == f32 ? direct.on_f32 : direct.on_f64;
-    if (direct.op == op && opcode != s_nop) return e.alu(opcode, with_modifiers(e, a), with_modifiers(e, b));
+    if (direct.op != op || opcode == s_nop) continue;
+    const Value x = with_modifiers(e, a), y = with_modifiers(e, b);
+    const auto fused = op == Op::Min || op == Op::Max ? fuse_either(e, opcode, x, y) : std::nullopt;
+    return fused ? *fused : e.alu(opcode, x, y);
   }
   not_selectable(op, type);
 }
 
 Value convert_float(Emitter& e, const Value& a, Type from, Type to) {
+  if (const auto half = to == f16 ? in_half_precision(e, a) : std::nullopt) return with_bits(*half, 16);
   for (const Conversion& conversion : kConversions) {
     if (conversion.from == from && conversion.to == to)
       return with_bits(e.alu(conversion.opcode, a), bits_of(to));

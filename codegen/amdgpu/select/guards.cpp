@@ -41,9 +41,7 @@ class Demand {
     }
   }
 
-  /// Gives the number of steps that will clear registers.
-  size_t run() {
-    size_t clears = 0;
+  void run() {
     for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
       if (step->is_control()) {
         cross(*step);
@@ -51,13 +49,11 @@ class Demand {
       }
       if (step->is_guarded() && step->dst.is_vector()) {
         step->reads_dst = step->lanes == kAllLanes || lanes_of(step->dst) != step->lanes;
-        if (step->reads_dst) clears += (step->dst.size + 1) / 2;
       } else if (is_lane_wise(*step)) {
         step->lanes = lanes_of(step->dst);
       }
       note_sources(*step);
     }
-    return clears;
   }
 
  private:
@@ -102,20 +98,20 @@ class Demand {
 
 void clear_guarded_results(VirtualProgram& program) {
   if (std::ranges::none_of(program.steps, &Step::is_guarded)) return;
-  const size_t clears = Demand(program).run();
-  std::vector<Step>& steps = program.steps;
-  size_t from = steps.size(), to = from + clears;
-  steps.resize(to);
-  while (from != to) {
-    const Step step = steps[--to] = steps[--from];
+  Demand(program).run();
+  std::vector<NewStep> clears;
+  for (uint32_t at = 0; at < program.steps.size(); ++at) {
+    const Step& step = program.steps[at];
     for (unsigned i = 0; step.reads_dst && i < step.dst.size; i += 2) {
       const unsigned size = std::min(step.dst.size - i, 2U);
-      steps[--to] = {.kind = Step::Kind::Copy,
-                     .origin = step.origin,
-                     .dst = step.dst.slice(i, size),
-                     .src = {size == 1 ? constant32(0) : constant64(0)}};
+      clears.push_back({at,
+                        {.kind = Step::Kind::Copy,
+                         .origin = step.origin,
+                         .dst = step.dst.slice(i, size),
+                         .src = {size == 1 ? constant32(0) : constant64(0)}}});
     }
   }
+  insert_steps(program, clears);
 }
 
 }  // namespace heddle::amdgpu

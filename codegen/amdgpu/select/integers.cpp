@@ -38,11 +38,19 @@ constexpr Fusion kFusions[] = {
     {v_or_b32, v_or_b32, v_or3_b32},
     {v_lshlrev_b32, v_add_u32, v_add_lshl_u32},
     {v_add_u32, v_xor_b32, v_xad_u32},
+    {v_min_i32, v_min_i32, v_min3_i32},
+    {v_max_i32, v_max_i32, v_max3_i32},
+    {v_min_u32, v_min_u32, v_min3_u32},
+    {v_max_u32, v_max_u32, v_max3_u32},
+    {v_min_f32, v_min_f32, v_min3_f32},
+    {v_max_f32, v_max_f32, v_max3_f32},
 };
 
 std::optional<Value> fuse(Emitter& e, Opcode outer, const Value& inner, const Value& other) {
   const Step* step = e.recent_definition(inner);
-  if (step == nullptr) return std::nullopt;
+  if (step == nullptr || inner.negated || inner.absolute) return std::nullopt;
+  // Only the short form can take a DPP move in.
+  if (const Step* move = e.definition(other); move != nullptr && move->dpp) return std::nullopt;
   for (const Fusion& fusion : kFusions) {
     if (fusion.outer != outer || fusion.inner != step->opcode) continue;
     const Emitter::Sources sources = {step->src[fusion.swaps ? 1 : 0], step->src[fusion.swaps ? 0 : 1],
@@ -55,8 +63,7 @@ std::optional<Value> fuse(Emitter& e, Opcode outer, const Value& inner, const Va
 
 Value commutative(Emitter& e, Opcode scalar, Opcode vector, const Value& a, const Value& b) {
   if (!any_vector(a, b)) return e.alu(scalar, a, b);
-  if (const auto fused = fuse(e, vector, a, b)) return *fused;
-  if (const auto fused = fuse(e, vector, b, a)) return *fused;
+  if (const auto fused = fuse_either(e, vector, a, b)) return *fused;
   return e.alu(vector, a, b);
 }
 
@@ -244,6 +251,11 @@ Value extend(Emitter& e, const Value& a, unsigned width, bool is_signed) {
 
 void not_selectable(Op op, Type type) {
   throw InternalError(fmt::format("the AMDGPU back end has no {} of {}", name_of(op), name_of(type)));
+}
+
+std::optional<Value> fuse_either(Emitter& e, Opcode outer, const Value& a, const Value& b) {
+  if (const auto fused = fuse(e, outer, a, b)) return fused;
+  return fuse(e, outer, b, a);
 }
 
 std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& value) {

@@ -17,8 +17,10 @@ using enum isa::Opcode;
 
 constexpr Opcode kScalarLoads[] = {s_load_dword, s_load_dwordx2, s_load_dwordx4, s_load_dwordx8,
                                    s_load_dwordx16};
-constexpr Opcode kGlobalLoads[] = {global_load_dword, global_load_dwordx2, global_load_dwordx4};
-constexpr Opcode kGlobalStores[] = {global_store_dword, global_store_dwordx2, global_store_dwordx4};
+constexpr Opcode kGlobalLoads[] = {global_load_dword, global_load_dwordx2, global_load_dwordx3,
+                                   global_load_dwordx4};
+constexpr Opcode kGlobalStores[] = {global_store_dword, global_store_dwordx2, global_store_dwordx3,
+                                    global_store_dwordx4};
 /// By store, then by width, then by whether the offsets count 64 accesses.
 constexpr Opcode kPairs[2][2][2] = {{{ds_read2_b32, ds_read2st64_b32}, {ds_read2_b64, ds_read2st64_b64}},
                                     {{ds_write2_b32, ds_write2st64_b32}, {ds_write2_b64, ds_write2st64_b64}}};
@@ -64,11 +66,6 @@ class Merger {
   struct Group {
     std::array<uint32_t, kMostMembers> members;
     uint32_t size = 0;
-  };
-  /// A step that goes before or after the one at `at`, where `place` is 2 * at or one more.
-  struct Added {
-    uint32_t place;
-    Step step;
   };
 
   bool are_alike(const Step& a, const Step& b) const {
@@ -131,10 +128,11 @@ class Merger {
     size_t count = 1;
     while (count < most && steps_[members[count]].immediate == steps_[members[count - 1]].immediate + bytes)
       ++count;
-    count = std::bit_floor(count);
+    if (is_scalar(wide)) count = std::bit_floor(count);
     if (count == 1) return 1;
-    const Opcode* widths = is_scalar(wide) ? kScalarLoads : is_store(wide) ? kGlobalStores : kGlobalLoads;
-    wide.opcode = widths[std::countr_zero(count * bytes / 4)];
+    const size_t words = count * bytes / 4;
+    wide.opcode = is_scalar(wide) ? kScalarLoads[std::countr_zero(words)]
+                                  : (is_store(wide) ? kGlobalStores : kGlobalLoads)[words - 1];
     replace(members.first(count), wide);
     return count;
   }
@@ -170,24 +168,21 @@ class Merger {
     }
     if (!stores) wide.dst = whole;
     if (stores && !is_shared(wide)) wide.src[1] = whole;
-    added_.push_back({stores ? 2 * std::ranges::max(parts) + 1 : 2 * std::ranges::min(parts), wide});
+    added_.push_back({stores ? std::ranges::max(parts) + 1 : std::ranges::min(parts), wide});
   }
 
   void write_out() {
-    std::ranges::sort(added_, {}, &Added::place);
-    size_t from = steps_.size(), to = from + added_.size();
-    steps_.resize(to);
-    for (auto added = added_.rbegin(); added != added_.rend(); ++added) {
-      while (from > (added->place + 1) / 2) steps_[--to] = steps_[--from];
-      steps_[--to] = added->step;
-    }
+    // A store and a load may go between the same two steps, and then in that order.
+    std::ranges::sort(added_, {},
+                      [](const NewStep& added) { return std::pair(added.before, !is_store(added.step)); });
+    insert_steps(program_, added_);
     std::erase_if(steps_, [](const Step& step) { return step.kind == Step::Kind::WaveBarrier; });
   }
 
   VirtualProgram& program_;
   std::vector<Step>& steps_;
   std::vector<Group> groups_;
-  std::vector<Added> added_;
+  std::vector<NewStep> added_;
 };
 
 }  // namespace

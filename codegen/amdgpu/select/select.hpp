@@ -17,6 +17,9 @@ void remove_dead_code(VirtualProgram& program);
 /// Makes wide accesses of neighbouring narrow ones, and removes the wave barriers.
 void merge_accesses(VirtualProgram& program);
 
+/// Does pairs of float operations by one instruction each.
+void pack_pairs(VirtualProgram& program);
+
 /// Clears the registers of each guarded load whose other lanes may be looked at, and fills in Step::lanes.
 void clear_guarded_results(VirtualProgram& program);
 
