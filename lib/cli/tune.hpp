@@ -36,7 +36,7 @@ struct Trial {
   std::vector<std::string> flags;
   std::optional<Measurement> measured;
   std::string why_skipped;
-  bool is_repeat = false;  // of an earlier candidate's code
+  bool is_repeat = false;  // of an earlier candidate's code, or of its failure
   bool shows_bug = false;  // in Heddle
 };
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "cli/build.hpp"
 #include "cli/tune.hpp"
@@ -63,6 +64,7 @@ class Searcher {
         trial.shows_bug = true;
       } catch (const Error& error) {
         trial.why_skipped = first_line(error);
+        trial.is_repeat = !family_.refusals.insert(trial.why_skipped).second;
       }
     }
     return search;
@@ -75,6 +77,7 @@ class Searcher {
     std::optional<Error> failure;
     std::optional<Arrays> results;  // the reference's
     std::vector<std::pair<Code, std::vector<std::string>>> tried;
+    std::set<std::string> refusals;
   };
 
   Arrays interpret(const Graph& graph) const {

@@ -25,9 +25,9 @@ TEST_CASE_METHOD(Desk,
   put("k.hed", kTranspose);
   const std::string command =
       fmt::format("tune k.hed -D PAD=0,1,9999 --target {}", GENERATE("gfx942", "sm_90"));
-  CHECK_THAT(succeeds(command), HEDDLE_CONTAINS("ranked by an estimate") &&
-                                    HEDDLE_CONTAINS("best: -D PAD=1\n") &&
-                                    HEDDLE_CONTAINS("-D PAD=9999: k.hed:3:"));
+  CHECK_THAT(succeeds(command),
+             HEDDLE_CONTAINS("ranked by an estimate") && HEDDLE_CONTAINS("best: -D PAD=1\n") &&
+                 HEDDLE_CONTAINS("-D PAD=9999: k.hed:3:") && !HEDDLE_CONTAINS("9999 --stages"));
   CHECK_THAT(succeeds(command + " --json"),
              HEDDLE_CONTAINS(R"("ranked_by": "estimate", "best": ["-D", "PAD=1"])") &&
                  HEDDLE_CONTAINS(R"("bank_conflicts": 992)") && HEDDLE_CONTAINS("the same code as -D PAD=1"));
