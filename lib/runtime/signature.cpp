@@ -95,15 +95,16 @@ Signature::Entry entry_for(const Graph& graph, const Parameter& parameter, Formu
 }
 
 [[noreturn, gnu::cold]] void refuse_value(const Signature& signature, const Signature::Entry& parameter,
-                                          Scalar value) {
+                                          const Scalar& value) {
   const std::string given = parameter.is_tensor ? fmt::format("at {:#x}", value.bits) : to_string(value);
   const bool differs = parameter.only_value && *parameter.only_value != value;
   refuse(signature, parameter.place, "{} is {}, but the kernel was specialised for {}", parameter.name, given,
          differs ? to_string(*parameter.only_value) : "a multiple of 16");
 }
 
+/// By reference, because to copy a Scalar whose type has just been stored stalls the processor.
 inline void check_specialization(const Signature& signature, const Signature::Entry& parameter,
-                                 Scalar value) {
+                                 const Scalar& value) {
   if ((parameter.only_value && parameter.only_value->bits != value.bits) ||
       (parameter.multiple_of_16 && value.bits % 16 != 0))
     refuse_value(signature, parameter, value);
