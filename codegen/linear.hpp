@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heddle/graph.hpp"
+#include "tiles/descriptors.hpp"
 
 namespace heddle {
 class ArgumentTrace;
@@ -66,6 +67,13 @@ enum class Kind : uint8_t {
   Opaque,       // results = texts[index] of (operands...); never on AMDGPU
   Fence,        // of `scope`; `order` is AcquireRelease, or Plain for a sequential one
   Mma,          // results = (a..., b..., c...); the results may be the very registers of c
+  // These six are never on AMDGPU.
+  AsyncCopy,  // (guard, shared address, source's guard, global address) of `index` bytes
+  BulkCopy,   // (guard, shared address, coordinates...) of a box of tensor_maps[index], the last axis first
+  Commit,     // makes a group of the copies of both kinds
+  Await,      // until at most `index` groups are pending
+  LoadMatrices,  // results = (true, address), transposed if `index` is 1
+  WarpgroupMma,  // results = products[index] of (true, b's address, a's address or words..., c...), as Mma
   Barrier,
   TrapUnless,  // (condition)
   If,          // (condition) ... [Else ...] EndIf
@@ -90,7 +98,8 @@ struct Instruction {
   uint8_t operand_count = 0;
   uint32_t first = 0;  // in Program::operands: the results, then the operands
   uint32_t index = 0;
-  int32_t offset = 0;  // bytes added to the address; in shared memory the sum wraps at 32 bits
+  int32_t offset = 0;         // bytes added to the address; in shared memory the sum wraps at 32 bits
+  int32_t source_offset = 0;  // the same for an AsyncCopy's global address, or a WarpgroupMma's a
   Place place;
 };
 
@@ -115,6 +124,26 @@ struct Symbol {
   uint32_t offset = 0;       // in the workgroup's shared memory, or the thread's private memory
 };
 
+struct WarpgroupProduct {
+  Type operand = f16;
+  std::optional<tiles::MatrixDescriptor> a;  // none where it is in registers
+  tiles::MatrixDescriptor b;
+  bool accumulates = true;  // else it has no c
+};
+
+/// A parameter through which the copy engine sees a tensor. The launcher fills it in.
+struct TensorMapArgument {
+  struct Field {
+    uint32_t offset = 0;  // in a TensorMap
+    Expr value;
+    bool operator==(const Field&) const = default;
+  };
+  std::string tensor;
+  uint32_t box_bytes = 0;
+  std::vector<Field> fields;
+  uint32_t offset = 0;  // in the launch's argument bytes, after the other arguments
+};
+
 struct Program {
   std::string name;
   std::string file;
@@ -125,7 +154,9 @@ struct Program {
   std::vector<Symbol> symbols;
   std::vector<std::string> texts;  // of Opaque instructions, and an access's hints at `index - 1`
   std::vector<Argument> arguments;
+  std::vector<TensorMapArgument> tensor_maps;
   uint32_t argument_bytes = 0;
+  std::vector<WarpgroupProduct> products;
   std::vector<Register> registers;
   std::vector<Instruction> instructions;
   std::vector<Operand> operands;

@@ -13,8 +13,6 @@ bool storage_meets(const Graph& graph, BufferId a, BufferId b) {
          *second < *first + shared_size(graph, a);
 }
 
-bool only_reads(const Node& node) { return node.as<ops::Load>() || node.as<ops::LoadTile>(); }
-
 }  // namespace
 
 bool may_alias(const Graph& graph, BufferId a, BufferId b) {
@@ -47,18 +45,22 @@ bool may_write(const Effects& effects, Space space) {
   return false;
 }
 
+bool writes_view(const Node& node) {
+  return node.as<ops::Store>() || node.as<ops::StoreTile>() || node.as<ops::Atomic>() ||
+         node.as<ops::Copy>() || node.as<ops::CopyTile>();
+}
+
 bool may_read(const Graph& graph, const Node& node, BufferId buffer) {
   if (const auto* opaque = node.as<ops::Opaque>()) return opaque->effects.reads;
-  return (only_reads(node) || node.as<ops::Atomic>()) &&
-         may_alias(graph, graph[view_of(node)].buffer, buffer);
+  const auto meets = [&](ViewId view) { return view && may_alias(graph, graph[view].buffer, buffer); };
+  return meets(source_of(node)) || ((!writes_view(node) || node.as<ops::Atomic>()) && meets(view_of(node)));
 }
 
 bool may_write(const Graph& graph, const Node& node, BufferId buffer) {
   const Space space = graph[buffer].space;
   if (const auto* opaque = node.as<ops::Opaque>()) return may_write(opaque->effects, space);
-  const ViewId view = view_of(node);
-  return view && !only_reads(node) && space != Space::Constant &&
-         may_alias(graph, graph[view].buffer, buffer);
+  return writes_view(node) && space != Space::Constant &&
+         may_alias(graph, graph[view_of(node)].buffer, buffer);
 }
 
 bool synchronises(const Node& node) {

@@ -60,6 +60,20 @@ struct OperandVisitor {
     all(op.b);
     all(op.c);
   }
+  void operator()(ops::Copy& op) const {
+    element(op.to);
+    element(op.from);
+  }
+  void operator()(ops::CopyTile& op) const {
+    if (op.guard) visit(op.guard);
+  }
+  void operator()(ops::Commit&) const {}
+  void operator()(ops::Await&) const {}
+  void operator()(ops::LoadMatrices& op) const { element(op.row); }
+  void operator()(ops::WarpgroupMma& op) const {
+    all(op.a_words);
+    all(op.c);
+  }
 };
 
 bool has_blocks(const Node& node) {
@@ -124,6 +138,8 @@ Element* element_of(Node& node) {
   if (auto* op = node.as<ops::Load>()) return &op->from;
   if (auto* op = node.as<ops::Store>()) return &op->to;
   if (auto* op = node.as<ops::Atomic>()) return &op->at;
+  if (auto* op = node.as<ops::Copy>()) return &op->to;
+  if (auto* op = node.as<ops::LoadMatrices>()) return &op->row;
   return nullptr;
 }
 
@@ -133,8 +149,19 @@ ViewId view_of(const Node& node) {
   if (const Element* element = element_of(node)) return element->view;
   if (const auto* op = node.as<ops::LoadTile>()) return op->view;
   if (const auto* op = node.as<ops::StoreTile>()) return op->view;
+  if (const auto* op = node.as<ops::CopyTile>()) return op->to;
+  if (const auto* op = node.as<ops::WarpgroupMma>()) return op->b;
   return {};
 }
+
+ViewId source_of(const Node& node) {
+  if (const auto* op = node.as<ops::Copy>()) return op->from.view;
+  if (const auto* op = node.as<ops::CopyTile>()) return op->from;
+  if (const auto* op = node.as<ops::WarpgroupMma>()) return op->a;
+  return {};
+}
+
+NodeViews views_of(const Node& node) { return {{source_of(node), view_of(node)}}; }
 
 void for_each_operand(Node& node, const std::function<void(Expr&)>& visit) {
   std::visit(OperandVisitor<std::function<void(Expr&)>>{visit}, node.operation);

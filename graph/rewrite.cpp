@@ -103,6 +103,15 @@ void Rewriter::rewrite(NodeId id) {
   if (Element* element = element_of(node)) element->view = (*this)(element->view);
   if (auto* load = node.as<ops::LoadTile>()) load->view = (*this)(load->view);
   if (auto* store = node.as<ops::StoreTile>()) store->view = (*this)(store->view);
+  if (auto* copy = node.as<ops::Copy>()) copy->from.view = (*this)(copy->from.view);
+  if (auto* copy = node.as<ops::CopyTile>()) {
+    copy->to = (*this)(copy->to);
+    copy->from = (*this)(copy->from);
+  }
+  if (auto* product = node.as<ops::WarpgroupMma>()) {
+    if (product->a) product->a = (*this)(product->a);
+    product->b = (*this)(product->b);
+  }
 }
 
 void Rewriter::rewrite_kernel() {

@@ -82,8 +82,24 @@ std::span<const Target> Target::all() {
   using enum MatrixOp;
   static const std::vector<Target> targets = {
       {"gfx942", Family::Amdgpu, 64, 64 * 1024, {MfmaF16, MfmaBF16, MfmaI8, MfmaF32}, kCdna3Costs},
-      {"sm_80", Family::Ptx, 32, 163 * 1024, {MmaF16, MmaBF16, MmaI8}, kNvidiaCosts},
-      {"sm_90", Family::Ptx, 32, 227 * 1024, {MmaF16, MmaBF16, MmaI8}, kNvidiaCosts},
+      {.name = "sm_80",
+       .family = Family::Ptx,
+       .wave_size = 32,
+       .shared_bytes = 163 * 1024,
+       .matrix_ops = {MmaF16, MmaBF16, MmaI8},
+       .costs = kNvidiaCosts,
+       .has_async_copies = true,
+       .has_matrix_loads = true},
+      {.name = "sm_90",
+       .family = Family::Ptx,
+       .wave_size = 32,
+       .shared_bytes = 227 * 1024,
+       .matrix_ops = {MmaF16, MmaBF16, MmaI8},
+       .costs = kNvidiaCosts,
+       .has_async_copies = true,
+       .has_matrix_loads = true,
+       .has_warpgroup_products = true,
+       .has_bulk_copies = true},
   };
   return targets;
 }

@@ -173,12 +173,13 @@ std::string write_dot(const Graph& graph, const DotLabels& labels) {
   adapter.add_control();
   std::vector<bool> drawn(graph.coordinates.views.size());
   for_each_node(graph, graph.control.body, [&](NodeId id) {
-    const ViewId touched = view_of(graph[id]);
-    for (ViewId view = touched; view && !drawn[view.index]; view = graph[view].parent) {
-      adapter.add_view(view);
-      drawn[view.index] = true;
+    for (const ViewId touched : views_of(graph[id])) {
+      for (ViewId view = touched; view && !drawn[view.index]; view = graph[view].parent) {
+        adapter.add_view(view);
+        drawn[view.index] = true;
+      }
+      adapter.add_access(id, touched);
     }
-    if (touched) adapter.add_access(id, touched);
   });
   for (uint32_t i = 0; i < graph.coordinates.maps.size(); ++i) {
     if (std::holds_alternative<maps::Distribute>(graph[MapId{i}].how)) adapter.add_map({i});

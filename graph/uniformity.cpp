@@ -84,7 +84,9 @@ class Uniformity::Solver {
   Stage defined_by(NodeId id) const {
     const Node& node = graph_[id];
     if (const auto* read = node.as<ops::Read>()) return result_.of(read->variable);
-    if (node.as<ops::Atomic>() || node.as<ops::Mma>() || node.as<ops::Opaque>()) return Stage::Thread;
+    if (node.as<ops::Atomic>() || node.as<ops::Mma>() || node.as<ops::Opaque>() ||
+        node.as<ops::LoadMatrices>() || node.as<ops::WarpgroupMma>())
+      return Stage::Thread;
     if (const auto* load = node.as<ops::Load>(); load != nullptr && !is_steady(load->from))
       return Stage::Thread;
     if (const auto* loop = node.as<ops::For>())

@@ -42,6 +42,8 @@ Remarks call(Graph& graph, const Target& target, const CompileOptions& options) 
     return transform(graph, target);
   } else if constexpr (std::invocable<decltype(transform), Graph&, const Target&, ShufflePolicy>) {
     return transform(graph, target, options.shuffles);
+  } else if constexpr (std::invocable<decltype(transform), Graph&, const Target&, const Tuning&>) {
+    return transform(graph, target, options.tuning);
   } else {
     return transform(graph, options.known);
   }
@@ -57,6 +59,7 @@ constexpr Transform kUnroll{"unroll", call<unroll>};
 constexpr Transform kUnrollSmall{"unroll_small", call<unroll_small>};
 constexpr Transform kPromotePrivate{"promote_private", call<promote_private>};
 constexpr Transform kReuseLoads{"reuse_loads", call<reuse_loads>};
+constexpr Transform kPipelineLoops{"pipeline_loops", call<pipeline_loops>};
 constexpr Transform kLowerTiles{"lower_tiles", call<lower_tiles>};
 constexpr Transform kSubstituteShuffles{"substitute_shuffles", call<substitute_shuffles>};
 constexpr Transform kPlaceShared{"place_shared", call<place_shared>};
@@ -67,7 +70,7 @@ constexpr Transform kExpandMath{"expand_math", call<expand_math_for>};
 constexpr std::array kTransforms{
     kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
     kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
-    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall};
+    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall,    kPipelineLoops};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
@@ -130,6 +133,14 @@ ArgumentLayout layout_of(Graph& graph, const linear::Program& program) {
     layout.slots.push_back({argument.name, argument.type, argument.offset, value});
     if (!graph.foreign) layout.starts.push_back(argument.offset);
   }
+  for (const linear::TensorMapArgument& map : program.tensor_maps) {
+    for (const auto& [offset, value] : map.fields) {
+      layout.slots.push_back({"map of " + map.tensor, graph.exprs.type(value), map.offset + offset,
+                              layout.formulas.add(graph, value)});
+    }
+    layout.starts.push_back(map.offset);
+    layout.tensor_maps.push_back(map.offset);
+  }
   if (!graph.foreign) return layout;
   for (const Foreign::Declared& declared : graph.foreign->parameters)
     layout.starts.push_back(declared.offset);
@@ -155,6 +166,7 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
     run(kUnrollSmall);
     run(kPromotePrivate);
     run(kReuseLoads);
+    run(kPipelineLoops);
     run(kLowerTiles);
     run(kSimplify);
   }

@@ -4,6 +4,7 @@
 // address.
 #include "dead_nodes.hpp"
 
+#include "heddle/effects.hpp"
 #include "heddle/views.hpp"
 
 namespace heddle {
@@ -43,8 +44,8 @@ class Liveness {
     if (const auto* loop = node.as<ops::For>()) return graph_.exprs[loop->step].range.low <= 0;
     if (const auto* load = node.as<ops::Load>()) return load->from.order != Order::Plain;
     if (const auto* opaque = node.as<ops::Opaque>()) return !opaque->effects.is_pure();
-    return node.as<ops::Store>() || node.as<ops::StoreTile>() || node.as<ops::Atomic>() ||
-           node.as<ops::Barrier>() || node.as<ops::Fence>() || node.as<ops::Assert>() || node.as<ops::Loop>();
+    return writes_view(node) || node.as<ops::Commit>() || node.as<ops::Await>() || node.as<ops::Barrier>() ||
+           node.as<ops::Fence>() || node.as<ops::Assert>() || node.as<ops::Loop>();
   }
 
   void index(const Block& block, NodeId parent) {
@@ -80,7 +81,8 @@ class Liveness {
     mark(previous_assign_[id.index]);
     for_each_operand(node, [this](Expr& e) { mark(e); });
     if (const auto* read = node.as<ops::Read>()) mark(last_assign_[read->variable.index]);
-    if (const ViewId view = view_of(node); view && !seen_views_[view.index]) {
+    for (const ViewId view : views_of(node)) {
+      if (seen_views_[view.index]) continue;
       seen_views_[view.index] = true;
       for_each_expr(graph_, view, [this](Expr e) { mark(e); });
       mark(declare_[graph_[view].buffer.index]);

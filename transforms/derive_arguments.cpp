@@ -42,7 +42,7 @@ class Deriver {
         // Only a costly expression can change, so the rewriter need not look inside any other.
         costly_[e.index] ? visit(e) : rewriter_.replace(e, e);
       });
-      visit_path(view_of(graph_[id]));
+      for (const ViewId view : views_of(graph_[id])) visit_path(view);
     });
     place_ = graph_.place;
     rewriter_.rewrite_kernel();

@@ -59,8 +59,8 @@ class Lifetimes {
       ++now_;
       if (const auto* declare = node.as<ops::Declare>()) {
         begin_life(declare->buffer);
-      } else if (const ViewId view = view_of(node)) {
-        use(graph_[view].buffer);
+      } else if (view_of(node)) {
+        for (const ViewId view : views_of(node)) use(graph_[view].buffer);
       } else {
         walk_blocks(node);
       }

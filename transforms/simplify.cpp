@@ -144,6 +144,13 @@ class Simplifier {
 
   bool keeps(ops::Assert& op, NodeId) { return !pool_.is(op.condition, 1); }
 
+  bool keeps(ops::Copy& op, NodeId) {
+    for (Expr* guard : {&op.to.guard, &op.from.guard}) {
+      if (*guard && pool_.is(*guard, 1)) *guard = {};
+    }
+    return !op.to.guard || !pool_.is(op.to.guard, 0);
+  }
+
   template <class Other>
   bool keeps(Other&, NodeId id) {
     Element* element = element_of(graph_[id]);

@@ -60,8 +60,9 @@ class Unroller {
 
   bool writes_memory(const Block& block) const {
     bool writes = false;
-    for_each_node(graph_, block,
-                  [&](NodeId id) { writes |= graph_[id].as<ops::Store>() || graph_[id].as<ops::Atomic>(); });
+    for_each_node(graph_, block, [&](NodeId id) {
+      writes |= graph_[id].as<ops::Store>() || graph_[id].as<ops::Atomic>() || graph_[id].as<ops::Copy>();
+    });
     return writes;
   }
 

@@ -140,9 +140,21 @@ AddressMaker::AddressMaker(Graph& graph, std::function<uint32_t(Expr)> floor_of)
     : graph_(graph),
       pool_(graph.exprs),
       floor_of_(std::move(floor_of)),
-      expanded_(graph, [&graph](Expr e) { return expand_without_statements(graph, e); }) {}
+      expanded_(graph, [&graph](Expr e) { return expand_without_statements(graph, e); }),
+      swizzled_(graph, floor_of_) {}
 
 Address AddressMaker::operator()(const Element& element, Place place) {
+  const BufferId id = graph_[element.view].buffer;
+  const Address plain = unswizzled(element, place);
+  return graph_[id].swizzle ? swizzled_(id, plain, placed_offset(graph_, graph_[id], place)) : plain;
+}
+
+Address AddressMaker::operator()(ViewId view, Place place) {
+  return (*this)({view, std::vector(graph_[graph_[view].map].from.size(), pool_.integer(i32, 0))}, place);
+}
+
+/// In a buffer that has a swizzle, it counts from the buffer's start.
+Address AddressMaker::unswizzled(const Element& element, Place place) {
   const Buffer& buffer = graph_[graph_[element.view].buffer];
   const Space space = buffer.space;
   const Type type = address_type(space);
@@ -187,7 +199,7 @@ Address AddressMaker::operator()(const Element& element, Place place) {
 Expr AddressMaker::start_of(BufferId id, Place place) {
   const Buffer& buffer = graph_[id];
   if (!counts_from_zero(graph_, buffer)) return graph_.address_of(id);
-  return pool_.integer(u32, placed_offset(graph_, buffer, place));
+  return pool_.integer(u32, buffer.swizzle ? 0 : placed_offset(graph_, buffer, place));
 }
 
 Expr AddressMaker::address_of(ViewId view, std::span<const Expr> indices, Place place) {

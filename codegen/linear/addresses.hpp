@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "heddle/rewrite.hpp"
+#include "linear/swizzle.hpp"
 
 namespace heddle::linear {
-
-struct Address {
-  Expr base;  // of its space's address_type
-  int32_t offset = 0;
-  Space space = Space::Global;
-};
 
 /// Whether a buffer's address is a constant, and no symbol: that of shared memory in Heddle's own kernels.
 inline bool counts_from_zero(const Graph& graph, const Buffer& buffer) {
@@ -33,6 +28,10 @@ class AddressMaker {
 
   /// Adds expressions to the pool.
   Address operator()(const Element& element, Place place);
+  /// That of a view's first element.
+  Address operator()(ViewId view, Place place);
+  /// An extent, a stride or a start, in the operations that the back ends have.
+  Expr native(Expr e) { return expanded_(e); }
 
  private:
   /// The latest element of a view, with no constants in its indices. The next is likely to be a neighbour.
@@ -42,6 +41,7 @@ class AddressMaker {
     Expr address;
   };
 
+  Address unswizzled(const Element& element, Place place);
   Expr start_of(BufferId id, Place place);
   Expr address_of(ViewId view, std::span<const Expr> indices, Place place);
   void add_terms(Expr sum, std::vector<std::pair<uint32_t, Expr>>& terms, int depth_left) const;
@@ -50,6 +50,7 @@ class AddressMaker {
   ExprPool& pool_;
   std::function<uint32_t(Expr)> floor_of_;
   Rewriter expanded_;  // expand_math leaves extents and strides as they are
+  Swizzler swizzled_;
   std::unordered_map<uint32_t, Anchor> anchors_;
   std::vector<Expr> indices_;
   std::vector<int64_t> distances_;

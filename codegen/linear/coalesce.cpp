@@ -115,18 +115,22 @@ class Coalescer {
     if (earlier.defined >= at || earlier.last_use > at) return false;
     const Instruction& definition = program_.instructions[at];
     if (definition.kind == Kind::Compute || definition.kind == Kind::Copy) return true;
-    if (definition.kind != Kind::Load && definition.kind != Kind::Mma) return false;
+    if (definition.kind != Kind::Load && !accumulates(definition)) return false;
     const Operand* accumulator = accumulator_of(value);
     return std::ranges::none_of(program_.operands_of(definition), [&](const Operand& operand) {
       return &operand != accumulator && !operand.is_constant() && names_[operand.reg] == variable;
     });
   }
 
+  bool accumulates(const Instruction& i) const {
+    return i.kind == Kind::Mma || (i.kind == Kind::WarpgroupMma && program_.products[i.index].accumulates);
+  }
+
   /// For the result of an Mma, the operand that it adds to.
   const Operand* accumulator_of(uint32_t value) const {
     if (value == Operand::kConstant) return nullptr;
     const Instruction& definition = program_.instructions[lives_[value].defined];
-    if (definition.kind != Kind::Mma) return nullptr;
+    if (!accumulates(definition)) return nullptr;
     const auto results = program_.results_of(definition);
     const auto index = std::ranges::find(results, value, &Operand::reg) - results.begin();
     return &program_.operands_of(definition).last(results.size())[index];

@@ -9,6 +9,7 @@
 #include "linear.hpp"
 #include "linear/passes.hpp"
 #include "linear/values.hpp"
+#include "ptx/tensor_map.hpp"
 
 namespace heddle::linear {
 namespace {
@@ -263,6 +264,50 @@ class Linearizer {
     return expected;
   }
 
+  void lower(const ops::Copy& copy, NodeId id) {
+    Access to = access(Kind::AsyncCopy, copy.to, id);
+    const Address& source = usage_.staging_of(id).source;
+    to.instruction.index = copy.bytes;
+    to.instruction.source_offset = source.offset;
+    const Operand reads = copy.from.guard ? values_(copy.from.guard) : constant(boolean, 1);
+    writer_.emit(to.instruction, {to.guard, to.address, reads, values_(source.base)});
+  }
+
+  void lower(const ops::CopyTile& copy, NodeId id) {
+    const Staging& staging = usage_.staging_of(id);
+    std::vector<TensorMapArgument>& maps = program_.tensor_maps;
+    const auto map = std::ranges::find(maps, staging.map.fields, &TensorMapArgument::fields) - maps.begin();
+    if (map == std::ssize(maps)) maps.push_back(staging.map);
+
+    const Address& to = usage_.address_of(id);
+    std::vector operands{copy.guard ? values_(copy.guard) : constant(boolean, 1), values_(to.base)};
+    for (const Expr e : staging.corner) operands.push_back(values_(e));
+    for (uint32_t box = 0; box < staging.boxes; ++box) {
+      if (box > 0)
+        operands[2] = writer_.compute(Op::Add, i32, {operands[2], constant(i32, staging.box_width)});
+      writer_.emit({.kind = Kind::BulkCopy,
+                    .space = Space::Shared,
+                    .index = static_cast<uint32_t>(map),
+                    .offset = to.offset + static_cast<int32_t>(box * staging.map.box_bytes)},
+                   {}, operands);
+    }
+  }
+
+  void lower(const ops::Commit&, NodeId) { writer_.emit({.kind = Kind::Commit}); }
+  void lower(const ops::Await& await, NodeId) { writer_.emit({.kind = Kind::Await, .index = await.pending}); }
+
+  void lower(const ops::LoadMatrices& load, NodeId id) {
+    Access row = access(Kind::LoadMatrices, load.row, id);
+    row.instruction.index = load.transposed ? 1 : 0;
+    OperandList words;
+    for (const Expr result : load.results) {
+      const Operand word = writer_.temporary(u32);
+      words.add(word);
+      values_.bind(result, word);
+    }
+    writer_.emit(row.instruction, words, std::array{row.guard, row.address});
+  }
+
   void lower(const ops::Declare& declare, NodeId) {
     const Buffer& buffer = graph_[declare.buffer];
     const uint64_t end = buffer.offset.value_or(0) + shared_size(graph_, declare.buffer);
@@ -405,6 +450,25 @@ class Linearizer {
     writer_.emit({.kind = Kind::Mma, .matrix = mma.op}, results, operands);
   }
 
+  void lower(const ops::WarpgroupMma& mma, NodeId id) {
+    const Staging& staging = usage_.staging_of(id);
+    const Address& b = usage_.address_of(id);
+    std::vector operands{constant(boolean, 1), values_(b.base)};
+    if (mma.a) operands.push_back(values_(staging.source.base));
+    for (const auto* list : {&mma.a_words, &mma.c}) {
+      for (const Expr e : *list) operands.push_back(values_(e));
+    }
+    std::vector<Operand> results;
+    for (const Expr e : mma.results) values_.bind(e, results.emplace_back(writer_.temporary(f32)));
+    writer_.emit({.kind = Kind::WarpgroupMma,
+                  .space = Space::Shared,
+                  .index = static_cast<uint32_t>(program_.products.size()),
+                  .offset = b.offset,
+                  .source_offset = staging.source.offset},
+                 results, operands);
+    program_.products.push_back(staging.product);
+  }
+
   void lower(const ops::LoadTile&, NodeId) { refuse_tile(); }
   void lower(const ops::StoreTile&, NodeId) { refuse_tile(); }
   void lower(const ops::Reduce&, NodeId) { refuse_tile(); }
@@ -440,6 +504,13 @@ void lay_out_arguments(const Graph& graph, const ArgumentTrace& trace, Program& 
     program.argument_bytes = std::max(program.argument_bytes, declared.offset + declared.bytes);
 }
 
+void lay_out_tensor_maps(Program& program) {
+  for (TensorMapArgument& map : program.tensor_maps) {
+    map.offset = align_up(program.argument_bytes, ptx::TensorMap::kAlignment);
+    program.argument_bytes = map.offset + sizeof(ptx::TensorMap);
+  }
+}
+
 /// The shared memory that the launch sizes is one place, whatever its names.
 void place_dynamic_shared(Program& program) {
   const auto is_dynamic = [](const Symbol& s) { return s.space == Space::Shared && s.is_external; };
@@ -465,6 +536,7 @@ Program linearize(Graph& graph, const ArgumentTrace& trace) {
   program.registers.reserve(size_t{4} * usage.node_count());
   program.operands.reserve(size_t{12} * usage.node_count());
   Linearizer(graph, usage, program).run();
+  lay_out_tensor_maps(program);
   place_dynamic_shared(program);
   coalesce(program);
   mark_uniform(program);

@@ -126,9 +126,11 @@ class Usage::Survey {
   void visit_operands(NodeId id, uint32_t scope) {
     const Node& node = graph_[id];
     const Element* element = element_of(node);
+    if (element != nullptr || node.as<ops::WarpgroupMma>() || node.as<ops::CopyTile>())
+      accesses_.push_back(now());
     if (element == nullptr) return for_each_operand(node, [&](Expr e) { use(e, scope); });
-    accesses_.push_back(now());
     use(element->guard, scope);
+    if (const auto* copy = node.as<ops::Copy>()) use(copy->from.guard, scope);
     if (const auto* atomic = node.as<ops::Atomic>()) {
       use(atomic->operand, scope);
       use(atomic->expected, scope);
@@ -146,7 +148,13 @@ class Usage::Survey {
     usage_.addresses_.resize(graph_.control.nodes.size());
     for (const uint32_t step : accesses_) {
       const NodeId id = steps_[step].node;
-      usage_.addresses_[id.index] = make(*element_of(graph_[id]), graph_[id].place);
+      const Node& node = graph_[id];
+      const Element* element = element_of(node);
+      usage_.addresses_[id.index] = element ? make(*element, node.place) : make(view_of(node), node.place);
+      if (!source_of(node) && element != nullptr) continue;
+      const Staging& staging = usage_.stagings_[id.index] = describe_staging(graph_, node, make);
+      if (staging.source.base) uses_.push_back({staging.source.base, steps_[step].scope, step});
+      for (const Expr e : staging.corner) uses_.push_back({e, steps_[step].scope, step});
     }
     if (!graph_.foreign) avoid_negative_offsets(graph_.exprs, usage_.addresses_);
     for (const uint32_t step : accesses_)

@@ -1,10 +1,11 @@
 // What must be known of a kernel's expressions before the first of them is placed.
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
 #include "heddle/graph.hpp"
-#include "linear/addresses.hpp"
+#include "linear/staging.hpp"
 
 namespace heddle::linear {
 
@@ -24,6 +25,7 @@ class Usage {
 
   const ExprUsage& operator[](Expr e) const { return exprs_[e.index]; }
   const Address& address_of(NodeId node) const { return addresses_[node.index]; }
+  const Staging& staging_of(NodeId node) const { return stagings_.at(node.index); }
   /// The expressions that combine many loaded values, and for which this node defines the last that they
   /// need. In a foreign kernel, those for whose sake alone two values would live on after it.
   const std::vector<Expr>& gathered_after(NodeId node) const { return gathered_[node.index]; }
@@ -37,6 +39,7 @@ class Usage {
   class Survey;
   std::vector<ExprUsage> exprs_;
   std::vector<Address> addresses_;
+  std::unordered_map<uint32_t, Staging> stagings_;  // by node
   std::vector<std::vector<Expr>> gathered_;
   std::vector<std::vector<Expr>> leading_;
   std::vector<Expr> guards_;

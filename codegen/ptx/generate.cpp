@@ -6,12 +6,14 @@
 #include <charconv>
 
 #include "ptx/compute.hpp"
+#include "ptx/copies.hpp"
 #include "ptx/interface.hpp"
 #include "ptx/members.hpp"
 #include "ptx/memory.hpp"
 #include "ptx/pressure.hpp"
 #include "ptx/products.hpp"
 #include "ptx/text.hpp"
+#include "ptx/warpgroups.hpp"
 
 namespace heddle::ptx {
 namespace {
@@ -29,16 +31,20 @@ class KernelWriter {
         interface_(program, target),
         text_(program),
         memory_(text_, program, interface_.shared_array()),
+        copies_(text_, program, interface_, memory_),
+        warpgroups_(text_, program, memory_),
         members_(text_, program),
         products_(program) {}
 
   Code run() {
     for (uint32_t at = 0; at < program_.instructions.size(); ++at) write_at(at);
+    warpgroups_.finish();
     text_.line({"ret"});
 
     code_.entry = interface_.entry();
     code_.source_file = program_.file;
-    code_.resources = {.vector_registers = peak_pressure(program_), .shared_bytes = program_.shared_bytes};
+    code_.resources = {.vector_registers = peak_pressure(program_),
+                       .shared_bytes = interface_.shared_bytes()};
     code_.dynamic_shared_bytes = interface_.dynamic_shared_bytes();
     code_.is_imported = program_.foreign.has_value();
     code_.bytes = interface_.header(memory_.uses_shared_array()) + text_.declarations() + "\n";
@@ -58,7 +64,9 @@ class KernelWriter {
 
   void write_at(uint32_t at) {
     const Instruction& instruction = program_.instructions[at];
+    warpgroups_.prepare_for(instruction);
     note_origin(instruction.place);
+    copies_.prepare_for(instruction);
     if (instruction.kind == Kind::EndLoop) write_end_of_loop();
     if (instruction.kind != Kind::Else) members_.follow(at);
     if (instruction.kind == Kind::Loop) {
@@ -109,6 +117,12 @@ class KernelWriter {
         return text_.line({"vote.sync.ballot.b32"}, {text_(out[0]), text_(in[0]), members_.active()});
       case Kind::Opaque: return write_opaque(i);
       case Kind::Mma: return write_mma(i);
+      case Kind::AsyncCopy: return copies_.copy(i);
+      case Kind::BulkCopy: return copies_.copy_box(i);
+      case Kind::Commit: return copies_.commit();
+      case Kind::Await: return copies_.await(i.index);
+      case Kind::LoadMatrices: return memory_.load_matrices(i);
+      case Kind::WarpgroupMma: return warpgroups_.multiply(i);
       case Kind::Barrier:
         return i.barrier.scope == Scope::Wave ? text_.line({"bar.warp.sync"}, {members_.whole_warp()})
                                               : text_.line({"bar.sync 0"});
@@ -232,6 +246,8 @@ class KernelWriter {
   Interface interface_;
   Text text_;
   MemoryWriter memory_;
+  CopyWriter copies_;
+  WarpgroupWriter warpgroups_;
   Members members_;
   Products products_;
   Code code_;

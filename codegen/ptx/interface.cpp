@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "ptx/memory.hpp"
+#include "ptx/tensor_map.hpp"
 #include "ptx/text.hpp"
 
 namespace heddle::ptx {
@@ -61,6 +62,17 @@ Interface::Interface(const linear::Program& program, const Target& target)
     throw Error({program.file}, fmt::format("the arguments take {} bytes, and {} allows {}",
                                             program.argument_bytes, target.name, kMaxArgumentBytes));
   }
+  if ((!program.products.empty() && !target.has_warpgroup_products) ||
+      (!program.tensor_maps.empty() && !target.has_bulk_copies)) {
+    throw Error({program.file}, fmt::format("{} has no warpgroup products and no bulk copies", target.name));
+  }
+  if (!program.foreign && shared_bytes() > target.shared_bytes) {
+    throw Error({program.file},
+                fmt::format("the kernel needs {} bytes of shared memory with its mbarriers, and {} has {}",
+                            shared_bytes(), target.name, target.shared_bytes));
+  }
+  has_async_copies_ = std::ranges::any_of(
+      program.instructions, [](const linear::Instruction& i) { return i.kind == linear::Kind::AsyncCopy; });
   name_symbols();
 }
 
@@ -83,7 +95,15 @@ void Interface::name_symbols() {
 }
 
 uint32_t Interface::dynamic_shared_bytes() const {
-  return !program_.foreign && program_.shared_bytes > kMaxStaticShared ? program_.shared_bytes : 0;
+  return !program_.foreign && shared_bytes() > kMaxStaticShared ? shared_bytes() : 0;
+}
+
+uint32_t Interface::shared_bytes() const {
+  return program_.tensor_maps.empty() ? program_.shared_bytes : mbarriers_offset() + 8 * kMbarriers;
+}
+
+std::string Interface::tensor_map(uint32_t index) const {
+  return fmt::format("{}_param_{}", entry_, program_.arguments.size() + index);
 }
 
 std::string Interface::argument(uint32_t index) const {
@@ -98,12 +118,14 @@ std::string Interface::argument(uint32_t index) const {
   return offset == 0 ? fmt::format("[{}]", after[-1].name) : fmt::format("[{}+{}]", after[-1].name, offset);
 }
 
-/// The first version of the ISA that knows the chip has every instruction that the back end chooses itself.
+/// The first version of the ISA that knows the chip has all that the back end chooses itself, but for a
+/// cp.async that a predicate fills with zeros, wgmma and bulk copies.
 std::string_view Interface::version() const {
   if (target_.name != "sm_80" && target_.name != "sm_90") {
     throw Error(fmt::format("the PTX back end knows sm_80 and sm_90, not {}", target_.name));
   }
-  const std::string_view least = target_.name == "sm_80" ? ".version 7.0" : ".version 7.8";
+  std::string_view least = needs_hopper() ? ".version 8.0" : ".version 7.8";
+  if (target_.name == "sm_80") least = has_async_copies_ ? ".version 7.5" : ".version 7.0";
   if (!program_.foreign) return least;
   for (const std::string_view directive : program_.foreign->directives) {
     if (directive.starts_with(".version ") && (directive.size() > least.size() || directive > least))
@@ -122,11 +144,17 @@ void Interface::write_parameters(std::string& text) const {
     }
     return;
   }
+  const size_t maps = program_.tensor_maps.size();
   for (size_t i = 0; i < program_.arguments.size(); ++i) {
     const linear::Argument& argument = program_.arguments[i];
     fmt::format_to(out, "\t.param {}{} {}_param_{}{}  // {}\n", in_memory(argument.type),
                    argument.is_pointer ? " .ptr .global .align 1" : "", entry_, i,
-                   i + 1 < program_.arguments.size() ? "," : "", identifier(argument.name));
+                   i + 1 < program_.arguments.size() + maps ? "," : "", identifier(argument.name));
+  }
+  for (uint32_t i = 0; i < maps; ++i) {
+    fmt::format_to(out, "\t.param .align {} .b8 {}[{}]{}  // a tensor map of {}\n", TensorMap::kAlignment,
+                   tensor_map(i), sizeof(TensorMap), i + 1 < maps ? "," : "",
+                   identifier(program_.tensor_maps[i].tensor));
   }
 }
 
@@ -153,12 +181,16 @@ void Interface::write_directives(std::string& text) const {
 }
 
 std::string Interface::header(bool uses_shared_array) const {
-  std::string text = fmt::format("{}\n.target {}\n.address_size 64\n\n", version(), target_.name);
+  std::string text = fmt::format("{}\n.target {}{}\n.address_size 64\n\n", version(), target_.name,
+                                 program_.products.empty() ? "" : "a");
   const auto declare_all = [&](bool own) {
     const bool is_dynamic = dynamic_shared_bytes() != 0;
     if (uses_shared_array && own != is_dynamic) {
-      declare(text, {{}, Space::Shared, 16, is_dynamic ? 0 : program_.shared_bytes, {}, is_dynamic},
-              shared_array());
+      // Hopper's engines swizzle the address itself, in a pattern of up to 1024 bytes.
+      declare(
+          text,
+          {{}, Space::Shared, needs_hopper() ? 1024U : 16U, is_dynamic ? 0 : shared_bytes(), {}, is_dynamic},
+          shared_array());
     }
     for (size_t i = 0; i < symbols_.size(); ++i) {
       if (is_own(program_.symbols[i]) == own) declare(text, program_.symbols[i], symbols_[i]);

@@ -20,6 +20,13 @@ class Interface {
   /// The one array that holds all the shared memory of a kernel that is not foreign.
   std::string shared_array() const { return entry_ + "_shared"; }
   uint32_t dynamic_shared_bytes() const;
+  bool has_async_copies() const { return has_async_copies_; }
+  /// The name of a parameter.
+  std::string tensor_map(uint32_t index) const;
+  /// A kernel with bulk copies has its mbarriers after its buffers.
+  static constexpr uint32_t kMbarriers = 8;
+  uint32_t mbarriers_offset() const { return (program_.shared_bytes + 7) / 8 * 8; }
+  uint32_t shared_bytes() const;
   /// The address of Program::arguments[index], in brackets.
   std::string argument(uint32_t index) const;
 
@@ -27,6 +34,7 @@ class Interface {
   std::string header(bool uses_shared_array) const;
 
  private:
+  bool needs_hopper() const { return !program_.products.empty() || !program_.tensor_maps.empty(); }
   void name_symbols();
   void write_parameters(std::string& text) const;
   void write_directives(std::string& text) const;
@@ -35,6 +43,7 @@ class Interface {
   const linear::Program& program_;
   const Target& target_;
   std::string entry_;
+  bool has_async_copies_ = false;
   std::vector<std::string> symbols_;
 };
 

@@ -47,13 +47,13 @@ std::string_view suffix_for(AtomicOp op, Type type) {
   return typed(op == AtomicOp::Min || op == AtomicOp::Max || is_float(type) ? type : unsigned_of(type));
 }
 
+}  // namespace
+
 std::string_view bracketed(Text& text, std::string_view base, int32_t offset) {
   if (offset == 0) return text.joined({"[", base, "]"});
   const fmt::format_int digits(offset);
   return text.joined({"[", base, "+", {digits.data(), digits.size()}, "]"});
 }
-
-}  // namespace
 
 std::string_view state_space(Space space) {
   static constexpr std::array<std::string_view, 5> kNames = {".global", ".shared", ".local", ".const", ""};
@@ -95,12 +95,23 @@ std::string_view MemoryWriter::address_of(const Instruction& i) {
     return bracketed(text_, text_.in_register(address), i.offset);
   if (address.is_constant())
     return bracketed(text_, shared_base_, static_cast<int32_t>(address.bits + i.offset));
-  std::string_view base = shared_addresses_[address.reg];
-  if (base.empty()) {
-    base = text_.scratch(u32);
-    text_.line({"add.u32"}, {base, text_(address), shared_base_});
-  }
-  return bracketed(text_, base, i.offset);
+  return bracketed(text_, shared_base_plus(address), i.offset);
+}
+
+std::string_view MemoryWriter::shared_base_plus(const Operand& address) {
+  if (!shared_addresses_[address.reg].empty()) return shared_addresses_[address.reg];
+  const std::string_view sum = text_.scratch(u32);
+  text_.line({"add.u32"}, {sum, text_(address), shared_base_});
+  return sum;
+}
+
+std::string_view MemoryWriter::shared_address(const Operand& address, int32_t offset) {
+  const std::string_view base = address.is_constant() ? shared_base_ : shared_base_plus(address);
+  const uint32_t rest = (address.is_constant() ? address.bits : 0) + offset;
+  if (rest == 0) return base;
+  const std::string_view sum = text_.scratch(u32);
+  text_.line({"add.u32"}, {sum, base, text_({.type = u32, .bits = rest})});
+  return sum;
 }
 
 std::string_view MemoryWriter::hints(const Instruction& i) const {
@@ -143,6 +154,18 @@ void MemoryWriter::atomic(const Instruction& i) {
   const std::string_view old = i.result_count == 0 ? text_.scratch(type) : text_(program_.results_of(i)[0]);
   if (op == AtomicOp::CompareSwap) return text_.line({opcode}, {old, address_of(i), value, text_(in[3])});
   text_.line({opcode}, {old, address_of(i), value});
+}
+
+void MemoryWriter::load_matrices(const Instruction& i) {
+  const auto out = program_.results_of(i);
+  const std::string_view results =
+      out.size() == 1 ? text_.joined({"{", text_(out[0]), "}"}) : text_.list(out);
+  text_.line({"ldmatrix.sync.aligned.m8n8",
+              out.size() == 1   ? ".x1"
+              : out.size() == 2 ? ".x2"
+                                : ".x4",
+              i.index != 0 ? ".trans" : "", ".shared.b16"},
+             {results, address_of(i)});
 }
 
 /// membar is fence.sc under the name that every version of the ISA knows.

@@ -11,6 +11,9 @@ namespace heddle::ptx {
 /// ".global", ".local"; nothing for generic addresses.
 std::string_view state_space(Space space);
 
+/// "[base+offset]"
+std::string_view bracketed(Text& text, std::string_view base, int32_t offset);
+
 class MemoryWriter {
  public:
   /// Writes what the addresses need ahead of all else. Shared ones that count from 0 lie in `shared_array`.
@@ -24,10 +27,16 @@ class MemoryWriter {
   void store(const linear::Instruction& i);
   void atomic(const linear::Instruction& i);
   void fence(const linear::Instruction& i);
+  void load_matrices(const linear::Instruction& i);
 
- private:
+  // For any instruction whose operands begin with a guard and an address.
   std::string_view predicate(const linear::Instruction& i);
   std::string_view address_of(const linear::Instruction& i);
+  /// A register that holds the whole of an address in the shared array.
+  std::string_view shared_address(const linear::Operand& address, int32_t offset);
+
+ private:
+  std::string_view shared_base_plus(const linear::Operand& address);
   std::string_view hints(const linear::Instruction& i) const;
   void clear_if_guarded(const linear::Instruction& i);
 

@@ -4,6 +4,7 @@
 
 #include "builder/state.hpp"
 #include "heddle/effects.hpp"
+#include "heddle/views.hpp"
 #include "verify/rules.hpp"
 
 namespace heddle {
@@ -45,6 +46,8 @@ Value Builder::address(const Array& buffer, Site site) {
   const View& view = s.graph[s.open(buffer)];
   if (view.parent)
     s.fail("only a whole buffer has an address, and this is a view of '{}'", s.graph[view.buffer].name);
+  if (s.graph[view.buffer].swizzle)
+    s.fail("'{}' has a swizzle, and so no address", s.graph[view.buffer].name);
   return s.wrap(s.address_of(view.buffer, needs_declare(s.graph[view.buffer]) ? buffer.scope_ : 0));
 }
 
@@ -137,6 +140,69 @@ std::vector<Value> Builder::mma(MatrixOp op, const Args& a, const Args& b, const
   while (values.size() < c.size())
     values.push_back(s.wrap(mma.results.emplace_back(s.fresh(instruction.accumulator))));
   s.emit(std::move(mma));
+  return values;
+}
+
+void Builder::copy(const Guarded& to, const Guarded& from, uint32_t bytes, Site site) {
+  State& s = at(site);
+  ops::Copy copy{s.element(to.element, to.guard), s.element(from.element, from.guard), bytes};
+  s.follow(rules::for_copy(s.graph, copy));
+  s.emit(std::move(copy));
+  s.end_statement();
+}
+
+void Builder::copy_tile(const Array& to, const Array& from, ops::CopyTile::Route route,
+                        const std::optional<Arg>& guard, Site site) {
+  State& s = at(site);
+  const ops::CopyTile copy{s.open(to), s.open(from), guard ? s.condition(*guard, "a guard") : Expr{}, route};
+  s.follow(rules::for_copy(s.graph, copy));
+  s.has_tiles = true;
+  s.emit(copy);
+  s.end_statement();
+}
+
+void Builder::commit(Site site) {
+  State& s = at(site);
+  s.emit(ops::Commit{});
+  s.end_statement();
+}
+
+void Builder::await(uint32_t pending, Site site) {
+  State& s = at(site);
+  s.emit(ops::Await{pending});
+  s.end_statement();
+}
+
+std::vector<Value> Builder::load_matrices(const Subscripted& row, uint32_t count, bool transposed,
+                                          Site site) {
+  State& s = at(site);
+  ops::LoadMatrices load{std::vector<Expr>(count), s.element(row), transposed};
+  s.follow(rules::for_matrix_load(s.graph, load));
+  std::vector<Value> values;
+  values.reserve(count);
+  for (Expr& result : load.results) values.push_back(s.wrap(result = s.fresh(u32)));
+  s.emit(std::move(load));
+  return values;
+}
+
+std::vector<Value> Builder::warpgroup_mma(const std::variant<Array, Args>& a, const Array& b, const Args& c,
+                                          Site site) {
+  State& s = at(site);
+  const auto registers = [&](const Args& args, Type type) {
+    std::vector<Expr> words;
+    for (const Arg& arg : args) words.push_back(s.assigned(s.take(arg), type, {}, "warpgroup_mma"));
+    return words;
+  };
+  ops::WarpgroupMma product{.b = s.open(b), .c = registers(c, f32)};
+  std::visit(Overloaded{[&](const Array& view) { product.a = s.open(view); },
+                        [&](const Args& words) { product.a_words = registers(words, u32); }},
+             a);
+  s.follow(rules::for_warpgroup_product(s.graph, product));
+  product.results.resize(shape_of(s.graph, product.b).value()[1] / 2);
+  std::vector<Value> values;
+  values.reserve(product.results.size());
+  for (Expr& result : product.results) values.push_back(s.wrap(result = s.fresh(f32)));
+  s.emit(std::move(product));
   return values;
 }
 

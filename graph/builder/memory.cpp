@@ -182,6 +182,8 @@ Array Builder::State::declare(Space space, std::string name, Type element, const
   if (options.staging && space != Space::Shared) fail("only a shared buffer can be for staging");
   buffer.offset = options.offset;
   buffer.staging = options.staging;
+  buffer.swizzle = options.swizzle;
+  if (options.swizzle != Swizzle{}) follow(rules::for_swizzle(graph, id));
   emit(ops::Declare{id});
   end_statement();
   return {&builder_, buffer.view, scope()};

@@ -11,7 +11,7 @@ bool handles_tile(const Graph& graph, const Node& node) {
   if (const auto* read = node.as<ops::Read>()) return !graph[read->variable].shape.empty();
   if (const auto* assign = node.as<ops::Assign>()) return !graph[assign->variable].shape.empty();
   return node.as<ops::LoadTile>() || node.as<ops::StoreTile>() || node.as<ops::Reduce>() ||
-         node.as<ops::MatMul>();
+         node.as<ops::MatMul>() || node.as<ops::CopyTile>();
 }
 
 constexpr std::string_view kDivergentScalar =
@@ -25,8 +25,8 @@ std::string_view objection_to(const Graph& graph, const Uniformity& uniformity, 
            "an "
            "atomic's result";
   }
-  const ViewId view = view_of(graph[id]);
-  bool uniform = !view || uniformity.of(view) <= Stage::Workgroup;
+  bool uniform = true;
+  for (const ViewId view : views_of(graph[id])) uniform &= uniformity.of(view) <= Stage::Workgroup;
   for_each_operand(graph[id], [&](Expr e) { uniform &= uniformity.of(e) <= Stage::Workgroup; });
   return uniform ? "" : kDivergentScalar;
 }

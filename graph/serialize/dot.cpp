@@ -24,7 +24,7 @@ class Labeller {
     label += name_of(node.operation);
     const std::string detail = std::visit([&](const auto& op) { return detail_of(op); }, node.operation);
     if (!detail.empty()) label += " " + detail;
-    if (const ViewId view = view_of(node)) label += " " + graph_[graph_[view].buffer].name;
+    for (const ViewId view : views_of(node)) label += " " + graph_[graph_[view].buffer].name;
     if (const Element* element = element_of(node); element != nullptr && element->order != Order::Plain)
       label += fmt::format(" {}({})", enumerator(element->order), enumerator(element->scope));
     for_each_operand(node, [&](Expr operand) { label += "\n" + spell(operand); });
@@ -63,6 +63,8 @@ class Labeller {
     if constexpr (requires { op.op; }) return enumerator(op.op);
     if constexpr (requires { op.text; }) return op.text;
     if constexpr (requires { op.scope; }) return enumerator(op.scope);
+    if constexpr (requires { op.pending; }) return std::to_string(op.pending);
+    if constexpr (requires { op.route; }) return enumerator(op.route);
     if constexpr (requires { op.mode; }) return std::string(enumerator(op.mode));
     return "";
   }

@@ -32,6 +32,7 @@ inline Names names_of(Order) {
 inline Names names_of(Buffer::Extent) { return {"declared", "unknown", "whole_space"}; }
 inline Names names_of(ReduceOp) { return {"sum", "min", "max"}; }
 inline Names names_of(ops::Shuffle::Mode) { return {"xor", "index", "up", "down"}; }
+inline Names names_of(ops::CopyTile::Route) { return {"registers", "async", "bulk"}; }
 inline Names names_of(Dimension::Kind) { return {"memory", "axis", "thread", "register"}; }
 inline Names names_of(MatrixOp) {
   Names names;
@@ -161,6 +162,31 @@ void fields(auto& io, ops::Mma& op) {
   io("b", op.b);
   io("c", op.c);
 }
+void fields(auto& io, ops::Copy& op) {
+  io("to", op.to);
+  io("from", op.from);
+  io("bytes", op.bytes);
+}
+void fields(auto& io, ops::CopyTile& op) {
+  io("to", op.to);
+  io("from", op.from);
+  io("guard", op.guard, Expr{});
+  io("route", op.route);
+}
+void fields(auto&, ops::Commit&) {}
+void fields(auto& io, ops::Await& op) { io("pending", op.pending); }
+void fields(auto& io, ops::LoadMatrices& op) {
+  io("results", op.results);
+  fields(io, op.row);
+  io("transposed", op.transposed, false);
+}
+void fields(auto& io, ops::WarpgroupMma& op) {
+  io("results", op.results);
+  io("a", op.a, ViewId{});
+  io("a_words", op.a_words, std::vector<Expr>{});
+  io("b", op.b);
+  io("c", op.c, std::vector<Expr>{});
+}
 
 // The control graph.
 
@@ -211,6 +237,11 @@ void fields(auto& io, View& view) {
   io("parent", view.parent, ViewId{});
   io("map", view.map);
 }
+void fields(auto& io, Swizzle& swizzle) {
+  io("flips", swizzle.flips);
+  io("panel_bits", swizzle.panel_bits, uint8_t{0});
+  io("row_bits", swizzle.row_bits, uint8_t{0});
+}
 void fields(auto& io, Buffer& buffer) {
   io("name", buffer.name);
   io("space", buffer.space);
@@ -224,6 +255,7 @@ void fields(auto& io, Buffer& buffer) {
   io("external", buffer.is_external, false);
   io("offset", buffer.offset);
   io("staging", buffer.staging, false);
+  io("swizzle", buffer.swizzle, Swizzle{});
   io.place(buffer.place);
 }
 

@@ -165,6 +165,7 @@ Value Parser::call() {
     return builder_.shuffle(*mode, values[0], values[1]);
   }
   if (name.text == "load") return load_call(name, 1)[0];
+  if (name.text == "load_matrices") return load_matrices_call(name, 1)[0];
   if (name.text == "opaque") return opaque_call(name, 1)[0];
   if (name.text == "ballot") return builder_.ballot(arguments(name, 1, 1)[0]);
   if (name.text == "reinterpret") {

@@ -67,6 +67,11 @@ void Parser::statement() {
   if (accept("independent")) return builder_.independent([&] { block(); }, site(first));
   if (accept("barrier")) return barrier_statement(first);
   if (accept("store")) return store_statement(first);
+  if (accept("copy")) return copy_statement(first);
+  if (accept("copy_tile")) return copy_tile_statement(first);
+  if (accept("commit")) return builder_.commit(site(first));
+  if (accept("await"))
+    return builder_.await(attribute_number("the number of pending groups", 0), site(first));
   if (accept("view")) return view_statement();
   if (accept("derive")) return derive_statement();
   if (is("else")) fail(first, "this 'else' has no 'if'");
@@ -137,6 +142,8 @@ std::vector<Value> Parser::several_values(size_t count) {
   const Token& name = peek();
   if (accept("load")) return load_call(name, count);
   if (accept("opaque")) return opaque_call(name, count);
+  if (accept("load_matrices")) return load_matrices_call(name, count);
+  if (accept("warpgroup_mma")) return warpgroup_call(name, count);
   const std::span<const MatrixInstruction> instructions = matrix_instructions();
   const auto instruction = std::ranges::find(instructions, name.text, &MatrixInstruction::name);
   if (instruction == instructions.end())
@@ -236,7 +243,8 @@ void Parser::loop_statement() {
 }
 
 void Parser::buffer_statement(Space space) {
-  static constexpr auto kAttributes = std::to_array<std::string_view>({"align", "offset", "staging"});
+  static constexpr auto kAttributes =
+      std::to_array<std::string_view>({"align", "offset", "staging", "swizzle"});
   const Token& name = expect_name("a name");
   expect(":", "and a type, as in 'shared s: f32[256]'");
   const Type element = expect_type();
@@ -250,6 +258,7 @@ void Parser::buffer_statement(Space space) {
     if (word == "align") options.alignment = attribute_number("an alignment", 1);
     if (word == "offset") options.offset = attribute_number("an offset", 0);
     if (word == "staging") options.staging = true;
+    if (word == "swizzle") options.swizzle = swizzle_attribute();
   }
   const std::string text(name.text);
   if (space == Space::Shared)

@@ -115,6 +115,15 @@ class Parser : Cursor {
   void barrier_statement(const Token& keyword);
   void store_statement(const Token& keyword);
 
+  // The forms that bring a product's operands through shared memory.
+
+  bool accept_attribute(std::string_view word) { return follows(word) && accept(word); }
+  Swizzle swizzle_attribute();
+  void copy_statement(const Token& keyword);
+  void copy_tile_statement(const Token& keyword);
+  std::vector<Value> load_matrices_call(const Token& name, size_t count);
+  std::vector<Value> warpgroup_call(const Token& name, size_t count);
+
   // The forms of imported code.
 
   void foreign_clause();

@@ -272,6 +272,11 @@ void Printer::print(const ops::Declare& declare) {
                                  indices(extents_of(graph_, buffer.view)));
   if (buffer.alignment > size_of(element)) text += fmt::format(" align({})", buffer.alignment);
   if (buffer.offset) text += fmt::format(" offset({})", *buffer.offset);
+  if (const Swizzle& swizzle = buffer.swizzle) {
+    text += fmt::format(" swizzle({})", fmt::join(swizzle.flips, ", "));
+    if (swizzle.block() != Swizzle::kLine)
+      text += fmt::format(" panels({}, {})", swizzle.panel_bits, swizzle.row_bits);
+  }
   write_line(buffer.staging ? text + " staging" : text);
 }
 
@@ -380,6 +385,38 @@ void Printer::print(const ops::Mma& mma) {
   const std::string b = spell(mma.b, Context::Typed);
   define(mma.results,
          fmt::format("{}([{}], [{}], [{}])", describe(mma.op).name, a, b, spell(mma.c, Context::Typed)));
+}
+
+void Printer::print(const ops::Copy& copy) {
+  std::string to = element(copy.to);
+  to += qualifiers(copy.to);
+  std::string from = element(copy.from);
+  from += qualifiers(copy.from);
+  line("copy({}, {}, {})", to, from, copy.bytes);
+}
+
+void Printer::print(const ops::CopyTile& copy) {
+  const std::string from = view(copy.from);
+  const std::string to = view(copy.to);
+  static constexpr std::array<std::string_view, 3> kRoutes = {"", " async", " bulk"};
+  line("copy_tile({}, {}){}{}", to, from, kRoutes[static_cast<size_t>(copy.route)],
+       copy.guard ? " when " + spell(copy.guard) : "");
+}
+
+void Printer::print(const ops::Commit&) { write_line("commit"); }
+
+void Printer::print(const ops::Await& await) { line("await({})", await.pending); }
+
+void Printer::print(const ops::LoadMatrices& load) {
+  define(load.results,
+         fmt::format("load_matrices({}){}", element(load.row), load.transposed ? " transposed" : ""));
+}
+
+void Printer::print(const ops::WarpgroupMma& product) {
+  const std::string a =
+      product.a ? view(product.a) : fmt::format("[{}]", spell(product.a_words, Context::Typed));
+  const std::string b = view(product.b);
+  define(product.results, fmt::format("warpgroup_mma({}, {}, [{}])", a, b, spell(product.c, Context::Typed)));
 }
 
 }  // namespace text

@@ -90,6 +90,12 @@ class Printer {
   void print(const ops::Shuffle& shuffle);
   void print(const ops::Ballot& ballot);
   void print(const ops::Mma& mma);
+  void print(const ops::Copy& copy);
+  void print(const ops::CopyTile& copy);
+  void print(const ops::Commit& commit);
+  void print(const ops::Await& await);
+  void print(const ops::LoadMatrices& load);
+  void print(const ops::WarpgroupMma& product);
 
   const Graph& graph_;
   const ExprPool& pool_;

@@ -86,9 +86,9 @@ class Usage::Counter {
     }
     if (const auto* loop = node.as<ops::Loop>()) return count(*loop);
     if (const auto* assign = node.as<ops::Assign>()) declare(assign->variable);
-    if (const ViewId view = view_of(node)) {
+    for (const ViewId view : views_of(node)) {
       count(graph_[view].buffer);
-      if (!element_of(node) && own_slice(graph_, view)) {
+      if ((node.as<ops::LoadTile>() || node.as<ops::StoreTile>()) && own_slice(graph_, view)) {
         count_step(view);
       } else {
         count(view);

@@ -6,6 +6,7 @@
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
 #include "topology.hpp"
+#include "verify/rules.hpp"
 #include "verify/violation.hpp"
 
 namespace heddle {
@@ -134,6 +135,12 @@ class CoordinateChecker : Checker {
          "only a shared or private buffer of declared extent can be placed, or be for staging");
     need(buffer.space != Space::Generic || buffer.parameter || buffer.extent == Buffer::Extent::WholeSpace,
          "a generic buffer is a parameter, or the whole space");
+    if (buffer.swizzle != Swizzle{}) {
+      need(needs_declare(buffer), "only a shared buffer of declared extent has a swizzle");
+      check_constant_extents(buffer);
+      const std::string broken = rules::for_swizzle(graph_, id);
+      need(broken.empty(), "{}", broken);
+    }
     if (buffer.extent != Buffer::Extent::Declared) check_bytes(buffer);
     if (buffer.parameter) {
       check_tensor(id);

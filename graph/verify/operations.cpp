@@ -24,7 +24,9 @@ class OperationChecker : Checker {
       seen_[id.index] = true;
       const Node& node = graph_[id];
       const bool on_tiles = check_expressions(node);
-      need(!independent || !(on_tiles || node.as<ops::Barrier>()), "it cannot be in an independent block");
+      need(!independent || !(on_tiles || node.as<ops::Barrier>() || node.as<ops::CopyTile>() ||
+                             node.as<ops::WarpgroupMma>()),
+           "it cannot be in an independent block");
       std::visit([&](const auto& op) { check(op); }, node.operation);
       for (const Block* inner : blocks_of(node)) {
         check_block(*inner, depth + 1, independent || node.as<ops::Independent>());
@@ -186,6 +188,32 @@ class OperationChecker : Checker {
     expect("b", op.b, count_of(instruction.b.registers) / per_word, u32);
     expect("c", op.c, count_of(instruction.c.registers), instruction.accumulator);
     expect("the result", op.results, op.c.size(), instruction.accumulator);
+  }
+  void check(const ops::Copy& op) const {
+    check(op.to);
+    check(op.from);
+    follows(rules::for_copy(graph_, op));
+  }
+  void check(const ops::CopyTile& op) const {
+    view(op.to);
+    view(op.from);
+    if (op.guard) expect("its guard", op.guard, boolean);
+    follows(rules::for_copy(graph_, op));
+  }
+  void check(const ops::Commit&) const {}
+  void check(const ops::Await&) const {}
+  void check(const ops::LoadMatrices& op) const {
+    check(op.row);
+    follows(rules::for_matrix_load(graph_, op));
+    expect("the result", op.results, op.results.size(), u32);
+  }
+  void check(const ops::WarpgroupMma& op) const {
+    if (op.a) view(op.a);
+    view(op.b);
+    follows(rules::for_warpgroup_product(graph_, op));
+    expect("a", op.a_words, op.a_words.size(), u32);
+    expect("c", op.c, op.c.size(), f32);
+    expect("the result", op.results, shape_of(graph_, op.b).value()[1] / 2, f32);
   }
 
   std::vector<bool> seen_;

@@ -15,4 +15,12 @@ std::string for_store(const Graph& graph, const Element& to);
 std::string for_atomic(const Graph& graph, const Element& at, AtomicOp op, Type type);
 std::string for_opaque(const Graph& graph, const ops::Opaque& op);
 
+// staging_rules.cpp
+std::string for_swizzle(const Graph& graph, BufferId buffer);
+std::string for_copy(const Graph& graph, const ops::Copy& op);
+std::string for_copy(const Graph& graph, const ops::CopyTile& op);
+std::string for_matrix_load(const Graph& graph, const ops::LoadMatrices& op);
+/// All but its results.
+std::string for_warpgroup_product(const Graph& graph, const ops::WarpgroupMma& op);
+
 }  // namespace heddle::rules

@@ -91,7 +91,7 @@ class ScopeChecker : Checker {
     const BufferId id{static_cast<uint32_t>(leaf.payload)};
     need(graph_.coordinates.buffers.contains(id), "it uses the address of a buffer that does not exist");
     const Buffer& buffer = graph_[id];
-    need(!buffer.parameter && buffer.extent != Buffer::Extent::WholeSpace &&
+    need(!buffer.parameter && !buffer.swizzle && buffer.extent != Buffer::Extent::WholeSpace &&
              leaf.type == address_type(buffer.space) &&
              (uint64_t{1} << leaf.trailing_zeros) <= buffer.alignment,
          "it uses an address that does not fit '{}'", buffer.name);
@@ -172,11 +172,11 @@ class ScopeChecker : Checker {
       need(!needs.magic, "{} uses magic, which only a launch can evaluate", user);
     };
     for_each_operand(graph_[id], [&](Expr operand) { check(of(operand), "it"); });
-    const ViewId view = view_of(graph_[id]);
-    if (!view) return;
-    check(of(view), "its view");
-    const BufferId buffer = graph_[view].buffer;
-    need(of_buffer(buffer).met_at(time), "it uses '{}' where that is not declared", graph_[buffer].name);
+    for (const ViewId view : views_of(graph_[id])) {
+      check(of(view), "its view");
+      const BufferId buffer = graph_[view].buffer;
+      need(of_buffer(buffer).met_at(time), "it uses '{}' where that is not declared", graph_[buffer].name);
+    }
   }
 
   std::vector<std::optional<Needs>> exprs_, views_, declared_;

@@ -16,12 +16,14 @@
 //  element's
 //    size. A module's variable has such extents too, and contents that fit them.
 //  - A buffer with no extent is one axis of bytes, and has no other view.
+//  - A swizzle permutes a shared buffer within its own bytes.
 // The control graph (operations.cpp), as far as the kernel's body reaches
 //  - Every id is in range, each node is in one block, and blocks nest at most kMaxBlockDepth deep.
 //  - Operands and results have the types, shapes and counts that their operation takes.
 //  - A wave operation needs a wave size, and a matrix instruction needs whole waves of its own size.
 //  - An independent block holds no barrier and no tile operation.
 //  - An access has an order that suits it, and none writes constant memory. An Opaque needs sync(manual).
+//  - A copy goes from a tensor to shared memory, and an asynchronous one needs sync(manual) or staging.
 // Scopes (scopes.cpp)
 //  - A result is a Value that one node defines. It is used only in its scope, also through views.
 //  - A shared or private buffer has one Declare. It and its address are used only in its scope.
@@ -92,14 +94,15 @@ class KernelChecker : Checker {
     std::optional<Uniformity> uniformity;
     for_each_node(graph_, graph_.control.body, [&](NodeId id) {
       const Node& node = graph_[id];
-      bool on_tiles = node.as<ops::LoadTile>() != nullptr;
+      bool on_tiles = node.as<ops::LoadTile>() || node.as<ops::CopyTile>();
       for_each_operand(node, [&](Expr operand) { on_tiles = on_tiles || pool_[operand].is_tile(); });
       if (!on_tiles) return;
       if (!uniformity) uniformity.emplace(graph_);
       subject_ = id;
       need(uniformity->around(id) <= Stage::Workgroup, "the control flow around a tile must be uniform");
-      need(std::max(uniformity->of_decision(id), uniformity->of(view_of(node))) <= Stage::Workgroup,
-           "the scalars in a tile operation must be uniform");
+      Stage scalars = uniformity->of_decision(id);
+      for (const ViewId view : views_of(node)) scalars = std::max(scalars, uniformity->of(view));
+      need(scalars <= Stage::Workgroup, "the scalars in a tile operation must be uniform");
     });
   }
 

@@ -19,10 +19,15 @@ struct Access {
   AccessKind kind = AccessKind::Read;
   uint32_t size = 0;           // consecutive bytes; for a tile, those of one element
   Order order = Order::Plain;  // never Plain for an atomic
+  ViewId view;
+  bool is_source = false;  // the first of its node's two
 
   bool is_plain() const { return order == Order::Plain; }
   bool writes() const { return kind != AccessKind::Read; }
 };
+
+/// Null for an access to the whole of a view.
+const Element* element_of(const Graph& graph, const Access& access);
 
 /// An element of a view. Each index lies inside its extent, if its buffer has one, or the element would not
 /// be touched.
@@ -57,7 +62,9 @@ class AccessTrace {
   std::span<const Access> accesses() const { return accesses_; }
   /// The Opaque nodes that read or write memory, in program order. They are no accesses, having no address.
   std::span<const NodeId> opaque_effects() const { return opaque_effects_; }
-  /// Null for a node that is no access.
+  /// None, one, or for a node that has a source, two.
+  std::span<const Access> accesses_of(NodeId node) const;
+  /// The last of those, which is to `view_of` the node. Null for a node that is no access.
   const Access* access_of(NodeId node) const;
   /// Worked out when first asked for. The reference lasts as long as the trace.
   const Footprint& footprint(const Access& access);
@@ -95,8 +102,8 @@ class AccessTrace {
     bool in_second_block = false;
     uint32_t block_end = 0;  // in `order_`, past the last node in or below its block
     uint32_t loop_depth = 0;
-    uint32_t access = kNone;
-    uint32_t footprint = kNone;
+    uint32_t access = kNone;                              // its last
+    std::array<uint32_t, 2> footprints = {kNone, kNone};  // by `is_source`
   };
 
   void trace(const Block& block, NodeFacts facts);

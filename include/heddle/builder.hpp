@@ -201,6 +201,7 @@ struct SharedOptions {
   uint32_t alignment = 0;  // 0 leaves it to the compiler
   std::optional<uint32_t> offset;
   bool staging = false;
+  Swizzle swizzle;
 };
 
 /// Of memory that is counted in bytes: a pointer, a module's variable, or a whole space.
@@ -327,6 +328,21 @@ class Builder {
   Value shuffle(ops::Shuffle::Mode mode, const Arg& value, const Arg& lane);
   Value ballot(const Arg& condition);
   std::vector<Value> mma(MatrixOp op, const Args& a, const Args& b, const Args& c, Site at = {});
+  /// One side of a `copy`.
+  struct Guarded {
+    Subscripted element;
+    std::optional<Arg> guard;
+  };
+  void copy(const Guarded& to, const Guarded& from, uint32_t bytes, Site at = {});
+  void copy_tile(const Array& to, const Array& from, ops::CopyTile::Route route = {},
+                 const std::optional<Arg>& guard = {}, Site at = {});
+  void commit(Site at = {});
+  void await(uint32_t pending, Site at = {});
+  std::vector<Value> load_matrices(const Subscripted& row, uint32_t count, bool transposed = false,
+                                   Site at = {});
+  /// `a` is a view, or words in registers. No `c` stands for zeros.
+  std::vector<Value> warpgroup_mma(const std::variant<Array, Args>& a, const Array& b, const Args& c,
+                                   Site at = {});
 
   // The forms of imported code.
 

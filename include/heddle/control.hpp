@@ -155,6 +155,37 @@ struct Opaque {
   Effects effects;
 };
 
+// Copies from a tensor to shared memory. Each means a load and then a store. An asynchronous one may happen
+// at any time up to the Await that covers it, and no Barrier waits for it, so nothing may touch its bytes
+// before.
+
+/// A thread's 4, 8 or 16 bytes, aligned to their size, asynchronously. Where the guard of `from` is false it
+/// writes zeros, and where that of `to` is, nothing.
+struct Copy {
+  Element to;
+  Element from;
+  uint32_t bytes = 16;
+};
+/// Between views of one type and one constant shape. It writes zeros for the elements outside `from`.
+struct CopyTile {
+  enum class Route : uint8_t {
+    Registers,  // it is done where it stands
+    Async,
+    Bulk,  // asynchronous too; it stays whole, for the target's copy engine
+  };
+  ViewId to;
+  ViewId from;
+  Expr guard;  // a bool without which it does nothing, or none
+  Route route = Route::Registers;
+};
+/// Makes a group of the thread's asynchronous copies since the last Commit, even if there are none.
+struct Commit {};
+/// Waits until all the thread's groups but the latest `pending` are done. Where the copies go to staging
+/// buffers, all threads must reach it, and insert_sync lets them see each other's.
+struct Await {
+  uint32_t pending = 0;
+};
+
 // The rest depend on the wave size. The lanes that take part are those that the branches and loops around
 // leave active.
 
@@ -181,13 +212,39 @@ struct Mma {
   std::vector<Expr> b;
   std::vector<Expr> c;
 };
+/// 1, 2 or 4 matrices of 8 x 8 elements of 16 bits, from shared memory. Every lane of a wave of 32 must reach
+/// it, and name a row of 16 aligned bytes: lane `8 * i + r` names row r of matrix i. Lane `4 * r + j` gets
+/// word j of row r of each, or of its transpose.
+struct LoadMatrices {
+  std::vector<Expr> results;  // u32
+  Element row;                // with no guard
+  bool transposed = false;
+};
+/// `c + a[64, k] @ b[k, n]` in f32, by a warpgroup: four waves of 32, which must all reach it with the same
+/// views. The views are of f16 or bf16 in swizzled shared memory, and lie inside their buffers. Wave w holds
+/// rows `16 * w +: 16` as Mma's 16 x 8 x 16 does: four values of `c` for each 8 columns, and four of
+/// `a_words` for each 16 of k.
+struct WarpgroupMma {
+  static constexpr uint32_t kThreads = 128;
+  static constexpr uint32_t kRows = 64;
+  static constexpr uint32_t kStep = 16;  // of k
+  static constexpr uint32_t kMostColumns = 256;
+  static constexpr uint32_t kMostDepth = 256;
+
+  std::vector<Expr> results;
+  ViewId a;  // or none, and `a_words`
+  std::vector<Expr> a_words;
+  ViewId b;
+  std::vector<Expr> c;  // none for zeros
+};
 
 }  // namespace ops
 
 using Operation =
     std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare, ops::LoadTile,
                  ops::StoreTile, ops::Reduce, ops::MatMul, ops::If, ops::For, ops::Loop, ops::Independent,
-                 ops::Assert, ops::Barrier, ops::Fence, ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma>;
+                 ops::Assert, ops::Barrier, ops::Fence, ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma,
+                 ops::Copy, ops::CopyTile, ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma>;
 
 struct Node {
   Operation operation;

@@ -101,6 +101,30 @@ constexpr Type address_type(Space space) {
   return space == Space::Shared || space == Space::Private ? u32 : u64;
 }
 
+/// The last map of a shared buffer: it permutes its pieces of 16 bytes, to spread them over the banks. All
+/// accesses go through it, so only their addresses show it. It is linear over XOR.
+struct Swizzle {
+  static constexpr uint32_t kPiece = 16;  // bytes
+  static constexpr uint32_t kLine = 128;  // eight pieces, which between them cover the banks
+
+  /// For each bit of a line's number, from the lowest: what it XORs onto the numbers of the line's pieces.
+  std::vector<uint8_t> flips;
+  /// Before that, rows of 2^panel_bits lines are cut into panels one line wide, and each 2^row_bits rows are
+  /// stored panel by panel.
+  uint8_t panel_bits = 0;
+  uint8_t row_bits = 0;
+
+  bool operator==(const Swizzle&) const = default;
+  explicit operator bool() const { return !flips.empty(); }
+  /// The bytes among which it moves a piece. They divide the buffer's size.
+  uint32_t block() const { return kLine << (panel_bits + row_bits); }
+  /// Multiples of it pass through unchanged.
+  uint32_t period() const;
+  /// Where a byte lies before the flips.
+  uint32_t in_panels(uint32_t offset) const;
+  uint32_t operator()(uint32_t offset) const;
+};
+
 struct Buffer {
   /// What is known of a buffer's size. All but the first are one axis of u8, whose extent says nothing.
   enum class Extent : uint8_t {
@@ -129,6 +153,7 @@ struct Buffer {
   // Shared and private buffers only.
   std::optional<uint32_t> offset;  // bytes into the workgroup's or the thread's memory, once placed
   bool staging = false;            // made by the compiler, and in lockstep even under sync(manual)
+  Swizzle swizzle;                 // shared buffers only
 };
 
 struct CoordinateGraph {

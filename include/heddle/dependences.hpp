@@ -140,6 +140,7 @@ class Dependences {
   bool commute(const Access& a, const Access& b);
   bool have_one_layout(ViewId a, ViewId b);
   bool is_updated_by_owners(const Access& source, const Access& sink, Distance distance);
+  bool is_ring(const Access& source, const Access& sink) const;
   bool is_stored_in_place(const Access& source, const Access& sink);
   bool ranges_meet(const Access& a, const Access& b);
   std::optional<Verdict> meet(const Access& source, const Access& sink, Distance distance, Reach reach);

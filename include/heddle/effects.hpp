@@ -17,6 +17,9 @@ bool may_alias(const Graph& graph, BufferId a, BufferId b);
 /// Whether an Opaque with these effects may write in a space.
 bool may_write(const Effects& effects, Space space);
 
+/// Whether a node writes the view that `view_of` gives.
+bool writes_view(const Node& node);
+
 // These three ask about a node itself, and not about its blocks.
 
 /// Through any buffer, or as an Opaque.

@@ -106,11 +106,20 @@ std::vector<const Block*> blocks_of(const Node& node);
 /// The values that it defines.
 std::span<Expr> results_of(Node& node);
 std::span<const Expr> results_of(const Node& node);
-/// The element that it loads, stores or updates, if any.
+/// The element that it loads, stores or updates, if any. A Copy's is the one that it writes.
 Element* element_of(Node& node);
 const Element* element_of(const Node& node);
-/// The view that it touches, as an element or as a tile, if any.
+/// The view that it touches, as an element or as a tile, if any. Of two, a copy's `to` or a product's `b`.
 ViewId view_of(const Node& node);
+/// The other of two views, which it reads: a copy's `from`, or a product's `a`.
+ViewId source_of(const Node& node);
+/// The views that it has, its source first.
+struct NodeViews {
+  std::array<ViewId, 2> ids;
+  const ViewId* begin() const { return ids.data() + (ids[0] ? 0 : 1); }
+  const ViewId* end() const { return ids.data() + (ids[1] ? 2 : 1); }
+};
+NodeViews views_of(const Node& node);
 /// Visits the expressions that it uses itself: not those of its blocks, nor those in its view.
 void for_each_operand(Node& node, const std::function<void(Expr&)>& visit);
 void for_each_operand(const Node& node, const std::function<void(Expr)>& visit);

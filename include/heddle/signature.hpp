@@ -211,6 +211,9 @@ struct ArgumentLayout {
   Formulas formulas;
   std::vector<uint32_t>
       starts;  // of each parameter that the code declares, which may hold any number of slots
+  /// The starts of the parameters that are tensor maps. `pack` leaves a description of the tensor in each,
+  /// which a device has its driver encode.
+  std::vector<uint32_t> tensor_maps;
 
   std::vector<std::byte> pack(const Binding& binding) const;
   /// The same with no allocation, from a binding's values into `bytes` bytes.

@@ -51,6 +51,10 @@ struct Target {
   uint32_t shared_bytes = 0;  // the most that one workgroup may have
   std::vector<MatrixOp> matrix_ops;
   Costs costs;
+  bool has_async_copies = false;        // Copy
+  bool has_matrix_loads = false;        // LoadMatrices
+  bool has_warpgroup_products = false;  // WarpgroupMma
+  bool has_bulk_copies = false;         // a CopyTile that stays whole
 
   static std::span<const Target> all();
   /// Throws an Error that lists the choices.

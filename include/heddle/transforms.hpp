@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heddle/graph.hpp"
+#include "heddle/tuning.hpp"
 
 namespace heddle {
 
@@ -33,6 +34,10 @@ Remarks simplify(Graph& graph);
 /// Unrolls the loops that ask for it. Throws past kMaxUnrolledNodes.
 Remarks unroll(Graph& graph);
 inline constexpr uint32_t kMaxUnrolledNodes = 200'000;
+
+/// In each loop of products, copies the tiles that later trips will multiply to rings of staging buffers,
+/// while this trip multiplies its own.
+Remarks pipeline_loops(Graph& graph, const Target& target, const Tuning& tuning);
 
 /// Spreads each tile over threads and registers, and leaves scalar operations, shuffles, matrix instructions
 /// and shared staging buffers. It makes no barrier.

@@ -73,6 +73,12 @@ class ExhaustiveVisitor {
   virtual void visit(NodeId node, const ops::Shuffle& op) = 0;
   virtual void visit(NodeId node, const ops::Ballot& op) = 0;
   virtual void visit(NodeId node, const ops::Mma& op) = 0;
+  virtual void visit(NodeId node, const ops::Copy& op) = 0;
+  virtual void visit(NodeId node, const ops::CopyTile& op) = 0;
+  virtual void visit(NodeId node, const ops::Commit& op) = 0;
+  virtual void visit(NodeId node, const ops::Await& op) = 0;
+  virtual void visit(NodeId node, const ops::LoadMatrices& op) = 0;
+  virtual void visit(NodeId node, const ops::WarpgroupMma& op) = 0;
 };
 
 /// A visitor that overrides only the kinds that it cares about.
@@ -102,6 +108,12 @@ class Visitor : public ExhaustiveVisitor {
   void visit(NodeId node, const ops::Shuffle&) override { visit_other(node); }
   void visit(NodeId node, const ops::Ballot&) override { visit_other(node); }
   void visit(NodeId node, const ops::Mma&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Copy&) override { visit_other(node); }
+  void visit(NodeId node, const ops::CopyTile&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Commit&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Await&) override { visit_other(node); }
+  void visit(NodeId node, const ops::LoadMatrices&) override { visit_other(node); }
+  void visit(NodeId node, const ops::WarpgroupMma&) override { visit_other(node); }
 };
 
 /// Visits the nodes in the order of ControlOrder. The visitor must not change any block meanwhile.

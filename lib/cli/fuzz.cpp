@@ -44,6 +44,7 @@ fuzz::CriterionOptions criterion_of(const Options& options) {
                              .on_gpu = options.on == "gpu",
                              .verify_each = options.verify_each,
                              .shuffles = shuffle_policy(options),
+                             .tuning = options.tuning,
                              .round_trip = options.round_trip};
   if (how.on_gpu && !options.targets.empty())
     throw UsageError("--on gpu compiles for the GPU that it finds, and takes no --target");

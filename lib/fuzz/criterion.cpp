@@ -57,7 +57,7 @@ std::vector<Trial> Criterion::trials(std::optional<uint64_t> seed) const {
     if (options_.specialize) levels = {*options_.specialize};
     const bool verify_each = options_.verify_each || (seed && random.percent(10));
     for (const runtime::Specialize level : levels) {
-      const Setup setup = {target, level, verify_each, options_.shuffles};
+      const Setup setup = {target, level, verify_each, options_.shuffles, options_.tuning};
       const auto make_trial = test_ == Test::Contracts ? auditing
                               : options_.round_trip    ? round_tripping
                                                        : compiling;

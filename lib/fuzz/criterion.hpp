@@ -16,6 +16,7 @@ struct CriterionOptions {
   std::optional<runtime::Specialize> specialize;
   bool verify_each = false;
   ShufflePolicy shuffles = ShufflePolicy::Auto;
+  Tuning tuning;
   bool round_trip = false;
 };
 

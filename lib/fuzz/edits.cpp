@@ -44,7 +44,7 @@ void replace(Graph& graph, Expr from, Expr to) {
 std::set<BufferId> touched_buffers(const Graph& graph) {
   std::set<BufferId> touched;
   for_each_node(graph, graph.control.body, [&](NodeId id) {
-    if (const ViewId view = view_of(graph[id])) touched.insert(graph[view].buffer);
+    for (const ViewId view : views_of(graph[id])) touched.insert(graph[view].buffer);
   });
   return touched;
 }

@@ -70,6 +70,13 @@ std::string_view shuffle_option(ShufflePolicy policy) {
   return policy == ShufflePolicy::Always ? " --shuffle always" : " --shuffle never";
 }
 
+std::string tuning_options(const Tuning& tuning) {
+  std::string words;
+  if (tuning.stages != Tuning::kAuto) words += fmt::format(" --stages {}", tuning.stages);
+  if (tuning.band != Tuning::kAuto) words += fmt::format(" --band {}", tuning.band);
+  return tuning.tma ? words + " --tma" : words;
+}
+
 Verdict run_and_compare(const Subject& subject, const Device& device, const LoadedKernel& kernel) {
   const runtime::Outcome outcome = runtime::run(device, kernel, subject.example.inputs);
   if (!outcome.report.warnings.empty()) return {Reported, outcome.report.warnings[0]};
@@ -168,15 +175,17 @@ Verdict Verdict::decode(const Reply& reply) {
 CompileOptions options_for(const Setup& setup, const Case& example) {
   return {.known = runtime::specialization_for(example.inputs, setup.specialize),
           .shuffles = setup.shuffles,
+          .tuning = setup.tuning,
           .verify_each = setup.verify_each};
 }
 
 Trial compiling(const Setup& setup) {
   Trial trial;
-  trial.options = fmt::format(
-      "{} --specialize {}{}{}",
-      setup.target != nullptr ? fmt::format("--target {}", setup.target->name) : "--on gpu",
-      name_of(setup.specialize), shuffle_option(setup.shuffles), setup.verify_each ? " --verify-each" : "");
+  trial.options =
+      fmt::format("{} --specialize {}{}{}{}",
+                  setup.target != nullptr ? fmt::format("--target {}", setup.target->name) : "--on gpu",
+                  name_of(setup.specialize), shuffle_option(setup.shuffles), tuning_options(setup.tuning),
+                  setup.verify_each ? " --verify-each" : "");
   trial.run = [setup](const Subject& subject) {
     const Device device = device_for(setup, subject.example);
     if (setup.verify_each) {

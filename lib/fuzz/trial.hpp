@@ -51,6 +51,7 @@ struct Setup {
   runtime::Specialize specialize = runtime::Specialize::None;
   bool verify_each = false;
   ShufflePolicy shuffles = ShufflePolicy::Auto;
+  Tuning tuning;
 };
 CompileOptions options_for(const Setup& setup, const Case& example);
 /// Compiles, runs, and compares with the reference.

@@ -5,8 +5,10 @@
 #include <array>
 #include <atomic>
 #include <charconv>
+#include <cstring>
 #include <mutex>
 
+#include "ptx/tensor_map.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/scratch.hpp"
@@ -25,6 +27,7 @@ constexpr int kComputeCapabilityMinor = 76;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogBytes = 6;
+constexpr int kPromoteTo128Bytes = 2;
 
 struct CudaApi {
   DriverLibrary library = cuda_library();
@@ -67,6 +70,10 @@ struct CudaApi {
   Call<Handle, Handle> record_event{library, "cuEventRecord"};
   Call<float*, Handle, Handle> elapsed_time{library, "cuEventElapsedTime"};
 
+  /// Only drivers for Hopper have it, so it is found when a kernel needs it.
+  using EncodeTensorMap = Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,
+                               const uint32_t*, int, int, int, int>;
+
   template <class Failure = Error>
   void check(Status status, std::string_view doing, std::string_view log = {}) const {
     if (status == kSuccess) return;
@@ -94,11 +101,13 @@ int capability_of(const Target& target) {
   return capability;
 }
 
-/// PTX runs on any later GPU, so the newest target that is not newer than this one serves.
+/// PTX runs on any later GPU, so the newest target that is not newer than this one serves. But only Hopper
+/// has Hopper's warpgroup products.
 const Target* target_for(int capability) {
   const Target* best = nullptr;
   for (const Target& target : Target::all()) {
     const int needed = capability_of(target);
+    if (target.has_warpgroup_products && needed != capability) continue;
     if (needed <= capability && (best == nullptr || needed > capability_of(*best))) best = &target;
   }
   return best;
@@ -220,6 +229,7 @@ class CudaModule final : public Module {
       : cuda_(cuda), layout_(kernel.layout), dynamic_shared_bytes_(kernel.code.dynamic_shared_bytes) {
     const auto scope = cuda.enter();
     const auto relaxed = cuda.api.beside_captures();
+    if (!layout_.tensor_maps.empty()) encode_.emplace(cuda.api.library, "cuTensorMapEncodeTiled");
     load(kernel.code);
     try {
       find_function(kernel.code.entry);
@@ -246,6 +256,7 @@ class CudaModule final : public Module {
     for (size_t i = 0; i < parameters->size(); ++i) (*parameters)[i] = arguments->data() + layout_.starts[i];
     const Dim3 &grid = shape.grid, &threads = shape.threads;
     const auto scope = cuda_.enter();
+    for (const uint32_t start : layout_.tensor_maps) encode_tensor_map(arguments->data() + start);
     const uint32_t shared_bytes = dynamic_shared_bytes_ + shape.shared_bytes;
     if (shared_bytes > allowed_shared_bytes_) allow_shared(signature.name(), shared_bytes);
     cuda_.api.check(cuda_.api.launch(function_, grid[0], grid[1], grid[2], threads[0], threads[1], threads[2],
@@ -255,6 +266,21 @@ class CudaModule final : public Module {
   }
 
  private:
+  void encode_tensor_map(std::byte* parameter) const {
+    ptx::TensorMap map{};
+    std::memcpy(&map, parameter, sizeof map);
+    std::array<uint64_t, ptx::TensorMap::kMostRank> extents{};
+    std::ranges::copy(map.extents, extents.begin());
+    alignas(2 * ptx::TensorMap::kAlignment) std::array<std::byte, sizeof map> encoded{};
+    cuda_.api.check(
+        encode_.value()(encoded.data(), static_cast<int>(map.type), map.last_axis + 1,
+                        std::bit_cast<void*>(map.address), extents.data(), map.strides.data(), map.box.data(),
+                        map.steps.data(), static_cast<int>(map.interleave), static_cast<int>(map.swizzle),
+                        kPromoteTo128Bytes, static_cast<int>(map.fill)),
+        "encode a tensor map");
+    std::ranges::copy(encoded, parameter);
+  }
+
   void load(const Code& code) {
     std::array<char, 4096> log{};
     std::array options{kErrorLog, kErrorLogBytes};
@@ -283,6 +309,7 @@ class CudaModule final : public Module {
   const Cuda& cuda_;
   ArgumentLayout layout_;
   uint32_t dynamic_shared_bytes_;
+  std::optional<CudaApi::EncodeTensorMap> encode_;
   mutable std::mutex allowance_mutex_;
   mutable std::atomic<uint32_t> allowed_shared_bytes_ = 0;
   Handle module_ = nullptr;

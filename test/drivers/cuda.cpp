@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "drivers/machine.hpp"
+#include "ptx/tensor_map.hpp"
 #include "sim/ptx/simulator.hpp"
 
 // Newer headers name a second version, which older drivers lack. Every driver has the first.
@@ -27,6 +28,7 @@ struct CUctx_st {
 namespace {
 
 constexpr int kSharedBytesOnRequest = 227 << 10;
+constexpr uint64_t kEncoded = 0xE4C0DED;  // marks the tensor maps that came from here
 
 /// A module, and also its one function.
 struct Module {
@@ -232,6 +234,32 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     module_of(function)->most_dynamic_shared = value;
   });
 }
+CUresult cuTensorMapEncodeTiled(CUtensorMap* encoded, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* extents, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
+  static_assert(CU_TENSOR_MAP_SWIZZLE_32B == 1 && CU_TENSOR_MAP_SWIZZLE_64B == 2 &&
+                CU_TENSOR_MAP_SWIZZLE_128B == 3);
+  return fallible_call([&] {
+    require(std::bit_cast<uintptr_t>(encoded) % 64 == 0, Status::InvalidValue, "the map is misaligned");
+    require(type == CU_TENSOR_MAP_DATA_TYPE_UINT16 && interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
+                promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_128B && fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            Status::InvalidValue, "the stand-in knows no such map");
+    heddle::ptx::TensorMap map{
+        .address = std::bit_cast<uint64_t>(address), .last_axis = rank - 1, .type = type, .swizzle = swizzle};
+    for (uint32_t axis = 0; axis < rank; ++axis) {
+      require(extents[axis] != 0, Status::InvalidValue, "an extent is 0");
+      if (axis > 0) map.strides.at(axis - 1) = strides[axis - 1];
+      map.extents.at(axis) = extents[axis];
+      map.box.at(axis) = box[axis];
+      map.steps.at(axis) = steps[axis];
+    }
+    map.spare = kEncoded;
+    std::memcpy(encoded, &map, sizeof map);
+  });
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared,
                         CUstream stream, void** parameters, void** extra) {
@@ -245,6 +273,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     launch.arguments.resize(module->kernel.argument_bytes);
     for (const heddle::sim::PtxParameter& parameter : module->kernel.parameters) {
       std::memcpy(launch.arguments.data() + parameter.offset, *parameters++, parameter.size);
+      heddle::ptx::TensorMap map{};
+      if (parameter.size != sizeof map || module->code.bytes.find("a tensor map of") == std::string::npos)
+        continue;
+      std::memcpy(&map, launch.arguments.data() + parameter.offset, sizeof map);
+      require(map.spare == kEncoded, Status::InvalidValue, "the driver has not encoded a tensor map");
     }
     machine.queue(stream_of(stream), heddle::test::while_loaded(module, [launch](const Module& loaded) {
                     heddle::sim::run_ptx(loaded.code, machine.memory, launch);

@@ -11,6 +11,7 @@ namespace heddle {
 namespace {
 
 constexpr int kMostTerms = 4;  // in a variable's step
+constexpr uint32_t kMatrixRowBytes = 16;
 
 uint32_t bytes_of(const ExprPool& pool, std::span<const Expr> values) {
   return size_of(pool.type(values[0])) * static_cast<uint32_t>(values.size());
@@ -23,7 +24,10 @@ std::optional<Access> describe_access(const Graph& graph, NodeId id) {
   Access access{id, graph[view].buffer, AccessKind::Read, size_of(graph[view].element)};
   if (const auto* load = node.as<ops::Load>()) access.size = bytes_of(graph.exprs, load->results);
   if (const auto* store = node.as<ops::Store>()) access.size = bytes_of(graph.exprs, store->values);
-  if (node.as<ops::Store>() || node.as<ops::StoreTile>()) access.kind = AccessKind::Write;
+  if (const auto* copy = node.as<ops::Copy>()) access.size = copy->bytes;
+  if (node.as<ops::LoadMatrices>()) access.size = kMatrixRowBytes;
+  if (writes_view(node)) access.kind = AccessKind::Write;
+  access.view = view;
   if (const Element* element = element_of(node)) access.order = element->order;
   if (const auto* atomic = node.as<ops::Atomic>()) {
     access.kind = AccessKind::Atomic;
@@ -53,6 +57,12 @@ Footprint footprint_at(Graph& graph, Position position) {
 
 }  // namespace
 
+const Element* element_of(const Graph& graph, const Access& access) {
+  if (!access.is_source) return element_of(graph[access.node]);
+  const auto* copy = graph[access.node].as<ops::Copy>();
+  return copy != nullptr ? &copy->from : nullptr;
+}
+
 AccessTrace::AccessTrace(Graph& graph) : graph_(graph), nodes_(graph.control.nodes.size()) {
   trace(graph.control.body, {});
 }
@@ -63,6 +73,9 @@ void AccessTrace::trace(const Block& block, NodeFacts facts) {
     order_.push_back(id);
     nodes_[id.index] = facts;
     if (const auto access = describe_access(graph_, id)) {
+      if (const ViewId source = source_of(node))
+        accesses_.push_back(
+            {id, graph_[source].buffer, AccessKind::Read, access->size, Order::Plain, source, true});
       nodes_[id.index].access = static_cast<uint32_t>(accesses_.size());
       accesses_.push_back(*access);
       continue;
@@ -81,18 +94,24 @@ void AccessTrace::trace(const Block& block, NodeFacts facts) {
   for (const NodeId id : block) nodes_[id.index].block_end = static_cast<uint32_t>(order_.size());
 }
 
+std::span<const Access> AccessTrace::accesses_of(NodeId node) const {
+  const uint32_t last = nodes_[node.index].access;
+  if (last == kNone) return {};
+  const uint32_t count = last != 0 && accesses_[last - 1].is_source ? 2 : 1;
+  return std::span(accesses_).subspan(last + 1 - count, count);
+}
+
 const Access* AccessTrace::access_of(NodeId node) const {
   const uint32_t index = nodes_[node.index].access;
   return index == kNone ? nullptr : &accesses_[index];
 }
 
 const Footprint& AccessTrace::footprint(const Access& access) {
-  uint32_t& slot = nodes_[access.node.index].footprint;
+  uint32_t& slot = nodes_[access.node.index].footprints[access.is_source ? 1 : 0];
   if (slot != kNone) return footprints_[slot];
 
-  const Element* element = element_of(graph_[access.node]);
-  Footprint made = element ? footprint_at(graph_, {element->view, element->indices})
-                           : footprint(view_of(graph_[access.node]));
+  const Element* element = element_of(graph_, access);
+  Footprint made = element ? footprint_at(graph_, {element->view, element->indices}) : footprint(access.view);
   made.guards = guards_around(access.node);
   if (element && element->guard) made.guards.push_back(element->guard);
 
@@ -201,7 +220,7 @@ void AccessTrace::find_uses() {
   for (const NodeId id : order_) {
     const Node& node = graph_[id];
     for_each_operand(node, mark);
-    if (const ViewId view = view_of(node)) for_each_expr(graph_, view, mark);
+    for (const ViewId view : views_of(node)) for_each_expr(graph_, view, mark);
   }
   // Operands come before their users, so one sweep down reaches them all.
   for (uint32_t index = graph_.exprs.size(); index-- > 0;) {

@@ -98,10 +98,10 @@ void add_tile_path(Graph& graph, ViewId view, ParameterSets& sets) {
 
 Parameters trace(Graph& graph, const Node& node, ParameterSets& sets, Offsets& offsets) {
   for_each_operand(node, [&](Expr operand) { sets.add(operand); });
-  if (const ViewId view = view_of(node)) {
+  for (const ViewId view : views_of(node)) {
     if (const ParameterId address = graph[graph[view].buffer].parameter) sets.add(address);
     if (const Element* element = element_of(node)) {
-      sets.add(offsets.like(*element));
+      sets.add(offsets.like(view == element->view ? *element : node.as<ops::Copy>()->from));
     } else {
       add_tile_path(graph, view, sets);
     }

@@ -87,10 +87,9 @@ void Dependences::find_contended_buffers() {
     if (facts.accesses.empty()) used.push_back(access.buffer);
     facts.accesses.push_back(&access);
     facts.written |= access.writes();
-    bool whole = graph_[access.buffer].staging || element_of(graph_[access.node]) == nullptr;
+    bool whole = graph_[access.buffer].staging || element_of(graph_, access) == nullptr;
     // An independent block that goes through a view is taken for a lowered tile.
-    const bool by_block =
-        options_.ordering == Ordering::Promised && graph_[view_of(graph_[access.node])].parent;
+    const bool by_block = options_.ordering == Ordering::Promised && graph_[access.view].parent;
     for (NodeId at = access.node; by_block && at && !whole; at = trace_.parent_of(at))
       whole = graph_[at].as<ops::Independent>() != nullptr;
     whole_tiles_[index_of(access)] = whole;
@@ -129,10 +128,10 @@ bool Dependences::is_authors(BufferId a, BufferId b) const {
 
 /// Whether a read may be part of a tile that a lowered store then replaces, element on element.
 bool Dependences::may_replace(const Access& source, const Access& sink, Distance distance) {
-  const ViewId stored = view_of(graph_[sink.node]);
+  const ViewId stored = sink.view;
   const auto is_constant = [&](Expr extent) { return graph_.exprs.as_constant(extent).has_value(); };
   return !distance.loop && std::ranges::all_of(extents_of(graph_, stored), is_constant) &&
-         (source.buffer != sink.buffer || have_one_layout(view_of(graph_[source.node]), stored));
+         (source.buffer != sink.buffer || have_one_layout(source.view, stored));
 }
 
 /// Whether the two may have a byte in common, on which the kernel's meaning orders threads.
@@ -175,7 +174,7 @@ std::optional<Dependence> Dependences::between(const Access& source, const Acces
   if (!distance.loop && is_stored_in_place(source, sink)) return std::nullopt;
   if (is_authors(source.buffer, sink.buffer) && !may_replace(source, sink, distance)) return std::nullopt;
   if (graph_[source.buffer].staging || graph_[sink.buffer].staging) {
-    verdict = {Evidence::Tile};
+    if (!is_ring(source, sink) || prove(source, sink, distance, scope, effort)) verdict = {Evidence::Tile};
   } else if (source.buffer != sink.buffer && graph_[source.buffer].parameter &&
              graph_[sink.buffer].parameter) {
     verdict = {Evidence::InPlace};
@@ -199,6 +198,13 @@ std::span<const Expr> Dependences::conditions_of(const Dependence& dependence) {
     known->second = prover_.conditions_of_overlap(
         source, sink, {Between::DifferentWaves, options_.wave_size, dependence.loop});
   return known->second;
+}
+
+/// Whether both go to a staging buffer of several slots, so that they may well be apart.
+bool Dependences::is_ring(const Access& source, const Access& sink) const {
+  const Buffer& buffer = graph_[source.buffer];
+  const std::vector<DimensionId>& axes = graph_[graph_[buffer.view].map].from;
+  return source.buffer == sink.buffer && axes.size() == 3 && !graph_.exprs.is(graph_[axes[0]].size, 1);
 }
 
 /// A tile may be stored, element on element, over one that it was computed from.
@@ -226,7 +232,7 @@ bool Dependences::have_one_layout(ViewId a, ViewId b) {
 
 /// Whether two lowered tiles are one piece of memory, each element of which only one thread touches.
 bool Dependences::is_updated_by_owners(const Access& source, const Access& sink, Distance distance) {
-  const std::array views{view_of(graph_[source.node]), view_of(graph_[sink.node])};
+  const std::array views{source.view, sink.view};
   if (source.buffer != sink.buffer || !have_one_layout(views[0], views[1])) return false;
   const Strides strides = strides_of(trace_.graph(), views[0]);
   const auto is_common = [&](Expr e) {
@@ -236,9 +242,8 @@ bool Dependences::is_updated_by_owners(const Access& source, const Access& sink,
 
   std::vector<const Access*> through;
   for (const Access* access : buffers_[sink.buffer.index].accesses) {
-    const Node& node = graph_[access->node];
-    if (view_of(node) != views[0] && view_of(node) != views[1]) continue;
-    if (element_of(node) == nullptr) return false;
+    if (access->view != views[0] && access->view != views[1]) continue;
+    if (element_of(graph_, *access) == nullptr) return false;
     through.push_back(access);
   }
   return prover_.is_thread_private_in_view(through);
@@ -324,10 +329,10 @@ std::optional<Verdict> Dependences::prove(const Access& source, const Access& si
   const bool by_view = is_whole_tile(source) || is_whole_tile(sink);
   // The many loads of one tile share a slice, and so one question.
   const auto widens = [&](const Access& access) {
-    return by_view && (is_whole_tile(access) || graph_[view_of(graph_[access.node])].parent);
+    return by_view && (is_whole_tile(access) || graph_[access.view].parent);
   };
   const auto name = [&](const Access& access) {
-    return widens(access) ? view_of(graph_[access.node]).index : address_kind(access);
+    return widens(access) ? access.view.index : address_kind(access);
   };
   const Key key{name(source),
                 name(sink),

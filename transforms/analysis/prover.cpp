@@ -61,7 +61,7 @@ class Prover::Implementation {
     const auto touch = [&](const Access& access, size_t side) -> Touch {
       if (!pairing.whole_view[side])
         return {trace_.footprint(access), access.buffer, access.size, access.writes()};
-      views[side] = trace_.footprint(view_of(graph_[access.node]));
+      views[side] = trace_.footprint(access.view);
       return {views[side], access.buffer, element_size(views[side]), access.writes()};
     };
     const Touch earlier = touch(first, 0);

@@ -84,7 +84,7 @@ class MathExpansion {
       loop->tail = expand(loop->tail);
       forget_since(outer);
     } else {
-      if (const ViewId view = view_of(node)) rewriter_.replace(view, expand(view));
+      for (const ViewId view : views_of(node)) rewriter_.replace(view, expand(view));
       rewriter_.rewrite(id);
       for (Block* block : blocks_of(node)) *block = expand(*block);
     }

@@ -114,6 +114,8 @@ std::vector<Access> global_accesses(Graph& graph) {
     if (const auto* op = node.as<ops::Opaque>()) {
       const GlobalEffect effect = global_effect_of(graph, *op);
       if (effect.reads) accesses.push_back({id, {}, effect.writes ? AccessKind::Atomic : AccessKind::Read});
+    } else if (node.as<ops::Copy>() || node.as<ops::CopyTile>()) {
+      accesses.push_back({id, graph[source_of(node)].buffer, AccessKind::Read});
     } else if (const ViewId view = view_of(node)) {
       const BufferId buffer = graph[view].buffer;
       const Space space = graph[buffer].space;

@@ -328,7 +328,7 @@ bool has_hidden_counters(const Graph& graph, const Block& block) {
     bool touches = false;
     bool counts = false;
     for_each_node(graph, {id}, [&](NodeId inner) {
-      const ViewId view = view_of(graph[inner]);
+      const ViewId view = source_of(graph[inner]) ? source_of(graph[inner]) : view_of(graph[inner]);
       touches |= view ? address_type(graph[graph[view].buffer].space) == u64
                       : graph[inner].as<ops::Opaque>() != nullptr;
       const auto* assign = graph[inner].as<ops::Assign>();

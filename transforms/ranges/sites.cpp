@@ -255,6 +255,12 @@ class Finder {
   }
   void visit(const ops::LoadTile& op, NodeId id) { add_tile(AccessKind::Read, op.view, id); }
   void visit(const ops::StoreTile& op, NodeId id) { add_tile(AccessKind::Write, op.view, id); }
+  void visit(const ops::CopyTile& op, NodeId id) { add_tile(AccessKind::Read, op.from, id); }
+  void visit(const ops::Copy& op, NodeId id) {
+    Element from = op.from;
+    if (op.to.guard) from.guard = from.guard ? pool_.both(from.guard, op.to.guard) : op.to.guard;
+    add_element(AccessKind::Read, from, std::vector(op.bytes / 4, pool_.integer(u32, 0)), id);
+  }
 
   void visit(const ops::Opaque& op, NodeId id) {
     if (const Expr same = meaning_of(graph_, op)) reader_.alias(op.results[0], same);

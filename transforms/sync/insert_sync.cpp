@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <set>
 
 #include "sync/convergence.hpp"
@@ -44,26 +45,58 @@ Remark explain(const Graph& graph, const PlannedBarrier& planned) {
 void require_no_tiles(const AccessTrace& trace) {
   for (const Access& access : trace.accesses()) {
     const Node& node = trace.graph()[access.node];
-    if (element_of(node)) continue;
+    const auto* copy = node.as<ops::CopyTile>();
+    const bool is_bulk = copy != nullptr && copy->route == ops::CopyTile::Route::Bulk;
+    if (element_of(node) || is_bulk || node.as<ops::WarpgroupMma>()) continue;
     throw Error(trace.graph().location(node.place), "insert_sync cannot order a tile; run lower_tiles first");
+  }
+}
+
+bool copies_to_staging(const Graph& graph) {
+  if (std::ranges::none_of(graph.coordinates.buffers, &Buffer::staging)) return false;
+  bool found = false;
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    const Node& node = graph[id];
+    found |= (node.as<ops::Copy>() || node.as<ops::CopyTile>()) && graph[graph[view_of(node)].buffer].staging;
+  });
+  return found;
+}
+
+/// An asynchronous copy counts as made where it stands, but lands at an Await. So each of those gets a
+/// barrier, which then serves other dependences too.
+void publish_copies(Graph& graph, Block& block, std::vector<NodeId>& barriers) {
+  for (size_t at = 0; at < block.size(); ++at) {
+    const NodeId id = block[at];
+    for (Block* inner : blocks_of(graph[id])) publish_copies(graph, *inner, barriers);
+    if (graph[id].as<ops::Await>() == nullptr) continue;
+    barriers.push_back(graph.add(ops::Barrier{Scope::Workgroup, false}, graph[id].place));
+    block.insert(block.begin() + static_cast<ptrdiff_t>(++at), barriers.back());
   }
 }
 
 }  // namespace
 
 Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions options) {
+  std::vector<NodeId> landings;
+  if (copies_to_staging(graph)) publish_copies(graph, graph.control.body, landings);
   AccessTrace trace(graph);
   require_no_tiles(trace);
   options.wave_size = target.wave_size;
   Dependences dependences(trace, options);
   std::vector<PlannedBarrier> barriers;
   sync::Agreement agreement(trace);
+  Remarks remarks;
+  for (const NodeId id : landings) {
+    if (agreement.is_partial(id))
+      throw Error(graph.location(graph[id].place), "all threads must reach an await for staging buffers");
+    remarks.push_back({"insert_sync", graph[id].place, "workgroup barrier: asynchronous copies land"});
+  }
   if (dependences.any())
     barriers = sync::plan_barriers(trace, dependences, target.wave_size, agreement, {.conditional = true});
 
-  Remarks remarks;
   for (const PlannedBarrier& planned : barriers) {
-    remarks.push_back(explain(graph, planned));
+    if (std::ranges::find(landings, planned.node) == landings.end())
+      remarks.push_back(explain(graph, planned));
     if (planned.barrier.scope == Scope::Wave) graph.wave_size = target.wave_size;
   }
   if (!barriers.empty()) sync::write_barriers(trace, agreement, barriers, target);

@@ -92,8 +92,9 @@ class Walk {
       if (!cross(loop->head)) return false;
       cross(loop->tail);
     }
-    const Access* access = trace_.access_of(id);
-    if (access != nullptr && graph_[access->buffer].space == duty_.space) reached_.push_back({access});
+    for (const Access& access : trace_.accesses_of(id)) {
+      if (graph_[access.buffer].space == duty_.space) reached_.push_back({&access});
+    }
     return true;
   }
 

@@ -104,20 +104,19 @@ class Outliner {
 
   void gather(NodeId id, Summary& summary) {
     if (!matters_[id.index]) return;
-    const Access* access = trace_.access_of(id);
-    if (!access) {
-      for (const Block* block : blocks_of(graph_[id])) {
-        for (const NodeId inner : *block) gather(inner, summary);
-      }
-      return;
+    for (const Block* block : blocks_of(graph_[id])) {
+      for (const NodeId inner : *block) gather(inner, summary);
     }
-    const auto alike = [&](const Access* other) {
-      return other->kind == access->kind && other->kind != AccessKind::Atomic &&
-             view_of(graph_[other->node]) == view_of(graph_[id]);
-    };
-    if (dependences_.is_whole_tile(*access) && std::ranges::any_of(summary.exposed, alike)) return;
-    summary.exposed.push_back(access);
-    summary.pending.push_back(access);
+    for (const Access& access : trace_.accesses_of(id)) {
+      const auto alike = [&](const Access* other) {
+        return other->kind == access.kind && other->kind != AccessKind::Atomic && other->view == access.view;
+      };
+      if (!dependences_.may_depend(access) ||
+          (dependences_.is_whole_tile(access) && std::ranges::any_of(summary.exposed, alike)))
+        continue;
+      summary.exposed.push_back(&access);
+      summary.pending.push_back(&access);
+    }
   }
 
   AccessTrace& trace_;

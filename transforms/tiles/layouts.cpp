@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <tuple>
 
 namespace heddle::tiles {
@@ -37,19 +38,71 @@ std::pair<uint32_t, uint32_t> arrange(uint32_t waves, uint32_t rows, uint32_t co
   return best;
 }
 
+// The same for warpgroups, of four waves down. Each takes a part that the hardware can address and hold.
+std::optional<std::pair<uint32_t, uint32_t>> arrange_warpgroups(const ProductShape& shape) {
+  using Mma = ops::WarpgroupMma;
+  constexpr uint32_t kRegisters = 65536, kMostOfThread = 256, kOtherRegisters = 40;
+  if (size_of(shape.operand) != 2 || shape.threads % Mma::kThreads != 0 || shape.m % Mma::kRows != 0 ||
+      shape.n % 8 != 0 || shape.k % Mma::kStep != 0)
+    return std::nullopt;
+  const uint32_t groups = shape.threads / Mma::kThreads;
+  const uint32_t down = std::gcd(groups, shape.m / Mma::kRows);
+  const uint32_t across = std::min(std::bit_floor(groups / down), shape.n / 8);
+  const uint32_t sums = shape.m / down * shape.n / across / Mma::kThreads;
+  const bool suits = (across == 1 || std::has_single_bit(shape.n)) && shape.n / across <= Mma::kMostColumns &&
+                     sums + kOtherRegisters <= std::min(kMostOfThread, kRegisters / shape.threads);
+  if (!suits || 2 * down * across <= groups) return std::nullopt;
+  return std::pair{4 * down, across};
+}
+
+// Where a lane holds one short run of k, it takes those of several instructions as one wide run. The sum over
+// k does not mind which instruction gets which part, as long as both operands agree.
+void widen_runs(ProductLayout& p, uint32_t depth) {
+  if (p.a.registers.size() > 1) return;
+  const uint32_t bytes = count_of(p.a.registers) * size_of(p.instruction->operand);
+  p.repeats = run_length(ceil_div(depth, p.instruction->k), kWidestAccess / bytes);
+  for (Layout* operand : {&p.a, &p.b}) {
+    operand->registers[0].size *= p.repeats;
+    operand->threads[1].stride *= p.repeats;
+  }
+}
+
+// Likewise two fragments of the result take alternate runs of columns. A lane then has one run of twice the
+// length, which it can store, or multiply again, as it is.
+void pair_columns(ProductLayout& p) {
+  const uint32_t run = p.c.registers[0].size;
+  const uint32_t lanes = p.b.threads[0].size;
+  p.b.threads[0] = {lanes / run, kColumn, 2 * run};
+  p.b.threads.insert(p.b.threads.begin(), {run, kColumn, 1});
+  p.c.threads[1].stride = 2 * run;
+  for (Layout* layout : {&p.b, &p.c}) layout->registers.push_back({2, kColumn, run});
+}
+
 }  // namespace
 
-Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int also) {
+Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int also, uint32_t widest) {
   uint32_t spare = std::bit_floor(threads);
   const uint64_t each = element_count(shape) / spare;
+  const uint32_t longest = widest / size_of(type);
+  const bool transposes = also != Digit::kBroadcast && also != axis;
   Layout layout;
   Shape covered(shape.size(), 1);
-  covered[axis] = run_length(shape[axis], std::min<uint64_t>(each, kWidestAccess / size_of(type)));
+  const uint32_t reserved =
+      transposes ? run_length(shape[also], std::min<uint64_t>(each / 2, longest / 2)) : 1;
+  covered[axis] = run_length(shape[axis], std::min<uint64_t>(each / reserved, longest));
   push(layout.registers, {covered[axis], axis, 1});
-  if (also != Digit::kBroadcast && also != axis) {
-    covered[also] =
-        run_length(shape[also], std::min<uint64_t>(each / covered[axis], kWidestAccess / size_of(type)));
+  const auto deal = [&](int a, uint32_t most) {
+    const uint32_t along = std::min({spare, most, std::bit_ceil(ceil_div(shape[a], covered[a]))});
+    push(layout.threads, {along, a, covered[a]});
+    spare /= along;
+    covered[a] *= along;
+  };
+  if (transposes) {
+    covered[also] = run_length(shape[also], std::min<uint64_t>(each / covered[axis], longest));
     push(layout.registers, {covered[also], also, 1});
+    // The lanes that store at once then fill whole pieces of eight rows, which a swizzle can keep apart.
+    deal(axis, 8);
+    deal(also, longest / covered[also]);
   }
 
   std::vector<int> order{axis};
@@ -57,10 +110,7 @@ Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int al
     if (other != axis) order.push_back(other);
   }
   for (const int a : order) {
-    const uint32_t along = std::min(spare, std::bit_ceil(ceil_div(shape[a], covered[a])));
-    push(layout.threads, {along, a, covered[a]});
-    spare /= along;
-    covered[a] *= along;
+    deal(a, spare);
     push(layout.registers, {ceil_div(shape[a], covered[a]), a, covered[a]});
   }
   return layout;
@@ -79,31 +129,52 @@ Layout moved(const Layout& layout, std::span<const int> axes) {
   return result;
 }
 
-std::optional<ProductLayout> product_layout(const Target& target, Type operand, const Shape& product,
-                                            uint32_t threads, bool whole_rows) {
+const MatrixInstruction* instruction_for(const Target& target, Type operand) {
   const auto op = std::ranges::find_if(target.matrix_ops,
                                        [&](MatrixOp each) { return describe(each).operand == operand; });
-  if (op == target.matrix_ops.end()) return std::nullopt;
-  const MatrixInstruction& mma = describe(*op);
+  return op == target.matrix_ops.end() ? nullptr : &describe(*op);
+}
+
+std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape) {
+  const MatrixInstruction* found = instruction_for(target, shape.operand);
+  if (found == nullptr) return std::nullopt;
+  const MatrixInstruction& mma = *found;
 
   ProductLayout p{&mma, mma.c.registers.front().axis == kRow, mma.a, mma.b, mma.c};
   if (p.swapped) p = {&mma, true, moved(mma.b, kSwapped), moved(mma.a, kSwapped), moved(mma.c, kSwapped)};
   const uint32_t m = p.swapped ? mma.n : mma.m;
   const uint32_t n = p.swapped ? mma.m : mma.n;
-  const auto [down, across] = arrange(threads / target.wave_size, ceil_div(product[kRow], m),
-                                      ceil_div(product[kColumn], n), mma, whole_rows);
-  p.rows = ceil_div(product[kRow], m * down);
-  p.columns = ceil_div(product[kColumn], n * across);
+  const auto groups =
+      shape.by_warpgroups && target.has_warpgroup_products ? arrange_warpgroups(shape) : std::nullopt;
+  const auto [down, across] = groups ? *groups
+                                     : arrange(shape.threads / target.wave_size, ceil_div(shape.m, m),
+                                               ceil_div(shape.n, n), mma, shape.whole_rows);
+  p.rows = ceil_div(shape.m, m * down);
+  p.columns = ceil_div(shape.n, n * across);
+  widen_runs(p, shape.k);
+  p.is_exact = p.rows * m * down == shape.m && p.columns * n * across == shape.n && shape.k % p.step() == 0;
+  const uint32_t together =
+      p.c.registers.size() == 1 && size_of(shape.operand) == 2 && p.columns % 2 == 0 ? 2 : 1;
+  if (together == 2) pair_columns(p);
 
-  push(p.a.threads, {down, kRow, m});
-  push(p.a.registers, {p.rows, kRow, m * down});
+  const Digit waves_down{down, kRow, m}, rows{p.rows, kRow, m * down};
+  const Digit waves_across{across, kColumn, n * p.columns},
+      columns{p.columns / together, kColumn, n * together};
+  push(p.a.threads, waves_down);
+  push(p.a.registers, rows);
   push(p.b.threads, {down});
-  push(p.b.threads, {across, kColumn, n});
-  push(p.b.registers, {p.columns, kColumn, n * across});
-  push(p.c.threads, {down, kRow, m});
-  push(p.c.threads, {across, kColumn, n});
-  push(p.c.registers, {p.columns, kColumn, n * across});
-  push(p.c.registers, {p.rows, kRow, m * down});
+  push(p.b.threads, waves_across);
+  push(p.b.registers, columns);
+  push(p.c.threads, waves_down);
+  push(p.c.threads, waves_across);
+  push(p.c.registers, columns);
+  push(p.c.registers, rows);
+  if (groups) {
+    p.warpgroups = Layout{{{ops::WarpgroupMma::kThreads}}};
+    push(p.warpgroups->threads, {down / 4, kRow, ops::WarpgroupMma::kRows});
+    push(p.warpgroups->threads, waves_across);
+    push(p.warpgroups->registers, rows);
+  }
   return p;
 }
 

@@ -12,12 +12,17 @@ inline constexpr uint32_t kWidestAccess = 16;  // bytes
 
 constexpr uint32_t ceil_div(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
-/// Neighbouring threads hold neighbouring runs of `axis`, each as wide as an access may be. Where `also`
-/// names another axis, a thread holds a few neighbours along that one too.
-Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int also = Digit::kBroadcast);
+/// Neighbouring threads hold neighbouring runs of `axis`, each of `widest` bytes at most. Where `also` names
+/// another axis, a thread holds a few neighbours along that one too, so that it can store the tile
+/// transposed.
+Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int also = Digit::kBroadcast,
+               uint32_t widest = kWidestAccess);
 
 /// Moves each digit to `axes[its axis]`. Where that is kBroadcast, threads repeat and registers go.
 Layout moved(const Layout& layout, std::span<const int> axes);
+
+/// Null where the target has none for the type.
+const MatrixInstruction* instruction_for(const Target& target, Type operand);
 
 /// One matrix instruction, repeated over waves and registers until it covers a product.
 struct ProductLayout {
@@ -26,10 +31,23 @@ struct ProductLayout {
   Layout a, b;                     // for one step of k; a fragment's registers come first
   Layout c;                        // fragments run along a row of the product, then down
   uint32_t rows = 0, columns = 0;  // of fragments, in each wave
+  uint32_t repeats = 1;            // instructions that a step of k takes, and whose runs a lane reads at once
+  bool is_exact = false;           // no fragment reaches past an extent
+  /// Where whole warpgroups multiply: the first row and column of each one's part, for each row of fragments.
+  std::optional<Layout> warpgroups;
+
+  uint32_t step() const { return instruction->k * repeats; }
 };
 
-/// None where the target has no instruction for the type. `whole_rows` keeps each row in few waves.
-std::optional<ProductLayout> product_layout(const Target& target, Type operand, const Shape& product,
-                                            uint32_t threads, bool whole_rows);
+struct ProductShape {
+  Type operand = f16;
+  uint32_t m = 0, n = 0, k = 0;
+  uint32_t threads = 0;
+  bool whole_rows = false;     // keep each row in few waves
+  bool by_warpgroups = false;  // if the target and the shape allow
+};
+
+/// None where the target has no instruction for the type.
+std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape);
 
 }  // namespace heddle::tiles

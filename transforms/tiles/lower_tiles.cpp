@@ -9,6 +9,7 @@
 
 #include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "tiles/copy.hpp"
 #include "tiles/plan.hpp"
 #include "tiles/product.hpp"
 #include "tiles/reduce.hpp"
@@ -17,14 +18,7 @@ namespace heddle {
 namespace tiles {
 namespace {
 
-uint32_t staging_budget(const Graph& graph, const Target& target) {
-  uint64_t taken = 0;
-  for_each_node(graph, graph.control.body, [&](NodeId id) {
-    if (const auto* declare = graph[id].as<ops::Declare>())
-      taken += shared_size(graph, declare->buffer) + kWidestAccess;
-  });
-  return static_cast<uint32_t>(target.shared_bytes - std::min<uint64_t>(taken, target.shared_bytes));
-}
+using Route = ops::CopyTile::Route;
 
 class Lowering {
  public:
@@ -34,7 +28,7 @@ class Lowering {
         target_(target),
         plan_(plan_layouts(graph, target)),
         out_(graph),
-        memory_(graph, out_, staging_budget(graph, target)),
+        memory_(graph, out_, spare_shared_bytes(graph, target)),
         elements_(graph, memory_),
         is_made_(pool_.size()) {}
 
@@ -54,9 +48,36 @@ class Lowering {
   void lower(Block& block) {
     const size_t entered = elements_.enter_block();
     block = out_.nested([&] {
+      start_copies(block);
       for (const NodeId id : block) lower(id);
     });
     elements_.leave_block(entered);
+  }
+
+  Route route_of(const ops::CopyTile& copy) const {
+    if (copy.route == Route::Bulk && target_.has_bulk_copies) return Route::Bulk;
+    return copy.route != Route::Registers && target_.has_async_copies ? Route::Async : Route::Registers;
+  }
+
+  // A copy through registers loads at the beginning of its block, if it can.
+  void start_copies(const Block& block) {
+    std::map<BufferId, bool> steady;
+    for (const NodeId id : block) {
+      const auto* op = graph_[id].as<ops::CopyTile>();
+      if (op == nullptr || route_of(*op) != Route::Registers) continue;
+      bool can_start = !op->guard || is_made(op->guard);
+      for (const ViewId view : {op->to, op->from})
+        for_each_expr(graph_, view, [&](Expr e) { can_start &= is_made(e); });
+      const auto [source, is_new] = steady.try_emplace(graph_[op->from].buffer);
+      if (is_new) source->second = is_steady_in(graph_, block, source->first);
+      if (!can_start || !source->second || block.front() == id) continue;
+      out_.place = graph_[id].place;
+      copy_of(*op, id).load_early();
+    }
+  }
+
+  TileCopy& copy_of(const ops::CopyTile& op, NodeId id) {
+    return copies_.try_emplace(id, graph_, out_, memory_, op.to, op.from, op.guard).first->second;
   }
 
   void lower(NodeId id) {
@@ -103,9 +124,18 @@ class Lowering {
     return true;
   }
 
+  bool replace(const ops::CopyTile& op, NodeId id) {
+    note_tensor_tile(loaded_, op.from, {.is_owner = pool_.truth(false)});
+    const Route route = route_of(op);
+    if (route == Route::Async) copy_of(op, id).write_async();
+    if (route == Route::Registers) copy_of(op, id).write();
+    return route != Route::Bulk;
+  }
+
   bool replace(const ops::LoadTile& op, NodeId id) {
+    if (plan_.spared.contains(id)) return true;
     Fragment fragment = memory_.spread(plan_.nodes[id][0], pool_.shape(op.result));
-    note_tensor_tile(loaded_, op.view, op.result, fragment);
+    note_tensor_tile(loaded_, op.view, fragment);
     fragment.values = memory_.load(op.view, fragment.points);
     elements_.define(op.result, std::move(fragment));
     return true;
@@ -113,9 +143,35 @@ class Lowering {
 
   bool replace(const ops::StoreTile& op, NodeId id) {
     const Fragment fragment = evaluate(op.value, plan_.nodes[id][0]);
-    note_tensor_tile(stored_, op.view, op.value, fragment);
-    memory_.store(op.view, fragment);
+    if (!needs_widening(op.view, fragment)) {
+      note_tensor_tile(stored_, op.view, fragment);
+      memory_.store(op.view, fragment);
+      return true;
+    }
+    note_tensor_tile(stored_, op.view, {});
+    const ViewId staged = memory_.stage(target_, stored_shape(op.view));
+    memory_.store(staged, fragment);
+    TileCopy(graph_, out_, memory_, op.view, staged).write();
     return true;
+  }
+
+  OperandShape stored_shape(ViewId view) {
+    return {shape_of(graph_, view).value(), graph_[view].element, contiguous_axis(graph_, view)};
+  }
+
+  // A product may leave each lane one word of a row. A trip through shared memory then makes the stores wide.
+  bool needs_widening(ViewId view, const Fragment& fragment) {
+    constexpr uint32_t kWord = 4;
+    if (plan_.products.empty() || fragment.points.rank != 2 ||
+        graph_[graph_[view].buffer].space != Space::Global)
+      return false;
+    const OperandShape stored = stored_shape(view);
+    const TileMemory::Runs runs = memory_.find_runs(view, fragment.points);
+    if (runs.width * size_of(stored.type) > kWord || stored.bytes() + 8 * Swizzle::kLine > memory_.budget())
+      return false;
+    const Layout wide = blocked(stored.shape, stored.type, graph_.thread_count(), stored.axis);
+    return memory_.find_runs(view, memory_.spread(wide, stored.shape).points).width * size_of(stored.type) ==
+           kWidestAccess;
   }
 
   bool replace(const ops::Reduce& op, NodeId id) {
@@ -137,12 +193,13 @@ class Lowering {
 
     const auto [result, start] = accumulation_of(op.result);
     Fragment sum = evaluate(start, plan_.nodes[id][2]);
-    lower_product(graph_, out_, memory_, elements_, op, plan_.nodes[id], product, sum);
-    remarks_.push_back(
-        {"lower_tiles", out_.place,
-         fmt::format("a {} product uses {}, with {} accumulators a thread",
-                     fmt::join(pool_.shape(op.result), " x "),
-                     product != nullptr ? product->instruction->name : "FMAs", sum.values.size())});
+    lower_product(graph_, target_, out_, memory_, elements_, op, {product, plan_.nodes[id], plan_.staged[id]},
+                  sum);
+    std::string_view means = "FMAs";
+    if (product != nullptr) means = product->warpgroups ? "warpgroup_mma" : product->instruction->name;
+    remarks_.push_back({"lower_tiles", out_.place,
+                        fmt::format("a {} product uses {}, with {} accumulators a thread",
+                                    fmt::join(pool_.shape(op.result), " x "), means, sum.values.size())});
     elements_.define(result, std::move(sum));
     return true;
   }
@@ -171,10 +228,10 @@ class Lowering {
     return is_made_[e.index];
   }
 
-  void note_tensor_tile(std::vector<TensorTile>& list, ViewId view, Expr tile, const Fragment& fragment) {
+  void note_tensor_tile(std::vector<TensorTile>& list, ViewId view, const Fragment& fragment) {
     const BufferId buffer = graph_[view].buffer;
     if (graph_[buffer].space == Space::Global && !graph_[buffer].noalias) {
-      list.push_back({buffer, pool_.shape(tile), {fragment.points, fragment.is_owner}});
+      list.push_back({buffer, shape_of(graph_, view).value(), {fragment.points, fragment.is_owner}});
     }
   }
 
@@ -202,6 +259,7 @@ class Lowering {
   Elements elements_;
   std::vector<bool> is_made_;
   std::map<VariableId, std::vector<VariableId>> registers_;
+  std::map<NodeId, TileCopy> copies_;
   std::vector<TensorTile> loaded_;
   std::vector<TensorTile> stored_;
   Remarks remarks_;

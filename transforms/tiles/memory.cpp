@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "expression/displaced.hpp"
 #include "heddle/views.hpp"
@@ -107,6 +108,15 @@ std::vector<size_t> TileMemory::Runs::firsts(size_t count) const {
   return found;
 }
 
+Expr TileMemory::condition_for(ViewId view, size_t axis, size_t width) {
+  Expr& condition = run_conditions_[{view, width}];
+  if (!condition) {
+    const Expr whole = cuts_no_run(graph_, view, axis, width);
+    condition = pool_.both(is_aligned(graph_, view, axis, width * size_of(graph_[view].element)), whole);
+  }
+  return condition;
+}
+
 TileMemory::Runs TileMemory::find_runs(ViewId view, const Points& points) {
   const Type type = graph_[view].element;
   if (!unit_axes_.contains(view)) unit_axes_[view] = unit_axis(graph_, view);
@@ -123,12 +133,7 @@ TileMemory::Runs TileMemory::find_runs(ViewId view, const Points& points) {
     if (points.size() % (runs.width * runs.step) != 0 ||
         !std::ranges::all_of(runs.firsts(points.size()), starts_run))
       continue;
-    Expr& condition = run_conditions_[{view, runs.width}];
-    if (!condition) {
-      const Expr whole = cuts_no_run(graph_, view, *axis, runs.width);
-      condition = pool_.both(is_aligned(graph_, view, *axis, runs.width * size_of(type)), whole);
-    }
-    runs.condition = condition;
+    runs.condition = condition_for(view, *axis, runs.width);
     if (!pool_.is(runs.condition, 0)) return runs;
   }
   return {};
@@ -182,30 +187,22 @@ std::vector<Expr> TileMemory::pack_run(std::span<const Expr> values, size_t firs
   return pack(run);
 }
 
-std::vector<Expr> TileMemory::load_each(ViewId view, const Points& points) {
-  std::vector<Expr> values(points.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = pool_.fresh(graph_[view].element);
-    out_.emit(ops::Load{{values[i]}, element(view, points[i])});
-  }
-  return values;
-}
-
-// Gives the words of one run after another.
-std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const Runs& runs) {
+std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const Runs& runs, bool guards) {
   const Type type = graph_[view].element;
-  const Type word = size_of(type) < kWord ? u32 : type;
+  const Type word = size_of(type) < kWord && runs.width > 1 ? u32 : type;
   std::vector<Expr> words;
   words.reserve(points.size() * size_of(type) / size_of(word));
   for (const size_t first : runs.firsts(points.size())) {
     std::vector<Expr> results(runs.width * size_of(type) / size_of(word));
     for (Expr& result : results) result = words.emplace_back(pool_.fresh(word));
-    out_.emit(ops::Load{std::move(results), element(view, points[first])});
+    const std::span<const Expr> point = points[first];
+    out_.emit(ops::Load{std::move(results),
+                        guards ? element(view, point) : Element{view, {point.begin(), point.end()}}});
   }
   return words;
 }
 
-// The same where the runs' condition may not hold.
+// As load_runs, where the runs' condition may not hold.
 std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, const Runs& runs) {
   if (pool_.is(runs.condition, 1)) return load_runs(view, points, runs);
   std::vector<VariableId> loaded;
@@ -213,7 +210,7 @@ std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, cons
     for (const Expr word : load_runs(view, points, runs)) loaded.push_back(out_.variable("loaded", word));
   });
   Block narrow = out_.nested([&] {
-    const std::vector<Expr> values = load_each(view, points);
+    const std::vector<Expr> values = load_runs(view, points, {});
     auto variable = loaded.begin();
     for (const size_t first : runs.firsts(points.size())) {
       for (const Expr word : pack_run(values, first, runs)) out_.assign(*variable++, word);
@@ -239,12 +236,14 @@ std::vector<Expr> TileMemory::load_packed(ViewId view, const Points& points) {
 }
 
 std::vector<Expr> TileMemory::load_distinct(ViewId view, const Points& points, const Runs& runs) {
-  if (runs.width == 1) return load_each(view, points);
-  const std::vector<Expr> words = load_words(view, points, runs);
-  const std::vector<size_t> firsts = runs.firsts(points.size());
-  const Type type = graph_[view].element;
-  const size_t each = points.size() / words.size();
-  std::vector<Expr> values(points.size());
+  if (runs.width == 1) return load_runs(view, points, {});
+  return unpack_runs(load_words(view, points, runs), graph_[view].element, runs);
+}
+
+std::vector<Expr> TileMemory::unpack_runs(std::span<const Expr> words, Type type, const Runs& runs) {
+  const size_t each = size_of(pool_.type(words[0])) / size_of(type);
+  std::vector<Expr> values(words.size() * each);
+  const std::vector<size_t> firsts = runs.firsts(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     values[firsts[i / runs.width] + i % runs.width * runs.step] =
         each == 1 ? words[i] : unpack(words[i / each], type, i % each);
@@ -252,28 +251,63 @@ std::vector<Expr> TileMemory::load_distinct(ViewId view, const Points& points, c
   return values;
 }
 
+void TileMemory::store_runs(ViewId view, const Fragment& fragment, const Runs& runs) {
+  for (const size_t first : runs.firsts(fragment.points.size())) {
+    out_.emit(ops::Store{
+        element(view, fragment.points[first], fragment.is_owner),
+        runs.width == 1 ? std::vector{fragment.values[first]} : pack_run(fragment.values, first, runs)});
+  }
+}
+
 void TileMemory::store(ViewId view, const Fragment& fragment) {
-  const Points& points = fragment.points;
-  const Runs runs = find_runs(view, points);
-  const auto narrow = [&] {
-    for (size_t i = 0; i < points.size(); ++i)
-      out_.emit(ops::Store{element(view, points[i], fragment.is_owner), {fragment.values[i]}});
-  };
-  const auto wide = [&] {
-    for (const size_t first : runs.firsts(points.size())) {
-      out_.emit(ops::Store{element(view, points[first], fragment.is_owner),
-                           pack_run(fragment.values, first, runs)});
-    }
-  };
+  const Runs runs = find_runs(view, fragment.points);
   out_.emit(ops::Independent{out_.nested([&] {
-    if (runs.width == 1) {
-      narrow();
-    } else if (pool_.is(runs.condition, 1)) {
-      wide();
-    } else {
-      out_.emit(ops::If{runs.condition, out_.nested(wide), out_.nested(narrow)});
-    }
+    if (runs.width == 1 || pool_.is(runs.condition, 1)) return store_runs(view, fragment, runs);
+    out_.emit(ops::If{runs.condition, out_.nested([&] { store_runs(view, fragment, runs); }),
+                      out_.nested([&] { store_runs(view, fragment, {}); })});
   })});
+}
+
+// Each word of a fragment is a thread's share of a square of eight 16-byte rows. So the digits that count
+// words become lanes, as far as the four squares of one load go, and eight more lanes name the rows.
+std::optional<std::vector<Expr>> TileMemory::load_matrices(ViewId view, const Layout& fragments, int k_axis,
+                                                           uint32_t k) {
+  const uint32_t size = size_of(graph_[view].element);
+  const std::optional<size_t> axis = unit_axis(graph_, view);
+  const bool transposed = axis && std::cmp_not_equal(*axis, k_axis);
+  if (!axis || (transposed && size != 2) || !pool_.is(condition_for(view, *axis, kWidestAccess / size), 1))
+    return std::nullopt;
+
+  Layout rows{{{8, transposed ? k_axis : 1 - k_axis, 1}},
+              {fragments.registers.begin() + 1, fragments.registers.end()}};
+  uint32_t squares = 1;
+  for (; squares < 4 && !rows.registers.empty() && rows.registers[0].size % 2 == 0; squares *= 2) {
+    Digit& digit = rows.registers[0];
+    rows.threads.push_back({2, digit.axis, digit.stride});
+    digit = {digit.size / 2, digit.axis, 2 * digit.stride};
+    if (digit.size == 1) rows.registers.erase(rows.registers.begin());
+  }
+  if (squares < 4) rows.threads.push_back({4 / squares});
+  rows.threads.insert(rows.threads.end(), fragments.threads.begin() + 2, fragments.threads.end());
+
+  const Points points = shifted(pool_, spread(rows, shape_of(graph_, view).value()).points, k_axis, k);
+  std::vector<Element> elements;
+  for (size_t i = 0; i < points.size(); ++i) {
+    if (elements.emplace_back(element(view, points[i])).guard) return std::nullopt;
+  }
+  std::vector<Expr> words;
+  for (Element& row : elements) {
+    std::vector<Expr> results(squares);
+    for (Expr& result : results) result = words.emplace_back(pool_.fresh(u32));
+    out_.emit(ops::LoadMatrices{std::move(results), std::move(row), transposed});
+  }
+  return words;
+}
+
+ViewId TileMemory::stage(const Target& target, const OperandShape& operand) {
+  const BufferId buffer = add_operand_buffer(graph_, target, operand, 1, out_.place);
+  out_.emit(ops::Declare{buffer});
+  return view_of_slot(graph_, buffer, operand, pool_.integer(i32, 0));
 }
 
 // A row is a whole, odd number of the widest accesses, so that a column's elements fall in different banks.

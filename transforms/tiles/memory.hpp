@@ -4,6 +4,7 @@
 #include <map>
 
 #include "heddle/rewrite.hpp"
+#include "tiles/operands.hpp"
 #include "tiles/points.hpp"
 
 namespace heddle::tiles {
@@ -25,8 +26,15 @@ class TileMemory {
   std::vector<Expr> load_packed(ViewId view, const Points& points);
   void store(ViewId view, const Fragment& fragment);
 
+  /// The words of fragments in a matrix instruction's layout, moved by `k` along `k_axis`, by LoadMatrices.
+  /// None where the view does not suit that.
+  std::optional<std::vector<Expr>> load_matrices(ViewId view, const Layout& fragments, int k_axis,
+                                                 uint32_t k);
+
   /// Declares a staging buffer in which `axis`, one of the last two, is contiguous.
   ViewId stage(const Shape& shape, Type type, int axis);
+  /// The same for a matrix, with a swizzle in place of padding.
+  ViewId stage(const Target& target, const OperandShape& operand);
   /// The bytes of shared memory that staging may count on.
   uint32_t budget() const { return budget_; }
   static uint64_t padded_bytes(uint64_t rows, uint32_t row_length, Type type);
@@ -34,7 +42,8 @@ class TileMemory {
   /// Elements narrower than 32 bits as u32 words, the first in the lowest bits; wider ones as they are.
   std::vector<Expr> pack(std::span<const Expr> elements);
 
- private:
+  // The parts of loads and stores, for copies.
+
   /// Groups of `width` points that one access can move where `condition` holds. A group's points are `step`
   /// apart in the list.
   struct Runs {
@@ -47,9 +56,15 @@ class TileMemory {
 
   Runs find_runs(ViewId view, const Points& points);
   Element element(ViewId view, std::span<const Expr> point, Expr guard = {});
+  /// Gives the words of one run after another. Without `guards`, all must be inside.
+  std::vector<Expr> load_runs(ViewId view, const Points& points, const Runs& runs, bool guards = true);
+  /// The elements in those words, in the order of the points.
+  std::vector<Expr> unpack_runs(std::span<const Expr> words, Type type, const Runs& runs);
+  void store_runs(ViewId view, const Fragment& fragment, const Runs& runs);
+
+ private:
+  Expr condition_for(ViewId view, size_t axis, size_t width);
   std::vector<Expr> load_distinct(ViewId view, const Points& points, const Runs& runs);
-  std::vector<Expr> load_each(ViewId view, const Points& points);
-  std::vector<Expr> load_runs(ViewId view, const Points& points, const Runs& runs);
   std::vector<Expr> load_words(ViewId view, const Points& points, const Runs& runs);
   std::vector<Expr> pack_run(std::span<const Expr> values, size_t first, const Runs& runs);
   Expr unpack(Expr word, Type type, uint32_t position);

@@ -11,7 +11,9 @@
 #include <numeric>
 #include <set>
 
+#include "heddle/views.hpp"
 #include "tiles/memory.hpp"
+#include "tiles/operands.hpp"
 
 namespace heddle::tiles {
 namespace {
@@ -38,8 +40,10 @@ struct Slot {
   Type type = f32;
   int contiguous = Digit::kBroadcast;  // in the memory that it comes from or goes to
   int summed = Digit::kBroadcast;      // of a product's operand
+  bool goes_as_it_lies = false;        // to shared memory, even if k is then not contiguous
   bool follows_only = false;           // a reduction's result
   bool is_in_shared = false;           // loaded from there
+  uint32_t loops = 0;                  // around its load or its product
   std::optional<Layout> layout;
   std::vector<size_t> links;
 };
@@ -56,9 +60,7 @@ class Planner {
   Planner(Graph& graph, const Target& target) : graph_(graph), pool_(graph.exprs), target_(target) {}
 
   Plan run() {
-    for_each_node(graph_, graph_.control.body, [this](NodeId id) {
-      std::visit([&](const auto& op) { add(op, id); }, graph_[id].operation);
-    });
+    add(graph_.control.body);
     for (const NodeId id : products_) settle_product(id);
     spread_layouts();
 
@@ -76,6 +78,30 @@ class Planner {
   }
 
  private:
+  void add(const Block& block) {
+    for (size_t at = 0; at < block.size(); ++at) {
+      const NodeId id = block[at];
+      if (graph_[id].as<ops::LoadTile>() != nullptr) leave_to_product(std::span(block).subspan(at));
+      std::visit([&](const auto& op) { add(op, id); }, graph_[id].operation);
+      const uint32_t is_loop = graph_[id].as<ops::For>() || graph_[id].as<ops::Loop>() ? 1 : 0;
+      loops_ += is_loop;
+      for (const Block* inner : blocks_of(graph_[id])) add(*inner);
+      loops_ -= is_loop;
+    }
+  }
+
+  // For the load that begins `nodes`. Only other loads may stand between it and its product.
+  void leave_to_product(std::span<const NodeId> nodes) {
+    const ViewId view = view_of(graph_[nodes[0]]);
+    if (!graph_[graph_[view].buffer].staging) return;
+    if (!operand_loads_) operand_loads_ = find_operand_loads(graph_);
+    const auto use = operand_loads_->find(nodes[0]);
+    const auto next = std::ranges::find_if(nodes, [&](NodeId id) { return !graph_[id].as<ops::LoadTile>(); });
+    if (use == operand_loads_->end() || *next != use->second.product) return;
+    plan_.staged[*next][use->second.side] = use->second.is_transposed ? transpose(graph_, view) : view;
+    plan_.spared.insert(nodes[0]);
+  }
+
   size_t add_slot(Expr like, ViewId view = {}) {
     slots_.push_back(
         {pool_.shape(like), pool_.type(like), view ? contiguous_axis(graph_, view) : Digit::kBroadcast});
@@ -102,7 +128,9 @@ class Planner {
   }
   void add(const ops::LoadTile& op, NodeId id) {
     values_[op.result] = nodes_[id].emplace_back(add_slot(op.result, op.view));
-    slots_.back().is_in_shared = graph_[graph_[op.view].buffer].space == Space::Shared;
+    slots_.back().is_in_shared =
+        graph_[graph_[op.view].buffer].space == Space::Shared && !plan_.spared.contains(id);
+    slots_.back().loops = loops_;
   }
   void add(const ops::StoreTile& op, NodeId id) { add_statement(id, op.value, op.view); }
   void add(const ops::Reduce& op, NodeId id) {
@@ -116,8 +144,11 @@ class Planner {
     link({operand, result, std::move(axes), true});
   }
   void add(const ops::MatMul& op, NodeId id) {
-    slots_[add_statement(id, op.a)].summed = 1;
-    slots_[add_statement(id, op.b)].summed = 0;
+    for (const auto& [operand, k_axis] : {std::pair{op.a, 1}, std::pair{op.b, 0}}) {
+      Slot& slot = slots_[add_statement(id, operand)];
+      slot.summed = k_axis;
+      slot.loops = loops_;
+    }
     values_[op.result] = nodes_[id].emplace_back(add_slot(op.result));
     products_.push_back(id);
   }
@@ -169,13 +200,23 @@ class Planner {
                       threads, target_.name, target_.wave_size));
     }
     const Shape& shape = pool_.shape(op.result);
-    const auto product =
-        product_layout(target_, pool_.type(op.a), shape, threads, has_reduction_ || products_.size() > 1);
+    const std::array operands{nodes_[id][0], nodes_[id][1]};
+    const auto product = product_layout(
+        target_,
+        {.operand = pool_.type(op.a),
+         .m = shape[0],
+         .n = shape[1],
+         .k = pool_.shape(op.a)[1],
+         .threads = threads,
+         .whole_rows = has_reduction_ || products_.size() > 1,
+         .by_warpgroups = std::ranges::none_of(operands, [this](size_t i) { return is_in_shared(i); })});
     settle(values_[op.result], product ? product->c : blocked(shape, pool_.type(op.result), threads, 1, 0));
     if (product) {
       plan_.products[id] = *product;
-      load_as_fragments(nodes_[id][0], product->a, product->instruction->k);
-      load_as_fragments(nodes_[id][1], product->b, product->instruction->k);
+      load_as_fragments(operands[0], product->a, product->step());
+      if (!product->warpgroups) load_as_fragments(operands[1], product->b, product->step());
+      for (const size_t operand : operands)
+        slots_[operand].goes_as_it_lies = product->is_exact && reads_transposed(target_, pool_.type(op.a));
     }
 
     const std::set<Expr>& users = users_[op.result];
@@ -183,14 +224,31 @@ class Planner {
     if (sum && pool_[sum].op == Op::Add && pool_.shape(sum) == shape) plan_.sums[op.result] = sum;
   }
 
-  // An operand that the author has put in shared memory is read from there, and not staged a second time.
+  template <class Test>
+  bool has_only_leaves_that(size_t index, const Test& test) const {
+    const std::vector<size_t>& links = slots_[index].links;
+    return !links.empty() && std::ranges::all_of(links, [&](size_t link) { return test(links_[link]); });
+  }
+
+  bool is_in_shared(size_t operand) const {
+    return has_only_leaves_that(operand, [this](const Link& link) { return slots_[link.leaf].is_in_shared; });
+  }
+
+  // An operand that the author has put in shared memory is read from there, and not staged a second time. A
+  // small one that is loaded before its product's loop stays in registers throughout.
   void load_as_fragments(size_t index, Layout layout, uint32_t step) {
-    constexpr uint64_t kMostHeld = 256;
+    constexpr uint64_t kMostHeld = 256, kMostBytesKept = 128;
     const Slot& operand = slots_[index];
     layout.registers.push_back({ceil_div(operand.shape[operand.summed], step), operand.summed, step});
-    const auto is_in_shared = [this](size_t link) { return slots_[links_[link].leaf].is_in_shared; };
-    if (operand.links.empty() || !std::ranges::all_of(operand.links, is_in_shared)) return;
-    if (count_of(layout.registers) <= kMostHeld) settle(index, std::move(layout));
+    const uint64_t held = count_of(layout.registers);
+    const auto comes_before_loop = [&](const Link& link) {
+      const Slot& leaf = slots_[link.leaf];
+      return leaf.loops < operand.loops && leaf.contiguous != Digit::kBroadcast &&
+             leaf.contiguous == link.axes[operand.summed];
+    };
+    if ((held <= kMostHeld && is_in_shared(index)) ||
+        (held * size_of(operand.type) <= kMostBytesKept && has_only_leaves_that(index, comes_before_loop)))
+      settle(index, std::move(layout));
   }
 
   void settle(size_t slot, Layout layout) {
@@ -234,7 +292,8 @@ class Planner {
       type = leaf.type;
     }
     if (axis == Digit::kBroadcast) axis = static_cast<int>(slot.shape.size()) - 1;
-    return blocked(slot.shape, type, graph_.thread_count(), axis, slot.summed);
+    return blocked(slot.shape, type, graph_.thread_count(), axis,
+                   slot.goes_as_it_lies ? Digit::kBroadcast : slot.summed);
   }
 
   Plan finish() {
@@ -257,7 +316,9 @@ class Planner {
   std::map<Expr, std::set<Expr>> users_;  // none stands for a node
   std::vector<NodeId> products_;
   std::vector<size_t> settled_;
+  std::optional<std::map<NodeId, OperandUse>> operand_loads_;
   size_t spread_ = 0;
+  uint32_t loops_ = 0;  // that are open
   bool has_reduction_ = false;
   Plan plan_;
 };

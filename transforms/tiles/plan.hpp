@@ -1,7 +1,9 @@
 // Chooses a layout for each tile.
 #pragma once
 
+#include <array>
 #include <map>
+#include <set>
 
 #include "tiles/layouts.hpp"
 
@@ -15,6 +17,10 @@ struct Plan {
   std::map<NodeId, ProductLayout> products;  // of those that use matrix instructions
   /// The sum that is the only use of a product, by the product's value.
   std::map<Expr, Expr> sums;
+  /// The operands that a product reads from the staging buffers where they are, and the loads that this
+  /// spares.
+  std::map<NodeId, std::array<ViewId, 2>> staged;
+  std::set<NodeId> spared;
 };
 
 Plan plan_layouts(Graph& graph, const Target& target);

@@ -1,81 +1,140 @@
-// A product. Each operand is written to a staging buffer with k contiguous, and read back a step of k at a
-// time in the matrix instruction's fragments; reading past the extents gives the zeros that pad it. An
-// operand whose fragments a thread already holds, such as the product before, stays in registers. Operands
-// too large for shared memory go through it in several slabs of k. With no instruction for the type, a loop
-// over k does FMAs.
+// A product. Each operand is written to a staging buffer, unless it lies in one already, and read back a step
+// of k at a time in the matrix instruction's fragments; reading past the extents gives the zeros that pad it.
+// A warpgroup's tensor cores read it there themselves. An operand whose fragments a thread already holds,
+// such as the product before, stays in registers. Operands too large for shared memory go through it in
+// several slabs of k. With no instruction for the type, a loop over k does FMAs.
 #include "tiles/product.hpp"
 
 #include <algorithm>
+#include <bit>
+
+#include "heddle/views.hpp"
+#include "tiles/descriptors.hpp"
 
 namespace heddle::tiles {
 namespace {
 
 class Multiplier {
  public:
-  Multiplier(Graph& graph, BlockWriter& out, TileMemory& memory, Elements& elements, const ops::MatMul& op,
-             const ProductLayout* product)
+  Multiplier(Graph& graph, const Target& target, BlockWriter& out, TileMemory& memory, Elements& elements,
+             const ops::MatMul& op, const ProductLayout* product)
       : graph_(graph),
         pool_(graph.exprs),
+        target_(target),
         out_(out),
         memory_(memory),
         elements_(elements),
         product_(product),
         type_(pool_.type(op.a)),
         depth_(pool_.shape(op.a)[1]),
-        step_(product != nullptr ? product->instruction->k : 1),
+        step_(product != nullptr ? product->step() : 1),
         operands_{Operand{op.a, 1}, Operand{op.b, 0}} {}
 
-  void add_to(Fragment& sum, std::span<const Layout> layouts) {
-    for (size_t i = 0; i < 2; ++i) prepare(operands_[i], layouts[i]);
+  void add_to(Fragment& sum, const ProductPlan& plan) {
+    for (size_t i = 0; i < 2; ++i) prepare(operands_[i], plan.operands[i], plan.staged[i]);
     const uint32_t slab = slab_depth();
     for (uint32_t begin = 0; begin < depth_; begin += slab) {
       const uint32_t length = std::min(slab, depth_ - begin);
       for (Operand& operand : operands_) stage(operand, begin, length);
-      if (product_ == nullptr) multiply_by_elements(sum, length);
-      for (uint32_t k = 0; product_ != nullptr && k < length; k += step_) multiply_fragments(sum, begin, k);
+      if (product_ == nullptr) {
+        multiply_by_elements(sum, begin, length);
+      } else if (product_->warpgroups) {
+        multiply_by_warpgroups(sum, begin, length);
+      } else {
+        for (uint32_t k = begin; k < begin + length; k += step_) multiply_fragments(sum, k);
+      }
     }
   }
 
  private:
   struct Operand {
+    enum class Home : uint8_t { Fragments, Staged, Elsewhere };
+
     Expr tile;
     int k_axis;
+    Home home = Home::Elsewhere;
     Points first_step;  // the fragments for k = 0
-    bool is_local = false;
-    Fragment whole;
+    Fragment whole;     // of one that is elsewhere
+    int axis = 0;       // that is contiguous when such a one is staged
     ViewId staged;
+    uint32_t staged_from = 0;  // the k at which that view begins
   };
 
-  void prepare(Operand& operand, const Layout& layout) {
-    const Shape& shape = pool_.shape(operand.tile);
-    if (product_ != nullptr) {
-      operand.first_step = memory_.spread(operand.k_axis == 1 ? product_->a : product_->b, shape).points;
-      operand.is_local = true;
-      for (uint32_t k = 0; operand.is_local && k < depth_; k += step_) {
-        operand.is_local =
-            elements_.are_local(operand.tile, shifted(pool_, operand.first_step, operand.k_axis, k));
-      }
-    }
-    if (operand.is_local) return;
-    operand.whole = memory_.spread(layout, shape);
-    operand.whole.values = elements_.at(operand.tile, operand.whole.points);
+  const Layout& fragments_of(const Operand& operand) const {
+    return operand.k_axis == 1 ? product_->a : product_->b;
   }
 
+  void prepare(Operand& operand, const Layout& layout, ViewId staged) {
+    const Shape& shape = pool_.shape(operand.tile);
+    const bool by_warpgroups = product_ != nullptr && product_->warpgroups;
+    const bool has_fragments = product_ != nullptr && (!by_warpgroups || operand.k_axis == 1);
+    if (has_fragments) operand.first_step = memory_.spread(fragments_of(operand), shape).points;
+    if (staged && (!by_warpgroups || can_be_read_by_warpgroups(operand, staged))) {
+      operand.home = Operand::Home::Staged;
+      operand.staged = staged;
+    } else if (!staged && has_fragments && is_in_fragments(operand)) {
+      operand.home = Operand::Home::Fragments;
+    } else {
+      operand.whole = memory_.spread(layout, shape);
+      const Points& points = operand.whole.points;
+      operand.whole.values = staged ? memory_.load(staged, points) : elements_.at(operand.tile, points);
+      const bool lies_as_held = product_ != nullptr && product_->is_exact &&
+                                reads_transposed(target_, type_) && !layout.registers.empty() &&
+                                layout.registers[0].stride == 1;
+      operand.axis = lies_as_held ? layout.registers[0].axis : operand.k_axis;
+      if (by_warpgroups && shape[operand.axis] < ops::WarpgroupMma::kStep) operand.axis = operand.k_axis;
+    }
+  }
+
+  bool is_in_fragments(const Operand& operand) {
+    for (uint32_t k = 0; k < depth_; k += step_) {
+      if (!elements_.are_local(operand.tile, shifted(pool_, operand.first_step, operand.k_axis, k)))
+        return false;
+    }
+    return true;
+  }
+
+  bool can_be_read_by_warpgroups(const Operand& operand, ViewId staged) {
+    const Shape& shape = pool_.shape(operand.tile);
+    const auto is_inside_at = [&](int64_t row, int64_t column) {
+      return pool_.is(
+          is_inside(graph_, staged, std::array{pool_.integer(i32, row), pool_.integer(i32, column)}), 1);
+    };
+    return is_inside_at(0, 0) && is_inside_at(shape[0] - 1, shape[1] - 1) &&
+           describe_operand(graph_, staged, operand.k_axis);
+  }
+
+  OperandShape slab_of(const Operand& operand, uint32_t length) const {
+    OperandShape slab{pool_.shape(operand.tile), type_, operand.axis};
+    slab.shape[operand.k_axis] = length;
+    return slab;
+  }
+
+  uint64_t bytes_of_slabs(uint32_t length) const {
+    uint64_t bytes = 0;
+    for (const Operand& operand : operands_) {
+      if (operand.home != Operand::Home::Elsewhere) continue;
+      const OperandShape slab = slab_of(operand, length);
+      bytes += product_ != nullptr ? slab.bytes()
+                                   : TileMemory::padded_bytes(slab.shape[1 - slab.axis], length, type_);
+    }
+    return bytes;
+  }
+
+  /// Slabs begin at multiples of a power of two, where a warpgroup's descriptors can.
   uint32_t slab_depth() const {
-    uint64_t rows = 0;
-    for (const Operand& operand : operands_)
-      rows += operand.is_local ? 0 : pool_.shape(operand.tile)[1 - operand.k_axis];
-    uint32_t steps = ceil_div(depth_, step_);
-    while (steps > 1 && TileMemory::padded_bytes(rows, steps * step_, type_) > memory_.budget())
-      steps = ceil_div(steps, 2);
-    return steps * step_;
+    uint32_t length = std::bit_ceil(std::max(depth_, step_));
+    if (product_ != nullptr && product_->warpgroups) length = std::min(length, ops::WarpgroupMma::kMostDepth);
+    while (length > step_ && bytes_of_slabs(std::min(length, depth_)) > memory_.budget()) length /= 2;
+    return length;
   }
 
   void stage(Operand& operand, uint32_t begin, uint32_t length) {
-    if (operand.is_local) return;
-    Shape shape = pool_.shape(operand.tile);
-    shape[operand.k_axis] = length;
-    operand.staged = memory_.stage(shape, type_, operand.k_axis);
+    if (operand.home != Operand::Home::Elsewhere) return;
+    const OperandShape shape = slab_of(operand, length);
+    operand.staged =
+        product_ != nullptr ? memory_.stage(target_, shape) : memory_.stage(shape.shape, type_, shape.axis);
+    operand.staged_from = begin;
     Fragment slab = operand.whole;
     slab.points = shifted(pool_, std::move(slab.points), operand.k_axis, -int64_t{begin});
     memory_.store(operand.staged, slab);
@@ -90,56 +149,100 @@ class Multiplier {
     return memory_.pack(values);
   }
 
-  std::vector<Expr> words_of(const Operand& operand, uint32_t begin, uint32_t k) {
-    const Points points =
-        shifted(pool_, operand.first_step, operand.k_axis, operand.is_local ? begin + k : k);
+  std::vector<Expr> words_of(const Operand& operand, uint32_t k) {
+    k -= operand.staged_from;
+    if (operand.staged && target_.has_matrix_loads && product_->is_exact) {
+      if (auto words = memory_.load_matrices(operand.staged, fragments_of(operand), operand.k_axis, k))
+        return *std::move(words);
+    }
+    const Points points = shifted(pool_, operand.first_step, operand.k_axis, k);
     std::vector<Expr> words =
-        operand.is_local ? local_words(operand, points) : memory_.load_packed(operand.staged, points);
+        operand.staged ? memory_.load_packed(operand.staged, points) : local_words(operand, points);
     for (Expr& word : words) {
       if (pool_.type(word) != u32) word = pool_.bitcast(word, u32);
     }
     return words;
   }
 
-  void multiply_fragments(Fragment& sum, uint32_t begin, uint32_t k) {
-    const std::vector<Expr> a = words_of(operands_[0], begin, k);
-    const std::vector<Expr> b = words_of(operands_[1], begin, k);
-    const auto part = [](const std::vector<Expr>& all, size_t index, size_t parts) {
-      const auto size = static_cast<ptrdiff_t>(all.size() / parts);
-      return std::vector(all.begin() + index * size, all.begin() + (index + 1) * size);
-    };
-    const size_t fragments = size_t{product_->rows} * product_->columns;
-    for (size_t i = 0; i < fragments; ++i) {
-      ops::Mma mma{{},
-                   product_->instruction->op,
-                   part(a, i / product_->columns, product_->rows),
-                   part(b, i % product_->columns, product_->columns),
-                   part(sum.values, i, fragments)};
-      if (product_->swapped) std::swap(mma.a, mma.b);
-      mma.results.resize(mma.c.size());
-      for (size_t r = 0; r < mma.c.size(); ++r) {
-        sum.values[i * mma.c.size() + r] = mma.results[r] = pool_.fresh(product_->instruction->accumulator);
+  static std::vector<Expr> part(const std::vector<Expr>& all, size_t index, size_t parts) {
+    const auto size = static_cast<ptrdiff_t>(all.size() / parts);
+    return {all.begin() + static_cast<ptrdiff_t>(index) * size,
+            all.begin() + static_cast<ptrdiff_t>(index + 1) * size};
+  }
+
+  /// Puts fresh values in place of one part of the sum, and gives them.
+  std::vector<Expr> renew(Fragment& sum, size_t index, size_t parts) {
+    std::vector<Expr> results(sum.values.size() / parts);
+    for (size_t r = 0; r < results.size(); ++r)
+      sum.values[index * results.size() + r] = results[r] = pool_.fresh(product_->instruction->accumulator);
+    return results;
+  }
+
+  void multiply_fragments(Fragment& sum, uint32_t k) {
+    const std::vector<Expr> a = words_of(operands_[0], k);
+    const std::vector<Expr> b = words_of(operands_[1], k);
+    const size_t rows = product_->rows, columns = product_->columns, repeats = product_->repeats;
+    for (size_t repeat = 0; repeat < repeats; ++repeat) {
+      for (size_t i = 0; i < rows * columns; ++i) {
+        ops::Mma mma{{},
+                     product_->instruction->op,
+                     part(a, i / columns * repeats + repeat, rows * repeats),
+                     part(b, i % columns * repeats + repeat, columns * repeats),
+                     part(sum.values, i, rows * columns)};
+        if (product_->swapped) std::swap(mma.a, mma.b);
+        mma.results = renew(sum, i, rows * columns);
+        out_.emit(std::move(mma));
       }
+    }
+  }
+
+  void multiply_by_warpgroups(Fragment& sum, uint32_t begin, uint32_t length) {
+    const auto& [a, b] = operands_;
+    const size_t rows = product_->rows;
+    std::vector<std::vector<Expr>> a_words(rows);
+    for (uint32_t k = begin; !a.staged && k < begin + length; k += step_) {
+      const std::vector<Expr> words = words_of(a, k);
+      for (size_t row = 0; row < rows; ++row)
+        std::ranges::copy(part(words, row, rows), std::back_inserter(a_words[row]));
+    }
+    const auto view = [&](const Operand& operand, Expr first, uint32_t extent) {
+      std::array<Subscript, 2> subscripts;
+      subscripts[operand.k_axis] = {pool_.integer(i32, begin - operand.staged_from),
+                                    pool_.integer(i32, length)};
+      subscripts[1 - operand.k_axis] = {first, pool_.integer(i32, extent)};
+      return slice(graph_, operand.staged, subscripts);
+    };
+    const Shape shape{pool_.shape(a.tile)[0], pool_.shape(b.tile)[1]};
+    const Points corners = memory_.spread(product_->warpgroups.value(), shape).points;
+    const ViewId b_view = view(b, corners[0][1], product_->columns * product_->instruction->n);
+    for (size_t row = 0; row < rows; ++row) {
+      ops::WarpgroupMma mma{
+          .a_words = std::move(a_words[row]), .b = b_view, .c = part(sum.values, row, rows)};
+      if (a.staged) mma.a = view(a, corners[row][0], ops::WarpgroupMma::kRows);
+      if (std::ranges::all_of(mma.c, [zero = pool_.real(f32, 0)](Expr e) { return e == zero; }))
+        mma.c.clear();
+      mma.results = renew(sum, row, rows);
       out_.emit(std::move(mma));
     }
   }
 
   // For each element of the sum, the operand's element at k.
   std::vector<Expr> factors(const Operand& operand, Points points, Expr k) {
+    k = pool_.with(Op::Add, k, -int64_t{operand.staged_from});
     for (size_t i = operand.k_axis; i < points.coordinates.size(); i += 2) points.coordinates[i] = k;
     std::vector<Expr> values = memory_.load(operand.staged, points);
     for (Expr& value : values) value = pool_.convert(value, product_type(type_));
     return values;
   }
 
-  void multiply_by_elements(Fragment& sum, uint32_t length) {
+  void multiply_by_elements(Fragment& sum, uint32_t begin, uint32_t length) {
     std::vector<VariableId> sums;
     sums.reserve(sum.values.size());
     for (const Expr value : sum.values) sums.push_back(out_.variable("sum", value));
     const Expr k = pool_.fresh(i32);
     Block body = out_.nested([&] {
-      const std::vector<Expr> a = factors(operands_[0], sum.points, k);
-      const std::vector<Expr> b = factors(operands_[1], sum.points, k);
+      const std::vector<Expr> a = factors(operands_[0], sum.points, pool_.with(Op::Add, k, begin));
+      const std::vector<Expr> b = factors(operands_[1], sum.points, pool_.with(Op::Add, k, begin));
       for (size_t i = 0; i < sums.size(); ++i)
         out_.assign(sums[i], pool_.apply(Op::Fma, a[i], b[i], out_.read(sums[i])));
     });
@@ -150,6 +253,7 @@ class Multiplier {
 
   Graph& graph_;
   ExprPool& pool_;
+  const Target& target_;
   BlockWriter& out_;
   TileMemory& memory_;
   Elements& elements_;
@@ -162,10 +266,9 @@ class Multiplier {
 
 }  // namespace
 
-void lower_product(Graph& graph, BlockWriter& out, TileMemory& memory, Elements& elements,
-                   const ops::MatMul& op, std::span<const Layout> operands, const ProductLayout* product,
-                   Fragment& sum) {
-  Multiplier(graph, out, memory, elements, op, product).add_to(sum, operands);
+void lower_product(Graph& graph, const Target& target, BlockWriter& out, TileMemory& memory,
+                   Elements& elements, const ops::MatMul& op, const ProductPlan& plan, Fragment& sum) {
+  Multiplier(graph, target, out, memory, elements, op, plan.layout).add_to(sum, plan);
 }
 
 }  // namespace heddle::tiles

@@ -5,10 +5,14 @@
 
 namespace heddle::tiles {
 
-/// Adds `a @ b` to `sum`, with matrix instructions where there is a `product` layout, which is then the
-/// sum's. `operands` are the layouts in which a and b are worked out if they must go through shared memory.
-void lower_product(Graph& graph, BlockWriter& out, TileMemory& memory, Elements& elements,
-                   const ops::MatMul& op, std::span<const Layout> operands, const ProductLayout* product,
-                   Fragment& sum);
+struct ProductPlan {
+  const ProductLayout* layout = nullptr;  // the sum's, where there is a matrix instruction
+  std::span<const Layout> operands;       // in which a and b are worked out if they must be staged
+  std::array<ViewId, 2> staged;           // where they are staged already
+};
+
+/// Adds `a @ b` to `sum`.
+void lower_product(Graph& graph, const Target& target, BlockWriter& out, TileMemory& memory,
+                   Elements& elements, const ops::MatMul& op, const ProductPlan& plan, Fragment& sum);
 
 }  // namespace heddle::tiles

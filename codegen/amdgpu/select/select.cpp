@@ -337,6 +337,13 @@ class Selector {
       case Kind::Opaque: throw InternalError("an opaque instruction has not been carried over");
       case Kind::Fence: return fence(e_, instruction.scope);
       case Kind::Mma: return multiply_matrices(matrix_opcode(instruction.matrix), results, operands);
+      case Kind::Commit:
+      case Kind::Await: return;
+      case Kind::AsyncCopy:
+      case Kind::LoadMatrices:
+      case Kind::WarpgroupMma:
+      case Kind::BulkCopy:
+        throw Error("gfx942 has no asynchronous copy, load of matrices or warpgroup product");
       case Kind::Barrier:
         if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier();
         // A wave's own accesses to one kind of memory stay in order.

@@ -175,6 +175,8 @@ class Generator {
   void tile_store();
   void tile_accumulation();
   void tile_in_place();
+  std::string streamed_operand(Type type, const Shape& shape, size_t k_axis, const std::string& counter);
+  void product_loop();
 
   Random random_;
   Loads loads_;

@@ -231,6 +231,7 @@ Generated Generator::run() {
   if (!fields_.empty()) neighbours();
   if (random_.percent(thread_count_ > 512 ? 80 : 2)) crowd_registers();
   if (has(Mode::Tiles) && random_.percent(25)) tile_in_place();
+  if (has(Mode::Tiles) && thread_count_ % 64 == 0 && random_.percent(30)) product_loop();
   for (size_t i = outer; i < names_.size(); ++i) observe(Name(names_[i]));
   line(fill("{}[id] = h", {tensor(u32, {group_count_ * thread_count_})}));
 

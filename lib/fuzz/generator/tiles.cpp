@@ -139,6 +139,54 @@ void Generator::tile_accumulation() {
   names_.push_back({name, sum.type, Reach::Workgroup, sum.shape});
 }
 
+// A tile of a new tensor, which moves along k with the counter and may hang over any edge.
+std::string Generator::streamed_operand(Type type, const Shape& shape, size_t k_axis,
+                                        const std::string& counter) {
+  Shape extents = shape;
+  std::vector<std::string> subscripts;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    extents[axis] = extents[axis] * (axis == k_axis ? 3 : 1) + random_.one_of({0U, 0U, 0U, 8U, 16U, 3U});
+    const char* start = random_.one_of({"0", "0", "0", "0", "g * 16", "-16", "zero", "zero + 1"});
+    subscripts.push_back(fill("{} + {} +: {}", {axis == k_axis ? counter : "0", start, shape[axis]}));
+  }
+  const bool is_transposed = random_.percent(40);
+  if (is_transposed) {
+    std::ranges::reverse(extents);
+    std::ranges::reverse(subscripts);
+  }
+  const std::string name = tensor(type, extents, random_.one_of({"", " align(16)"}));
+  auto& array = std::get<runtime::Array>(result_.inputs[name]);
+  for (uint64_t i = 0; i < array.size(); ++i)
+    array.set(i, Scalar::of_integer(type, int64_t{random_.below(5)} - 2));
+  return fill(is_transposed ? "transpose({}[{}])" : "{}[{}]", {name, with_commas(subscripts)});
+}
+
+// The loop of a GEMM, or with a second product that of attention.
+void Generator::product_loop() {
+  const Type type = random_.one_of({f16, f16, f16, bf16, i8, f32});
+  const uint32_t m = random_.one_of({16U, 24U, 64U, 64U, 64U, 128U});
+  const uint32_t n = random_.one_of({8U, 16U, 24U, 32U, 32U, 64U});
+  const uint32_t k = random_.one_of({8U, 16U, 16U, 32U, 48U, 64U});
+  const std::string sum = fresh("v"), counter = fresh("i");
+  line(fill("var {} = zeros({}, {}, {})", {sum, product_type(type), m, n}));
+  std::string left = streamed_operand(type, {m, k}, 1, counter);
+  if (random_.percent(25)) {
+    const std::string first = streamed_operand(type, {m, 16}, 1, "0");
+    left = fresh("v");
+    line(fill("let {} = {}", {left, first}));
+    left = fill("{}({} @ {})", {type, left, streamed_operand(type, {16, k}, 1, counter)});
+  }
+  const uint32_t step = random_.one_of({k, k, k, 16U, 5U});
+  block(fill("for {} in {}..zero + {} step {}",
+             {counter, random_.one_of({"0", "0", "zero", "-16"}), random_.below(4 * step), step}),
+        Reach::Workgroup,
+        [&] { line(fill("{} += {} @ {}", {sum, left, streamed_operand(type, {k, n}, 0, counter)})); });
+  const Type stored = type == i8 ? random_.one_of({i32, i16, i8}) : random_.one_of({f32, f16, bf16});
+  const std::string out =
+      tensor(stored, {group_count_, m - random_.below(2), n + random_.one_of({0U, 0U, 1U})});
+  line(fill("{}[g, 0 +: {}, 0 +: {}] = {}({} + 0)", {out, m, n, stored, sum}));
+}
+
 // A tile is stored, through another parameter, over the one that it came from.
 void Generator::tile_in_place() {
   if (is_manual()) return;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "ptx/tensor_map.hpp"
 #include "sim/ptx/access.hpp"
 #include "sim/ptx/async_checker.hpp"
 #include "sim/ptx/bulk.hpp"
@@ -15,23 +16,16 @@ namespace {
 
 using enum syntax::Type;
 
-constexpr uint32_t kPieceBytes = 16, kMostRank = 5, kMapBytes = 128, kMostBox = 256;
+using heddle::ptx::TensorMap;
 
-/// The simulator's own format. A GPU's is not documented, so maps come only from tensormap.replace.
-struct TensorMap {
-  uint64_t address;
-  std::array<uint64_t, kMostRank - 1> strides;  // in bytes, from the second axis on
-  std::array<uint32_t, kMostRank> extents, box, steps;
-  uint32_t last_axis, type, interleave, swizzle, fill;
-  uint64_t spare;
+constexpr uint32_t kPieceBytes = 16, kMostRank = TensorMap::kMostRank, kMapBytes = sizeof(TensorMap),
+                   kMostBox = 256;
 
-  /// 0 for the types that a copy converts.
-  uint32_t element_bytes() const {
-    constexpr uint32_t kBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
-    return type < std::size(kBytes) ? kBytes[type] : 0;
-  }
-};
-static_assert(sizeof(TensorMap) == kMapBytes);
+/// 0 for the types that a copy converts.
+uint32_t element_bytes(const TensorMap& map) {
+  constexpr uint32_t kBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 0, 8, 2};
+  return map.type < std::size(kBytes) ? kBytes[map.type] : 0;
+}
 
 struct Piece {
   uint64_t shared, global;
@@ -51,7 +45,7 @@ TensorMap read_map(Warp& warp, uint32_t lane, Pointer pointer) {
 /// What is wrong with a map, or "".
 std::string_view flaw_of(const TensorMap& map, uint32_t rank) {
   if (map.last_axis + 1 != rank) return "another rank than the copy's";
-  if (map.element_bytes() == 0) return "an element type that the simulator does not know";
+  if (element_bytes(map) == 0) return "an element type that the simulator does not know";
   if (map.interleave != 0 || map.fill != 0 || map.swizzle > 3) {
     return "an interleave, fill or swizzle mode that the simulator does not know";
   }
@@ -62,7 +56,7 @@ std::string_view flaw_of(const TensorMap& map, uint32_t rank) {
     if (map.extents[axis] == 0) return "an extent of 0";
     if (axis != 0 && map.strides[axis - 1] % kPieceBytes != 0) return "a stride that is not a multiple of 16";
   }
-  const uint32_t row_bytes = map.box[0] * map.element_bytes();
+  const uint32_t row_bytes = map.box[0] * element_bytes(map);
   if (row_bytes % kPieceBytes != 0) return "box rows that are not a multiple of 16 bytes";
   if (map.swizzle != 0 && row_bytes != kPieceBytes << map.swizzle) {
     return "box rows of another width than its swizzle, which the simulator does not know";
@@ -83,7 +77,7 @@ std::vector<Piece> cut_box(Warp& warp, uint32_t lane, const TensorMap& map, std:
   const auto start = [&](size_t axis) -> int64_t {
     return static_cast<int32_t>(warp.values(corner[axis])[lane]);
   };
-  const int64_t size = map.element_bytes(), row_bytes = map.box[0] * size;
+  const int64_t size = element_bytes(map), row_bytes = map.box[0] * size;
   if (start(0) * size % kPieceBytes != 0)
     warp.fault(lane, "makes a misaligned access: a box starts at a multiple of 16 bytes");
   int64_t bytes = row_bytes;

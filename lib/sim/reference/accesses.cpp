@@ -227,16 +227,17 @@ void Interpreter::execute(const ops::Atomic& op) {
 /// Calls `action(access, first)` for each stretch of a tile's elements, from `first` on, that are inside,
 /// consecutive in memory, and one thread's.
 template <class Action>
-void Interpreter::for_each_run(ViewId view, const Shape& shape, std::string_view verb, Action&& action) {
+void Interpreter::for_each_run(ViewId view, const Shape& shape, Team team, std::string_view verb,
+                               Action&& action) {
   const BufferId buffer = graph_[view].buffer;
   const uint32_t size = size_of(graph_[view].element), count = element_count(shape);
   path_.prepare(view, {}, expressions_);
-  if (const Unwritten unwritten = path_.choose(active()[0])) {
-    fault(active()[0], fmt::format("{} {} at an index made from", verb, graph_[buffer].name), unwritten);
+  if (const Unwritten unwritten = path_.choose(team.first)) {
+    fault(team.first, fmt::format("{} {} at an index made from", verb, graph_[buffer].name), unwritten);
   }
   indices_.assign(shape.size(), 0);
   for (uint32_t begin = 0; begin < count; begin += kRunElements) {
-    const Actor actor{begin / kRunElements % graph_.thread_count(), node_.index};
+    const Actor actor{team.first + begin / kRunElements % team.size, node_.index};
     Storage::Access run{buffer, 0, 0, actor};
     uint32_t first = 0;
     for (uint32_t i = begin; i < std::min(begin + kRunElements, count);
@@ -262,35 +263,39 @@ void Interpreter::for_each_run(ViewId view, const Shape& shape, std::string_view
   count_steps(kAccessWork * count);
 }
 
-void Interpreter::execute(const ops::LoadTile& op) {
-  const Type type = graph_.exprs.type(op.result);
-  const Shape& shape = graph_.exprs.shape(op.result);
-  const bool global = graph_[graph_[op.view].buffer].space == heddle::Space::Global;
-  Values& result = expressions_.define(op.result);
-  result.set_all(0);
-  result.expand(element_count(shape));
+void Interpreter::load_tile(ViewId view, const Shape& shape, Team team, Values& tile) {
+  const Type type = graph_[view].element;
+  const bool global = graph_[graph_[view].buffer].space == heddle::Space::Global;
+  tile.set_all(0);
+  tile.expand(element_count(shape));
   Bytes bytes{};
-  for_each_run(op.view, shape, "reads", [&](const Storage::Access& run, uint32_t place) {
+  for_each_run(view, shape, team, "reads", [&](const Storage::Access& run, uint32_t place) {
     const ByteMask unwritten = storage_.load(run, bytes.data());
     for (uint32_t at = 0; at < run.size; at += size_of(type)) {
-      unpack(run, bytes, unwritten, at, type, result, place++);
+      unpack(run, bytes, unwritten, at, type, tile, place++);
     }
     if (global) workgroup_->counters.global_load_bytes += run.size;
   });
 }
 
-void Interpreter::execute(const ops::StoreTile& op) {
-  const Type type = graph_.exprs.type(op.value);
-  const Values& value = expressions_[op.value];
+void Interpreter::store_tile(ViewId view, const Shape& shape, const Values& tile) {
+  const Type type = graph_[view].element;
   Bytes bytes{};
-  for_each_run(op.view, graph_.exprs.shape(op.value), "writes",
-               [&](const Storage::Access& run, uint32_t place) {
-                 ByteMask unwritten = 0;
-                 for (uint32_t at = 0; at < run.size; at += size_of(type)) {
-                   unwritten |= pack(run, value, place++, type, at, bytes);
-                 }
-                 storage_.store(run, bytes.data(), unwritten);
-               });
+  for_each_run(view, shape, everyone(), "writes", [&](const Storage::Access& run, uint32_t place) {
+    ByteMask unwritten = 0;
+    for (uint32_t at = 0; at < run.size; at += size_of(type)) {
+      unwritten |= pack(run, tile, place++, type, at, bytes);
+    }
+    storage_.store(run, bytes.data(), unwritten);
+  });
+}
+
+void Interpreter::execute(const ops::LoadTile& op) {
+  load_tile(op.view, graph_.exprs.shape(op.result), everyone(), expressions_.define(op.result));
+}
+
+void Interpreter::execute(const ops::StoreTile& op) {
+  store_tile(op.view, graph_.exprs.shape(op.value), expressions_[op.value]);
 }
 
 }  // namespace heddle::sim::reference

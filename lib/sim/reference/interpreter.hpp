@@ -46,6 +46,8 @@ class Interpreter {
   void execute(const ops::Shuffle& op);
   void execute(const ops::Ballot& op);
   void execute(const ops::Mma& op);
+  void execute(const ops::Commit&) {}  // a copy is made at once
+  void execute(const ops::Await&) {}
   void count_steps(uint64_t work);
   const Values& decide_by(Expr e);
   Threads whole_waves(std::string_view what);
@@ -57,6 +59,19 @@ class Interpreter {
   void execute(const ops::Atomic& op);
   void execute(const ops::LoadTile& op);
   void execute(const ops::StoreTile& op);
+  void execute(const ops::Copy& op);
+  void execute(const ops::CopyTile& op);
+  void execute(const ops::LoadMatrices& op);
+  void execute(const ops::WarpgroupMma& op);
+  /// The consecutive threads that move a tile.
+  struct Team {
+    uint32_t first = 0;
+    uint32_t size = 0;
+  };
+  Team everyone() const { return {0, graph_.thread_count()}; }
+  void load_tile(ViewId view, const Shape& shape, Team team, Values& tile);
+  void store_tile(ViewId view, const Shape& shape, const Values& tile);
+  void load_operand(ViewId view, Team warpgroup, Values& tile);
   const Threads& prepare(const Element& element);
   Storage::Access locate(ViewId view, uint32_t thread, uint32_t size, std::string_view verb);
   Storage::Access locate_address(Storage::Access access, std::string_view verb) const;
@@ -67,7 +82,7 @@ class Interpreter {
   void check_alignment(const Storage::Access& access, std::span<const int64_t> indices,
                        std::string_view verb) const;
   template <class Action>
-  void for_each_run(ViewId view, const Shape& shape, std::string_view verb, Action&& action);
+  void for_each_run(ViewId view, const Shape& shape, Team team, std::string_view verb, Action&& action);
   void unpack(const Storage::Access& access, const Bytes& bytes, ByteMask unwritten, uint32_t at, Type type,
               Values& to, size_t place) const;
   ByteMask pack(const Storage::Access& access, const Values& from, size_t place, Type type, uint32_t at,

@@ -193,7 +193,8 @@ void describe_sites(Plan& plan) {
     const Node& node = graph[id];
     // A site with a channel of its own is ordered with no other by lockstep.
     uint32_t channel = channels.size() + id.index;
-    if (const ViewId view = view_of(node)) {
+    // A copy goes by its source, because shared memory that is in lockstep is not checked.
+    if (const ViewId view = writes_view(node) && source_of(node) ? source_of(node) : view_of(node)) {
       if (plan[graph[view].buffer].lockstep) channel = channels[graph[view].buffer.index];
       if (element_of(node) == nullptr && graph.thread_count() > 1) plan.spreads_tiles = true;
     }
@@ -262,7 +263,7 @@ class SourceFinder {
       const Node& node = graph_[id];
       for (const Expr result : results_of(node)) definers_[result.index] = id;
       if (const auto* assign = node.as<ops::Assign>()) assigners_[assign->variable.index].push_back(id);
-      if (view_of(node) && !node.as<ops::Load>() && !node.as<ops::LoadTile>()) {
+      if (writes_view(node)) {
         writers_[graph_[view_of(node)].buffer.index].push_back(id);
       }
     }
@@ -297,6 +298,7 @@ class SourceFinder {
     };
     for_each_operand(node, [&](Expr e) { exprs.push_back(e); });
     if (const auto* read = node.as<ops::Read>()) add_all(assigners_[read->variable.index]);
+    if (const ViewId source = source_of(node)) add_all(writers_[graph_[source].buffer.index]);
     if (view_of(node) && !results_of(node).empty()) add_all(writers_[graph_[view_of(node)].buffer.index]);
   }
 

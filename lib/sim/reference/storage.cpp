@@ -25,7 +25,6 @@ uint64_t combine(AtomicOp op, Type type, uint64_t old, uint64_t operand, uint64_
   return operand;
 }
 
-bool writes(const Node& node) { return !node.as<ops::Load>() && !node.as<ops::LoadTile>(); }
 const char* verb(bool write) { return write ? "writes" : "reads"; }
 
 std::string at_line(const Node& node) {
@@ -40,8 +39,8 @@ Storage::Storage(const Plan& plan)
       writers_(bytes_.size()),
       shared_order_(plan.facts.sites, plan.graph.thread_count(), plan.facts.wave_size, false),
       no_order_(shared_order_),
-      global_tiles_(plan),
-      shared_tiles_(plan) {}
+      global_tiles_(plan, heddle::Space::Global),
+      shared_tiles_(plan, heddle::Space::Shared) {}
 
 void Storage::start(Workgroup& workgroup) {
   workgroup_ = &workgroup;
@@ -101,12 +100,13 @@ void Storage::add_to_tile_order(const Access& access, uint32_t element) {
   const auto conflict = order.add(node, element, address_of(access), access.size);
   if (!conflict) return;
   const Node& earlier = graph[conflict->earlier];
-  workgroup_->fault(access.actor,
-                    fmt::format("{} in a race with the {} that {} it{} through {}; any thread may hold an "
-                                "element of a tile",
-                                describe(access, conflict->address, writes(graph[node])),
-                                element_of(earlier) != nullptr ? "statement" : "tile", verb(writes(earlier)),
-                                at_line(earlier), graph[graph[view_of(earlier)].buffer].name));
+  workgroup_->fault(
+      access.actor,
+      fmt::format("{} in a race with the {} that {} it{} through {}; any thread may hold an "
+                  "element of a tile",
+                  describe(access, conflict->address, order.is_written_by(graph[node])),
+                  element_of(earlier) != nullptr ? "statement" : "tile", verb(order.is_written_by(earlier)),
+                  at_line(earlier), graph[graph[view_of(earlier)].buffer].name));
 }
 
 ByteMask Storage::load(const Access& access, void* to) {

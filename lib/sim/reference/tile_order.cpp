@@ -2,12 +2,18 @@
 
 #include <algorithm>
 
+#include "heddle/effects.hpp"
+
 namespace heddle::sim::reference {
+
+bool TileOrder::is_written_by(const Node& node) const {
+  return writes_view(node) && (space_ == heddle::Space::Shared || !source_of(node));
+}
 
 bool TileOrder::conflict(const Access& earlier, NodeId later, uint32_t element) const {
   const Graph& graph = plan_.graph;
   const Node &first = graph[earlier.node], &second = graph[later];
-  const auto only_reads = [](const Node& node) { return node.as<ops::Load>() || node.as<ops::LoadTile>(); };
+  const auto only_reads = [this](const Node& node) { return !is_written_by(node); };
   const Site &a = plan_.facts.sites[earlier.node.index], &b = plan_.facts.sites[later.index];
   if (a.channel == b.channel || (only_reads(first) && only_reads(second))) return false;
   if (element_of(first) != nullptr && element_of(second) != nullptr) return false;  // the race checker's

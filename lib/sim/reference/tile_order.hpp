@@ -15,7 +15,10 @@ namespace heddle::sim::reference {
 /// The accesses to one address space since the last barrier.
 class TileOrder {
  public:
-  explicit TileOrder(const Plan& plan) : plan_(plan) {}
+  TileOrder(const Plan& plan, heddle::Space space) : plan_(plan), space_(space) {}
+
+  /// Whether a node that touches this space writes there.
+  bool is_written_by(const Node& node) const;
 
   struct Conflict {
     NodeId earlier;
@@ -35,6 +38,7 @@ class TileOrder {
   bool conflict(const Access& earlier, NodeId later, uint32_t element) const;
 
   const Plan& plan_;
+  heddle::Space space_;
   Shadow<uint32_t> latest_;                                // for each byte, the head of a list in accesses_
   std::vector<Access> accesses_ = std::vector<Access>(1);  // 0 ends a list
 };

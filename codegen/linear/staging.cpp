@@ -1,0 +1,80 @@
+#include "linear/staging.hpp"
+
+#include <bit>
+#include <cstddef>
+
+#include "heddle/views.hpp"
+#include "ptx/tensor_map.hpp"
+
+namespace heddle::linear {
+namespace {
+
+using ptx::TensorMap;
+
+Staging describe_product(Graph& graph, const ops::WarpgroupMma& op, Place place, AddressMaker& make) {
+  const auto describe = [&](ViewId view, int k_axis) {
+    if (auto descriptor = tiles::describe_operand(graph, view, k_axis)) return *std::move(descriptor);
+    throw Error(graph.location(place),
+                "a warpgroup cannot read this view of '" + graph[graph[view].buffer].name +
+                    "': its rows must have the swizzle that suits their width, and it must be known to start "
+                    "on a multiple of eight rows and of its own width");
+  };
+  Staging staging{.product = {graph[op.b].element, {}, describe(op.b, 0), !op.c.empty()}};
+  if (!op.a) return staging;
+  staging.product.a = describe(op.a, 1);
+  staging.source = make(op.a, place);
+  return staging;
+}
+
+/// A map cannot say that a tensor is empty. It then says one element, and the copy starts far outside that.
+Staging describe_bulk_copy(Graph& graph, const ops::CopyTile& op, Place place, AddressMaker& make) {
+  if (op.route != ops::CopyTile::Route::Bulk)
+    throw Error(graph.location(place), "a tile is left; run lower_tiles");
+  const std::optional<tiles::Boxes> boxes = tiles::boxes_of(graph, op);
+  if (!boxes) {
+    throw Error(graph.location(place),
+                "a bulk copy goes from a slice of a tensor's last two axes to whole, swizzled rows of shared "
+                "memory");
+  }
+  ExprPool& pool = graph.exprs;
+  const Buffer& tensor = graph[graph[op.from].buffer];
+  const std::vector<Expr> extents = extents_of(graph, tensor.view);
+  const std::vector<Expr> strides = strides_of(graph, tensor.view).steps;
+  Expr is_filled = pool.truth(true);
+  for (const Expr extent : extents)
+    is_filled = pool.both(is_filled, pool.apply(Op::Lt, pool.integer(pool.type(extent), 0), extent));
+
+  Staging staging{
+      .map = {tensor.name, boxes->bytes}, .boxes = boxes->count, .box_width = boxes->extents.back()};
+  const auto add = [&](size_t offset, Expr value) {
+    staging.map.fields.push_back({static_cast<uint32_t>(offset), value});
+  };
+  const auto unless_empty = [&](Expr e, Type type, int64_t otherwise) {
+    return pool.select(is_filled, pool.convert(e, type), pool.integer(type, otherwise));
+  };
+  const size_t last = extents.size() - 1;
+  const uint32_t size = size_of(graph[op.from].element);
+  add(offsetof(TensorMap, address), graph.value_of(tensor.parameter));
+  for (size_t i = 0; i <= last; ++i) {
+    if (i > 0) add(offsetof(TensorMap, strides) + 8 * (i - 1), unless_empty(strides[last - i], u64, 16));
+    add(offsetof(TensorMap, extents) + 4 * i, unless_empty(extents[last - i], u32, 1));
+    add(offsetof(TensorMap, box) + 4 * i, pool.integer(u32, boxes->extents[last - i]));
+    add(offsetof(TensorMap, steps) + 4 * i, pool.integer(u32, 1));
+    const Expr start = boxes->corner[last - i];
+    staging.corner.push_back(make.native(i == 1 ? unless_empty(start, i32, -1024) : start));
+  }
+  add(offsetof(TensorMap, last_axis), pool.integer(u32, static_cast<int64_t>(last)));
+  add(offsetof(TensorMap, type), pool.integer(u32, std::countr_zero(size)));
+  add(offsetof(TensorMap, swizzle), pool.integer(u32, std::countr_zero(staging.box_width * size / 16)));
+  return staging;
+}
+
+}  // namespace
+
+Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make) {
+  if (const auto* copy = node.as<ops::Copy>()) return {.source = make(copy->from, node.place)};
+  if (const auto* copy = node.as<ops::CopyTile>()) return describe_bulk_copy(graph, *copy, node.place, make);
+  return describe_product(graph, std::get<ops::WarpgroupMma>(node.operation), node.place, make);
+}
+
+}  // namespace heddle::linear

@@ -1,0 +1,79 @@
+// A product is a wgmma for each 16 of k, which add up in place and run on after they are issued. The wait for
+// them comes before the first instruction that is not arithmetic on other registers, or another product.
+#include "ptx/warpgroups.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace heddle::ptx {
+
+using linear::Instruction;
+using linear::Kind;
+using linear::Operand;
+
+bool WarpgroupWriter::may_overlap(const Instruction& i) const {
+  if (i.kind != Kind::Compute && i.kind != Kind::Copy && i.kind != Kind::WarpgroupMma) return false;
+  const std::span all(program_.operands.data() + i.first, size_t{i.result_count} + i.operand_count);
+  return std::ranges::none_of(all, [this](const Operand& o) { return !o.is_constant() && running_[o.reg]; });
+}
+
+void WarpgroupWriter::finish() {
+  if (running_.empty()) return;
+  text_.line({"wgmma.commit_group.sync.aligned"});
+  text_.line({"wgmma.wait_group.sync.aligned 0"});
+  running_.clear();
+}
+
+/// One for each step. All fields count pieces of 16 bytes.
+std::vector<std::string_view> WarpgroupWriter::descriptors(const tiles::MatrixDescriptor& matrix,
+                                                           const Operand& address, int32_t offset) {
+  const uint64_t mode = 8 - std::countr_zero(matrix.panel_bytes);
+  const uint64_t fields =
+      mode << 62 | uint64_t{matrix.next_rows / 16} << 32 | uint64_t{matrix.next_panel / 16} << 16;
+  const std::string_view start = text_.scratch(u32), wide = text_.scratch(u64);
+  text_.line({"bfe.u32"}, {start, memory_.shared_address(address, offset), "4", "14"});
+  text_.line({"cvt.u64.u32"}, {wide, start});
+  std::vector<std::string_view> all;
+  for (const uint32_t step : matrix.steps) {
+    text_.line({"add.u64"}, {all.emplace_back(text_.scratch(u64)), wide,
+                             text_({.type = u64, .bits = fields + step / 16})});
+  }
+  return all;
+}
+
+void WarpgroupWriter::multiply(const Instruction& i) {
+  constexpr size_t kWordsOfStep = 4;
+  const linear::WarpgroupProduct& product = program_.products[i.index];
+  const auto sums = program_.results_of(i);
+  const auto in = program_.operands_of(i);
+  const size_t steps = product.b.steps.size();
+
+  const std::vector<std::string_view> b = descriptors(product.b, in[1], i.offset);
+  std::vector<std::string_view> a;
+  const auto words = in.subspan(2, product.a ? 0 : steps * kWordsOfStep);
+  if (product.a) a = descriptors(*product.a, in[2], i.source_offset);
+  while (a.size() < steps) a.push_back(text_.list(words.subspan(a.size() * kWordsOfStep, kWordsOfStep)));
+  for (size_t r = 0; product.accumulates && r < sums.size(); ++r) {
+    const Operand& start = in.last(sums.size())[r];
+    if (start.reg != sums[r].reg) text_.line({"mov.f32"}, {text_(sums[r]), text_(start)});
+  }
+
+  const std::string opcode = fmt::format("wgmma.mma_async.sync.aligned.m64n{}k16.f32.{}.{}", 2 * sums.size(),
+                                         name_of(product.operand), name_of(product.operand));
+  std::string options = "1, 1";
+  if (product.a) options += product.a->is_transposed ? ", 1" : ", 0";
+  options += product.b.is_transposed ? ", 1" : ", 0";
+  const std::string_view list = text_.list(sums);
+  text_.line({"wgmma.fence.sync.aligned"});
+  for (size_t step = 0; step < steps; ++step)
+    text_.line({opcode}, {list, a[step], b[step], step > 0 || product.accumulates ? "1" : "0", options});
+
+  running_.resize(program_.registers.size());
+  for (const auto& used : {sums, words}) {
+    for (const Operand& o : used) {
+      if (!o.is_constant()) running_[o.reg] = true;
+    }
+  }
+}
+
+}  // namespace heddle::ptx

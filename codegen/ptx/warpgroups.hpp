@@ -1,0 +1,32 @@
+// A warpgroup's products in PTX, and the waits and fences that they need.
+#pragma once
+
+#include "ptx/memory.hpp"
+
+namespace heddle::ptx {
+
+class WarpgroupWriter {
+ public:
+  WarpgroupWriter(Text& text, const linear::Program& program, MemoryWriter& memory)
+      : text_(text), program_(program), memory_(memory) {}
+
+  /// To be called before each instruction, of any kind.
+  void prepare_for(const linear::Instruction& i) {
+    if (!running_.empty() && !may_overlap(i)) finish();
+  }
+  void multiply(const linear::Instruction& i);
+  /// Waits for the products that still run.
+  void finish();
+
+ private:
+  bool may_overlap(const linear::Instruction& i) const;
+  std::vector<std::string_view> descriptors(const tiles::MatrixDescriptor& matrix,
+                                            const linear::Operand& address, int32_t offset);
+
+  Text& text_;
+  const linear::Program& program_;
+  MemoryWriter& memory_;
+  std::vector<bool> running_;  // by register: whether a product still uses it. Empty where none runs.
+};
+
+}  // namespace heddle::ptx

@@ -1,0 +1,280 @@
+// Software pipelining. In a counted loop, a tile that is loaded from a tensor only to be multiplied gets a
+// ring of staging buffers. Each trip multiplies its own slot, and copies a later trip's tile to the slot that
+// the trip before has finished with. A prologue makes the copies for the first trips. No copy is made for a
+// trip that does not run, so the kernel touches just the bytes that it did.
+//
+// Asynchronous copies begin a trip, after an Await for the trip's own. Where the target has none, a copy ends
+// the trip, and lower_tiles moves its loads to the beginning. The registers that wait in between are one of
+// the stages, so the ring has a slot less. The barriers come from insert_sync.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "heddle/rewrite.hpp"
+#include "heddle/transforms.hpp"
+#include "heddle/views.hpp"
+#include "tiles/descriptors.hpp"
+#include "tiles/layouts.hpp"
+#include "tiles/memory.hpp"
+#include "tiles/operands.hpp"
+
+namespace heddle {
+namespace {
+
+using Route = ops::CopyTile::Route;
+
+/// The tiles that one load brings, trip after trip.
+struct Stream {
+  NodeId load;
+  tiles::OperandUse use;
+  ViewId source;
+  tiles::OperandShape operand;
+  BufferId ring;
+  Route route = Route::Registers;
+};
+
+class LoopPipeliner {
+ public:
+  LoopPipeliner(Graph& graph, const Target& target, const Tuning& tuning, NodeId id)
+      : graph_(graph),
+        pool_(graph.exprs),
+        target_(target),
+        tuning_(tuning),
+        id_(id),
+        loop_(std::get<ops::For>(graph[id].operation)),
+        out_(graph),
+        rewriter_(graph) {}
+
+  /// Whether the loop has anything to pipeline.
+  bool find_streams(const std::map<NodeId, tiles::OperandUse>& uses) {
+    constexpr int64_t kLongestStep = INT32_MAX / Tuning::kMaxStages;
+    step_ = pool_.as_integer(loop_.step).value_or(0);
+    if (pool_.type(loop_.counter) != i32 || step_ <= 0 || step_ > kLongestStep) return false;
+    if (pool_[loop_.end].range.high - pool_[loop_.begin].range.low <= step_) return false;
+    for (const NodeId id : loop_.body) {
+      if (const auto use = uses.find(id); use != uses.end()) add_stream(id, use->second);
+      for (const Expr result : results_of(graph_[id])) changing_.insert(result);
+    }
+    is_async_ = target_.has_async_copies && std::ranges::all_of(streams_, [&](const Stream& stream) {
+                  return stream.operand.axis == tiles::contiguous_axis(graph_, stream.source);
+                });
+    return !streams_.empty();
+  }
+
+  /// Gives the bytes that the rings take: 0 if the smallest do not fit.
+  uint64_t choose_slots(uint64_t room) {
+    uint64_t each = 0;
+    for (const Stream& stream : streams_) each += stream.operand.bytes();
+    const uint32_t in_registers = is_async_ ? 0 : 1;
+    const uint32_t stages = tuning_.stages == Tuning::kAuto ? 3 - in_registers : tuning_.stages;
+    slots_ = std::min<uint64_t>(std::min(stages, Tuning::kMaxStages) - in_registers, room / each);
+    ahead_ = std::max(slots_, 2U) - 1;
+    return slots_ + in_registers < 2 ? 0 : slots_ * each;
+  }
+
+  /// Gives the nodes that go before the loop.
+  Block rewrite() {
+    Block prologue = out_.nested([&] {
+      for (Stream& stream : streams_) declare_ring(stream);
+      write_prologue();
+    });
+    Block body = out_.nested([&] { write_trip(); });
+    std::get<ops::For>(graph_[id_].operation).body = std::move(body);
+    return prologue;
+  }
+
+  std::string describe() const {
+    const auto bulk = std::ranges::count(streams_, Route::Bulk, &Stream::route);
+    std::string text =
+        fmt::format("{} of the loop's tiles {} copied {}, in {} stages", streams_.size(),
+                    streams_.size() == 1 ? "is" : "are", is_async_ ? "asynchronously" : "through registers",
+                    slots_ + (is_async_ ? 0 : 1));
+    if (!tuning_.tma || !target_.has_bulk_copies) return text;
+    text += fmt::format(", and {} by TMA", bulk);
+    if (bulk == std::ssize(streams_)) return text;
+    return text +
+           ", which needs 16-bit slices of a row-major tensor's last two axes, a power of two wide and known "
+           "to "
+           "be aligned to 16 bytes";
+  }
+
+ private:
+  void add_stream(NodeId id, const tiles::OperandUse& use) {
+    const ops::LoadTile load = std::get<ops::LoadTile>(graph_[id].operation);
+    const BufferId buffer = graph_[load.view].buffer;
+    const Type type = pool_.type(load.result);
+    if (graph_[buffer].space != Space::Global || !graph_[buffer].parameter ||
+        tiles::instruction_for(target_, type) == nullptr)
+      return;
+    bool is_known = true;
+    for_each_expr(graph_, load.view, [&](Expr e) { is_known &= is_known_ahead(e); });
+    const auto [steady, is_new] = steady_.try_emplace(buffer);
+    if (is_new) steady->second = tiles::is_steady_in(graph_, loop_.body, buffer);
+    if (!is_known || !steady->second) return;
+    const int axis =
+        tiles::reads_transposed(target_, type) ? tiles::contiguous_axis(graph_, load.view) : use.k_axis();
+    streams_.push_back({id, use, load.view, {pool_.shape(load.result), type, axis}});
+  }
+
+  /// Whether it changes with nothing in the loop but the counter.
+  bool is_known_ahead(Expr e) {
+    if (!pool_[e].has_values || known_ahead_.contains(e)) return true;
+    if (changing_.contains(e)) return false;
+    const Expression x = pool_[e];
+    if (!std::ranges::all_of(x.operands(), [this](Expr operand) { return is_known_ahead(operand); }))
+      return false;
+    known_ahead_.insert(e);
+    return true;
+  }
+
+  void declare_ring(Stream& stream) {
+    out_.place = graph_[stream.load].place;
+    stream.ring = tiles::add_operand_buffer(graph_, target_, stream.operand, slots_, out_.place);
+    out_.emit(ops::Declare{stream.ring});
+    if (is_async_) stream.route = suits_copy_engine(stream) ? Route::Bulk : Route::Async;
+  }
+
+  bool suits_copy_engine(const Stream& stream) {
+    if (!tuning_.tma || !target_.has_bulk_copies) return false;
+    const ViewId slot = tiles::view_of_slot(graph_, stream.ring, stream.operand, pool_.integer(i32, 0));
+    const auto boxes = tiles::boxes_of(graph_, {slot, stream.source});
+    if (!boxes) return false;
+    const Buffer& tensor = graph_[graph_[stream.source].buffer];
+    const std::vector<Expr> extents = extents_of(graph_, tensor.view);
+    const std::vector<Expr> strides = std::get<maps::Strided>(graph_[graph_[tensor.view].map].how).strides;
+    const auto is_aligned = [&](Expr elements) {
+      return size_of(stream.operand.type) << std::min<int>(pool_[elements].trailing_zeros, 4) >= 16;
+    };
+    for (size_t axis = 1; axis < extents.size(); ++axis) {
+      if (strides[axis - 1] != pool_.mul(strides[axis], pool_.convert(extents[axis], i64))) return false;
+    }
+    return tensor.alignment >= 16 && is_aligned(extents.back()) && is_aligned(boxes->corner.back());
+  }
+
+  /// Counted as u32, the distance cannot wrap where `from < to`.
+  Expr distance(Expr from, Expr to) { return pool_.sub(pool_.convert(to, u32), pool_.convert(from, u32)); }
+
+  Expr slot_of(Expr trip) { return pool_.convert(pool_.with(Op::Rem, trip, slots_), i32); }
+
+  /// Copies the tiles of the trip that is `trips` after the one at `counter`, if it runs.
+  void copy(Expr counter, Expr trips, Expr slot, Expr runs) {
+    const Expr further = pool_.with(Op::Mul, trips, step_);
+    const Expr guard =
+        pool_.both(runs, pool_.apply(Op::Lt, pool_.convert(further, u32), distance(counter, loop_.end)));
+    rewriter_.reset();
+    rewriter_.replace(loop_.counter, pool_.add(counter, further));
+    for (const Stream& stream : streams_) {
+      out_.place = graph_[stream.load].place;
+      out_.emit(ops::CopyTile{tiles::view_of_slot(graph_, stream.ring, stream.operand, slot),
+                              rewriter_(stream.source), guard, stream.route});
+    }
+    if (is_async_) out_.emit(ops::Commit{});
+  }
+
+  void write_prologue() {
+    const Expr runs = pool_.apply(Op::Lt, loop_.begin, loop_.end);
+    const Expr zero = pool_.integer(i32, 0);
+    if (ahead_ == 1) return copy(loop_.begin, zero, zero, runs);
+    const Expr trip = pool_.fresh(i32, {0, ahead_ - 1}, 0);
+    Block body = out_.nested([&] { copy(loop_.begin, trip, trip, runs); });
+    out_.emit(ops::For{trip, zero, pool_.integer(i32, ahead_), pool_.integer(i32, 1), 1, std::move(body)});
+  }
+
+  void write_trip() {
+    const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
+    const auto copy_ahead = [&] {
+      const Expr later = slot_of(pool_.with(Op::Add, pool_.convert(slot, u32), ahead_));
+      copy(loop_.counter, pool_.integer(i32, ahead_), later, pool_.truth(true));
+    };
+    if (is_async_) {
+      out_.emit(ops::Await{ahead_ - 1});
+      copy_ahead();
+    }
+    // Each load goes to just before its product, where lower_tiles leaves it to the product.
+    std::multimap<NodeId, NodeId> loads;
+    std::set<NodeId> moved;
+    for (const Stream& stream : streams_) {
+      const ViewId view = tiles::view_of_slot(graph_, stream.ring, stream.operand, slot);
+      std::get<ops::LoadTile>(graph_[stream.load].operation).view = view;
+      loads.emplace(stream.use.product, stream.load);
+      moved.insert(stream.load);
+    }
+    for (const NodeId id : loop_.body) {
+      for (auto [load, end] = loads.equal_range(id); load != end; ++load) out_.append(load->second);
+      if (!moved.contains(id)) out_.append(id);
+    }
+    if (!is_async_) copy_ahead();
+  }
+
+  Graph& graph_;
+  ExprPool& pool_;
+  const Target& target_;
+  const Tuning& tuning_;
+  NodeId id_;
+  ops::For loop_;  // as it was
+  BlockWriter out_;
+  Rewriter rewriter_;
+  std::set<Expr> changing_;  // the values that the body has defined so far
+  std::set<Expr> known_ahead_;
+  std::map<BufferId, bool> steady_;
+  std::vector<Stream> streams_;
+  int64_t step_ = 0;
+  bool is_async_ = false;
+  uint32_t slots_ = 0;
+  uint32_t ahead_ = 0;  // trips between a copy and its product
+};
+
+class Pipeliner {
+ public:
+  Pipeliner(Graph& graph, const Target& target, const Tuning& tuning)
+      : graph_(graph), target_(target), tuning_(tuning), uses_(tiles::find_operand_loads(graph)) {}
+
+  Remarks run() {
+    // A quarter is left for whatever else is staged.
+    if (!uses_.empty())
+      visit(graph_.control.body, uint64_t{tiles::spare_shared_bytes(graph_, target_)} * 3 / 4);
+    return std::move(remarks_);
+  }
+
+ private:
+  /// Inner loops come first. Gives the most of `room` that is taken at any point.
+  uint64_t visit(Block& block, uint64_t room) {
+    uint64_t most = 0;
+    Block written;
+    for (const NodeId id : block) {
+      uint64_t taken = 0;
+      for (Block* inner : blocks_of(graph_[id])) taken = std::max(taken, visit(*inner, room));
+      if (graph_[id].as<ops::For>() != nullptr) taken += pipeline(id, room - taken, written);
+      written.push_back(id);
+      most = std::max(most, taken);
+    }
+    block = std::move(written);
+    return most;
+  }
+
+  uint64_t pipeline(NodeId id, uint64_t room, Block& before) {
+    LoopPipeliner loop(graph_, target_, tuning_, id);
+    if (!loop.find_streams(uses_)) return 0;
+    const uint64_t bytes = loop.choose_slots(room);
+    if (bytes != 0) std::ranges::copy(loop.rewrite(), std::back_inserter(before));
+    remarks_.push_back(
+        {"pipeline_loops", graph_[id].place,
+         bytes != 0 ? loop.describe() : "the loop is not pipelined: shared memory has no room"});
+    return bytes;
+  }
+
+  Graph& graph_;
+  const Target& target_;
+  const Tuning& tuning_;
+  std::map<NodeId, tiles::OperandUse> uses_;
+  Remarks remarks_;
+};
+
+}  // namespace
+
+Remarks pipeline_loops(Graph& graph, const Target& target, const Tuning& tuning) {
+  return tuning.stages == 1 ? Remarks{} : Pipeliner(graph, target, tuning).run();
+}
+
+}  // namespace heddle

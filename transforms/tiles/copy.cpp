@@ -1,0 +1,126 @@
+// Neither end of a copy is in registers, so it picks its own layout: wide runs along the contiguous axis of
+// each view. Where their alignment is only known at run time, the other case is a short loop that moves a few
+// single elements a trip. That keeps the code, and the time to compile it, small.
+#include "tiles/copy.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "heddle/views.hpp"
+#include "tiles/layouts.hpp"
+
+namespace heddle::tiles {
+
+TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard)
+    : graph_(graph),
+      pool_(graph.exprs),
+      out_(out),
+      memory_(memory),
+      to_(to),
+      from_(from),
+      guard_(guard ? guard : pool_.truth(true)),
+      shape_(shape_of(graph, to).value()),
+      fragment_(memory.spread(blocked(shape_, graph[to].element, graph.thread_count(),
+                                      contiguous_axis(graph, from), contiguous_axis(graph, to)),
+                              shape_)),
+      loads_(memory.find_runs(from, fragment_.points)),
+      stores_(memory.find_runs(to, fragment_.points)),
+      is_wide_(pool_.truth(true)) {
+  for (const Expr condition : {loads_.condition, stores_.condition}) {
+    if (condition) is_wide_ = pool_.both(is_wide_, condition);
+  }
+}
+
+void TileCopy::when(Expr condition, const std::function<void()>& then,
+                    const std::function<void()>& otherwise) {
+  if (pool_.is(condition, 1)) return then();
+  out_.emit(ops::If{condition, out_.nested(then), otherwise ? out_.nested(otherwise) : Block{}});
+}
+
+/// Only for a plain slice of a tensor do the two corners tell.
+Expr TileCopy::lies_inside(ViewId view) {
+  const bool is_plain = graph_[view].parent == graph_[graph_[view].buffer].view &&
+                        std::holds_alternative<maps::Slice>(graph_[graph_[view].map].how);
+  std::vector<Expr> first, last;
+  for (const uint32_t extent : shape_) {
+    first.push_back(pool_.integer(i32, 0));
+    last.push_back(pool_.integer(i32, extent - 1));
+  }
+  const bool fills_tile = fragment_.points.size() * graph_.thread_count() == element_count(shape_) &&
+                          pool_.is(fragment_.is_owner, 1);
+  if (!is_plain || !fills_tile) return pool_.truth(false);
+  return pool_.both(is_inside(graph_, view, first), is_inside(graph_, view, last));
+}
+
+/// Most tiles lie in a tensor's interior, and one test spares them a guard on each load.
+void TileCopy::load_early() {
+  const auto load = [&](bool guards) {
+    const std::vector<Expr> words = memory_.load_runs(from_, fragment_.points, loads_, guards);
+    for (size_t i = 0; i < words.size(); ++i) {
+      if (i == loaded_.size())
+        loaded_.push_back(graph_.control.variables.add({"ahead", pool_.type(words[i])}));
+      out_.assign(loaded_[i], words[i]);
+    }
+  };
+  const Expr inside = lies_inside(from_);
+  when(pool_.both(guard_, is_wide_), [&] {
+    if (pool_.is(inside, 0)) return load(true);
+    when(inside, [&] { load(false); }, [&] { load(true); });
+  });
+}
+
+void TileCopy::write() {
+  write_wide_or_narrow([&] {
+    std::vector<Expr> words;
+    if (loaded_.empty()) words = memory_.load_runs(from_, fragment_.points, loads_);
+    for (const VariableId variable : loaded_) words.push_back(out_.read(variable));
+    fragment_.values = memory_.unpack_runs(words, graph_[to_].element, loads_);
+    memory_.store_runs(to_, fragment_, stores_);
+  });
+}
+
+void TileCopy::write_async() {
+  if (loads_.width == 1 || loads_.width != stores_.width || loads_.step != stores_.step) return write();
+  write_wide_or_narrow([&] {
+    const auto bytes = static_cast<uint32_t>(loads_.width * size_of(graph_[to_].element));
+    for (const size_t first : loads_.firsts(fragment_.points.size())) {
+      const std::span<const Expr> point = fragment_.points[first];
+      out_.emit(
+          ops::Copy{memory_.element(to_, point, fragment_.is_owner), memory_.element(from_, point), bytes});
+    }
+  });
+}
+
+void TileCopy::write_wide_or_narrow(const std::function<void()>& wide) {
+  out_.emit(ops::Independent{
+      out_.nested([&] { when(guard_, [&] { when(is_wide_, wide, [&] { write_narrow(); }); }); })});
+}
+
+void TileCopy::write_narrow() {
+  constexpr uint64_t kInFlight = 8;  // loads of a thread
+  const bool is_store = graph_[graph_[to_].buffer].space == Space::Global;
+  const int axis = contiguous_axis(graph_, is_store ? to_ : from_);
+  const size_t across = axis == 0 ? shape_.size() - 1 : 0;
+  const uint64_t slice = element_count(shape_) / shape_[across];
+  Shape strip = shape_;
+  strip[across] = std::min<uint64_t>(
+      shape_[across], std::bit_floor(std::max<uint64_t>(kInFlight * graph_.thread_count() / slice, 1)));
+
+  const Type type = graph_[to_].element;
+  Fragment part = memory_.spread(
+      blocked(strip, type, graph_.thread_count(), axis, Digit::kBroadcast, size_of(type)), strip);
+  const auto move = [&] {
+    part.values = memory_.load_runs(from_, part.points, {});
+    memory_.store_runs(to_, part, {});
+  };
+  if (strip == shape_) return move();
+  const int64_t last = int64_t{shape_[across] - 1} / strip[across] * strip[across];
+  const Expr start = pool_.fresh(i32, {0, last}, std::countr_zero(strip[across]));
+  std::vector<Expr>& coordinates = part.points.coordinates;
+  for (size_t i = across; i < coordinates.size(); i += shape_.size())
+    coordinates[i] = pool_.add(coordinates[i], start);
+  out_.emit(ops::For{start, pool_.integer(i32, 0), pool_.integer(i32, last + 1),
+                     pool_.integer(i32, strip[across]), 1, out_.nested(move)});
+}
+
+}  // namespace heddle::tiles

@@ -1,0 +1,38 @@
+// A tile's copy between a tensor and shared memory, in either direction.
+#pragma once
+
+#include "tiles/memory.hpp"
+
+namespace heddle::tiles {
+
+class TileCopy {
+ public:
+  /// With no guard it is always made.
+  TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard = {});
+
+  /// Writes the loads now, so that they have time to arrive before `write`.
+  void load_early();
+  void write();
+  /// By Copy nodes, as far as the views allow.
+  void write_async();
+
+ private:
+  void when(Expr condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+  void write_wide_or_narrow(const std::function<void()>& wide);
+  void write_narrow();
+  Expr lies_inside(ViewId view);
+
+  Graph& graph_;
+  ExprPool& pool_;
+  BlockWriter& out_;
+  TileMemory& memory_;
+  ViewId to_, from_;
+  Expr guard_;
+  Shape shape_;
+  Fragment fragment_;
+  TileMemory::Runs loads_, stores_;
+  Expr is_wide_;
+  std::vector<VariableId> loaded_;
+};
+
+}  // namespace heddle::tiles

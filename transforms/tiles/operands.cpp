@@ -1,0 +1,125 @@
+#include "tiles/operands.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <set>
+
+#include "heddle/effects.hpp"
+#include "heddle/views.hpp"
+#include "tiles/layouts.hpp"
+
+namespace heddle::tiles {
+namespace {
+
+/// Eight lanes move 16 bytes each at once, and must find eight different pieces of a line. They may take
+/// eight rows that follow one another; the rows 0 to 3 of one piece with 4 to 7, or 8 to 11, of the next, as
+/// AMD's matrix operands do; or every second, fourth or eighth row, as a store that transposes does. These
+/// flips for the bits of a row's number keep all those apart.
+Swizzle general_swizzle(uint32_t pitch, uint64_t slot_bytes) {
+  constexpr std::array<uint8_t, 6> kByRow = {1, 2, 4, 5, 2, 4};
+  // The first rows of narrower pitch lie in one line, and so have flips already. The rest turn to match.
+  const int in_line = std::countr_zero(Swizzle::kLine) - std::countr_zero(pitch);
+  const int turn = in_line > 0 ? 3 - in_line : 0;
+  Swizzle swizzle;
+  for (int row = in_line; row < std::ssize(kByRow) && slot_bytes % (2 * swizzle.period()) == 0; ++row)
+    swizzle.flips.push_back(row < 0 ? 0 : (kByRow[row] << turn | kByRow[row] >> (3 - turn)) & 7);
+  return swizzle;
+}
+
+}  // namespace
+
+uint32_t spare_shared_bytes(const Graph& graph, const Target& target) {
+  uint64_t taken = 0;
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (const auto* declare = graph[id].as<ops::Declare>())
+      taken +=
+          shared_size(graph, declare->buffer) + std::max(graph[declare->buffer].alignment, kWidestAccess);
+  });
+  return static_cast<uint32_t>(target.shared_bytes - std::min<uint64_t>(taken, target.shared_bytes));
+}
+
+uint32_t OperandShape::pitch() const {
+  return std::bit_ceil(std::max(shape[axis] * size_of(type), kWidestAccess));
+}
+
+uint32_t OperandShape::rows() const { return ceil_div(shape[1 - axis], 8) * 8; }
+
+Swizzle hardware_swizzle(uint32_t pitch, uint32_t rows) {
+  Swizzle swizzle;
+  for (uint32_t flip = 1; flip * Swizzle::kPiece < std::min(pitch, Swizzle::kLine); flip *= 2)
+    swizzle.flips.push_back(flip);
+  if (pitch <= Swizzle::kLine) return swizzle;
+  swizzle.panel_bits = std::countr_zero(pitch / Swizzle::kLine);
+  swizzle.row_bits = std::countr_zero(std::has_single_bit(rows) ? rows : 8);
+  return swizzle;
+}
+
+BufferId add_operand_buffer(Graph& graph, const Target& target, const OperandShape& operand, uint32_t slots,
+                            Place place) {
+  const Shape stored{slots, operand.rows(), operand.pitch() / size_of(operand.type)};
+  const BufferId id = add_shared(graph, "staged", operand.type, stored, place);
+  Buffer& buffer = graph[id];
+  buffer.staging = true;
+  const bool is_for_hardware = reads_transposed(target, operand.type);
+  buffer.swizzle = is_for_hardware ? hardware_swizzle(operand.pitch(), operand.rows())
+                                   : general_swizzle(operand.pitch(), operand.bytes());
+  buffer.alignment = is_for_hardware ? 8 * std::min(operand.pitch(), Swizzle::kLine) : Swizzle::kLine;
+  return id;
+}
+
+ViewId view_of_slot(Graph& graph, BufferId buffer, const OperandShape& operand, Expr slot) {
+  const auto first = [&](int axis) {
+    return Subscript{graph.exprs.integer(i32, 0), graph.exprs.integer(i32, operand.shape[axis])};
+  };
+  const ViewId view = slice(graph, graph[buffer].view,
+                            std::array{Subscript{slot}, first(1 - operand.axis), first(operand.axis)});
+  return operand.axis == 1 ? view : transpose(graph, view);
+}
+
+std::map<NodeId, OperandUse> find_operand_loads(const Graph& graph) {
+  const ExprPool& pool = graph.exprs;
+  std::map<Expr, std::pair<NodeId, const Block*>> loads;
+  std::map<NodeId, OperandUse> uses;
+  std::set<NodeId> used_otherwise;
+  std::set<Expr> seen;
+  const std::function<void(Expr)> use_otherwise = [&](Expr e) {
+    if (!pool[e].is_tile() || !seen.insert(e).second) return;
+    if (const auto load = loads.find(e); load != loads.end()) used_otherwise.insert(load->second.first);
+    for (const Expr operand : pool[e].operands()) use_otherwise(operand);
+  };
+  const auto multiply = [&](Expr operand, OperandUse use, const Block& block) {
+    use.is_transposed = pool[operand].op == Op::Transpose;
+    const auto load = loads.find(use.is_transposed ? pool[operand].operand[0] : operand);
+    if (load == loads.end() || load->second.second != &block || !uses.emplace(load->second.first, use).second)
+      use_otherwise(operand);
+  };
+  const std::function<void(const Block&)> walk = [&](const Block& block) {
+    for (const NodeId id : block) {
+      const Node& node = graph[id];
+      if (const auto* load = node.as<ops::LoadTile>()) {
+        loads[load->result] = {id, &block};
+      } else if (const auto* product = node.as<ops::MatMul>()) {
+        multiply(product->a, {id, 0}, block);
+        multiply(product->b, {id, 1}, block);
+      } else if (!loads.empty()) {
+        for_each_operand(node, use_otherwise);
+      }
+      for (const Block* inner : blocks_of(node)) walk(*inner);
+    }
+  };
+  walk(graph.control.body);
+  for (const NodeId load : used_otherwise) uses.erase(load);
+  return uses;
+}
+
+bool is_steady_in(const Graph& graph, const Block& block, BufferId buffer) {
+  bool is_steady = true;
+  for_each_node(graph, block, [&](NodeId id) {
+    const Node& node = graph[id];
+    is_steady &= !may_write(graph, node, buffer) && !synchronises(node) && node.as<ops::Barrier>() == nullptr;
+  });
+  return is_steady;
+}
+
+}  // namespace heddle::tiles
