@@ -2,6 +2,7 @@
 #include <set>
 
 #include "amdgpu/isa/encoding.hpp"
+#include "codegen/amdgpu/access_kernel.hpp"
 #include "codegen/amdgpu/backend.hpp"
 #include "codegen/amdgpu/kernel_texts.hpp"
 #include "support/tools.hpp"
@@ -58,6 +59,10 @@ TEST_CASE("LLVM makes the same code object and misses no wait or padding") {
   for (const Type type : {i8, i64, f16, f32, f64}) {
     files += write_both(folder, std::string(name_of(type)),
                         machine_kernel(parse(operations_kernel(type, type == i64).text)));
+  }
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    const std::string text = AccessKernel(seed, seed % 2 == 0 ? f32 : f16, 64).text;
+    files += write_both(folder, fmt::format("accesses{}", seed), machine_kernel(parse(text)));
   }
   const amdgpu::RegisterBudget tight = {.scalars = 28, .vectors = 32, .accumulators = 64};
   files += write_both(folder, "random", machine_kernel(parse(RandomKernel(7, 62).text), tight));
