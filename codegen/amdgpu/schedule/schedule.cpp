@@ -161,6 +161,8 @@ class Scheduler {
 
  private:
   struct State {
+    int32_t length = 0;  // for which it occupies the wave
+    int32_t passes = 0;  // for which it occupies the matrix unit
     int32_t old_time = 0;
     int32_t deadline = 0;
     int32_t arrival = 0;  // of its operands
@@ -188,14 +190,18 @@ class Scheduler {
   }
 
   const Step& step_of(uint32_t node) const { return steps_[units_[node].first]; }
-  /// For how long it occupies the matrix unit.
-  int32_t passes_of(uint32_t node) const { return isa::info(step_of(node).opcode).matrix.passes; }
-  /// For how long it occupies the wave. An access takes longer the more it moves, and LDS serves four SIMDs.
-  int32_t length_of(uint32_t node) const {
+  /// An access takes longer the more it moves, and LDS serves four SIMDs.
+  State describe(uint32_t node, int32_t time) const {
+    // Other work can wait a little for the loads that feed matrix instructions, and run beside those.
+    constexpr int32_t kMatrixHeadStart = 64;
     const isa::OpcodeInfo& info = isa::info(step_of(node).opcode);
     const unsigned words = (info.bytes() + 3) / 4 * (info.has(isa::kTwoAddresses) ? 2 : 1);
     const unsigned slots = info.format == isa::Format::Ds ? 2 * words : info.is_vmem() ? words : 0;
-    return static_cast<int32_t>(std::max(slots, units_[node].end - units_[node].first));
+    return {.length = static_cast<int32_t>(std::max(slots, units_[node].end - units_[node].first)),
+            .passes = info.matrix.passes,
+            .old_time = time,
+            .deadline = time - (info.is_mfma() ? kMatrixHeadStart : 0),
+            .waiting_for = graph_.nodes()[node].predecessors};
   }
 
   void schedule_stretch() {
@@ -215,16 +221,12 @@ class Scheduler {
   }
 
   void set_deadlines() {
-    // Other work can wait a little for the loads that feed matrix instructions, and run beside those.
-    constexpr int32_t kMatrixHeadStart = 64;
     states_.clear();
     int32_t time = 0;
     bool has_guards = false;
     for (uint32_t node = 0; node < units_.size(); ++node) {
-      states_.push_back({.old_time = time,
-                         .deadline = time - (passes_of(node) != 0 ? kMatrixHeadStart : 0),
-                         .waiting_for = graph_.nodes()[node].predecessors});
-      time += std::max(passes_of(node), length_of(node));
+      const State& state = states_.emplace_back(describe(node, time));
+      time += std::max(state.passes, state.length);
       has_guards |= step_of(node).is_guarded();
     }
     tighten_deadlines(time);
@@ -263,7 +265,7 @@ class Scheduler {
   }
 
   void make_ready(uint32_t node) {
-    (passes_of(node) != 0 ? ready_matrices_ : ready_).push(states_[node].deadline, node);
+    (states_[node].passes != 0 ? ready_matrices_ : ready_).push(states_[node].deadline, node);
   }
 
   /// The queue's first node, if it may go now.
@@ -301,11 +303,11 @@ class Scheduler {
       out_.push_back(steps_[at]);
     }
     clock_ = std::max(clock_, states_[node].arrival);
-    if (passes_of(node) != 0) {
+    if (states_[node].passes != 0) {
       clock_ = std::max(clock_, matrix_idle_from_);
-      matrix_idle_from_ = clock_ + passes_of(node);
+      matrix_idle_from_ = clock_ + states_[node].passes;
     }
-    clock_ += length_of(node);
+    clock_ += states_[node].length;
     graph_.for_each_edge(node, [&](const auto& edge) {
       State& user = states_[edge.to];
       user.arrival = std::max(user.arrival, clock_ - 1 + edge.delay);
