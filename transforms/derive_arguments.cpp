@@ -135,6 +135,14 @@ class Deriver {
 
   Expr signed_quotient(Expr a, Expr d) {
     const Type type = pool_.type(a);
+    if (const auto by = pool_.as_integer(d);
+        by && *by > 1 && std::has_single_bit(static_cast<uint64_t>(*by))) {
+      // A shift rounds down, so a negative dividend first gets d - 1 more.
+      const int count = std::countr_zero(static_cast<uint64_t>(*by));
+      const Expr sign = count == 1 ? a : pool_.with(Op::Shr, a, bits_of(type) - 1);
+      const Expr bias = pool_.with(Op::Shr, pool_.convert(sign, unsigned_of(type)), bits_of(type) - count);
+      return pool_.with(Op::Shr, pool_.add(a, pool_.convert(bias, type)), count);
+    }
     const auto magnitude = [&](Expr e) { return pool_.convert(pool_.apply(Op::Abs, e), unsigned_of(type)); };
     const Expr dividend = magnitude(a);
     const Expr quotient = pool_.convert(unsigned_quotient(dividend, magnitude(d), true), type);

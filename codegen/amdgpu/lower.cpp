@@ -314,7 +314,7 @@ class Lowerer {
   /// A trip should cost one branch. So the test itself jumps back if nothing follows it, and a short test at
   /// the top is repeated at the bottom.
   void end_loop(const Open& loop) {
-    constexpr uint32_t kLongestRepeatedTest = 4;
+    constexpr uint32_t kLongestRepeatedTest = 16;
     restore_exec();
     const uint32_t top = out_.starts[loop.head];
     const Opcode stay = opposite(out_.lines[loop.branch].instruction.opcode);

@@ -29,6 +29,7 @@ struct Value {
   uint8_t size = 0;          // in slots
   uint8_t bits = 64;         // all higher bits are zero
   uint8_t signed_bits = 64;  // all higher bits repeat the highest of these
+  uint8_t zeros = 0;         // so many of the lowest bits are zero
   bool negated = false;
   bool absolute = false;
   bool uniform = false;  // of a mask: the active lanes agree

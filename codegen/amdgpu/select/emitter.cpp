@@ -55,6 +55,7 @@ Value constant32(uint32_t bits) {
           .size = 1,
           .bits = static_cast<uint8_t>(std::bit_width(bits)),
           .signed_bits = signed_width(static_cast<int32_t>(bits)),
+          .zeros = static_cast<uint8_t>(std::countr_zero(bits)),
           .uniform = true};
 }
 
@@ -70,6 +71,11 @@ Value constant64(uint64_t bits) {
 Value with_bits(Value value, unsigned bits) {
   value.bits = std::min<unsigned>({value.bits, bits, 32U * value.size});
   value.signed_bits = std::min<unsigned>(value.signed_bits, value.bits + 1U);
+  return value;
+}
+
+Value with_zeros(Value value, unsigned zeros) {
+  value.zeros = std::max<unsigned>(value.zeros, std::min(zeros, 32U));
   return value;
 }
 

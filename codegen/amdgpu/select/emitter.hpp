@@ -13,6 +13,8 @@ Value constant32(uint32_t bits);
 Value constant64(uint64_t bits);
 /// `value`, with the promise that it fits in so many bits.
 Value with_bits(Value value, unsigned bits);
+/// `value`, with the promise that so many of its lowest bits are zero.
+Value with_zeros(Value value, unsigned zeros);
 /// Whether it is a constant that needs no literal in an operand of this type.
 bool is_inline(const Value& value, isa::Type type);
 /// The opcode that gives the same result with its first two sources swapped, or s_nop.

@@ -71,7 +71,8 @@ Value divide(Emitter& e, const Value& dividend, const Value& divisor) {
   const Opcode scale = wide ? v_div_scale_f64 : v_div_scale_f32;
   const Opcode fma = wide ? v_fma_f64 : v_fma_f32;
   // The first source of v_div_scale must be the very register of another, so nothing may be moved later.
-  const Value a = dividend.is_vector() || divisor.is_vector() ? e.in_vector(dividend) : e.in_scalar(dividend);
+  const bool stays = dividend.is_vector() || is_inline(dividend, isa::info(scale).src[0]);
+  const Value a = stays ? dividend : e.in_scalar(dividend);
   const Value b = e.in_vector(divisor);
   const Value d = e.alu(scale, b, b, a);
   Value reciprocal = e.alu(wide ? v_rcp_f64 : v_rcp_f32, d);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <utility>
 
 #include "amdgpu/select/arithmetic.hpp"
 #include "amdgpu/select/bytes.hpp"
@@ -211,7 +212,19 @@ Value extremum(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b
   return with_bits(result, least && !is_signed ? std::min(a.bits, b.bits) : std::max(a.bits, b.bits));
 }
 
+/// The scalar unit can complement the second operand on the way.
+Value combine_masks(Emitter& e, Opcode opcode, const Value& a, const Value& b) {
+  const Opcode fused = opcode == s_and_b64 ? s_andn2_b64 : opcode == s_or_b64 ? s_orn2_b64 : s_xnor_b64;
+  for (const auto& [plain, other] : {std::pair(a, b), std::pair(b, a)}) {
+    const Step* step = e.recent_definition(other);
+    if (step != nullptr && step->opcode == s_not_b64) return e.alu(fused, plain, Value(step->src[0]));
+  }
+  return e.alu(opcode, a, b);
+}
+
 Value complement(Emitter& e, const Value& a) {
+  if (const Step* step = e.recent_definition(a); step != nullptr && step->opcode == s_xor_b64)
+    return e.alu(s_xnor_b64, Value(step->src[0]), Value(step->src[1]));
   if (!a.is_vector()) return e.alu(is_wide(a) ? s_not_b64 : s_not_b32, a);
   return bitwise(e, Op::Xor, a, is_wide(a) ? constant64(UINT64_MAX) : constant32(UINT32_MAX));
 }
@@ -271,7 +284,7 @@ std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& v
 Value add(Emitter& e, const Value& a, const Value& b) {
   if (a.is(0) || b.is(0)) return a.is(0) ? b : a;
   const Value sum = is_wide(a) ? add_wide(e, a, b) : commutative(e, s_add_u32, v_add_u32, a, b);
-  return with_bits(sum, std::max(a.bits, b.bits) + 1);
+  return with_zeros(with_bits(sum, std::max(a.bits, b.bits) + 1), std::min(a.zeros, b.zeros));
 }
 
 Value subtract(Emitter& e, const Value& a, const Value& b) {
@@ -287,8 +300,8 @@ Value multiply(Emitter& e, const Value& a, const Value& b) {
   if (b.is(0)) return b;
   if (b.is_constant() && std::has_single_bit(b.payload)) return shift_left(e, a, constant32(b.bits - 1));
   const Opcode vector = a.bits <= 24 && b.bits <= 24 ? v_mul_u32_u24 : v_mul_lo_u32;
-  return with_bits(is_wide(a) ? multiply_wide(e, a, b) : commutative(e, s_mul_i32, vector, a, b),
-                   a.bits + b.bits);
+  const Value product = is_wide(a) ? multiply_wide(e, a, b) : commutative(e, s_mul_i32, vector, a, b);
+  return with_zeros(with_bits(product, a.bits + b.bits), a.zeros + b.zeros);
 }
 
 Value shift_left(Emitter& e, const Value& a, const Value& count) {
@@ -299,10 +312,13 @@ Value shift_left(Emitter& e, const Value& a, const Value& count) {
   if (is_wide(a) && by.is_constant() && by.payload >= 32) {
     return e.pair(constant32(0), shift_left(e, e.low(a), constant32(by.payload - 32)));
   }
-  if (!any_vector(a, by)) return with_bits(e.alu(is_wide(a) ? s_lshl_b64 : s_lshl_b32, a, by), bits);
-  if (is_wide(a)) return with_bits(e.alu(v_lshlrev_b64, by, a), bits);
+  const auto described = [&](const Value& result) {
+    return with_zeros(with_bits(result, bits), a.zeros + (by.is_constant() ? by.payload : 0));
+  };
+  if (!any_vector(a, by)) return described(e.alu(is_wide(a) ? s_lshl_b64 : s_lshl_b32, a, by));
+  if (is_wide(a)) return described(e.alu(v_lshlrev_b64, by, a));
   const auto fused = fuse(e, v_lshlrev_b32, a, by);
-  return with_bits(fused ? *fused : e.alu(v_lshlrev_b32, by, a), bits);
+  return described(fused ? *fused : e.alu(v_lshlrev_b32, by, a));
 }
 
 Value shift_right(Emitter& e, const Value& a, const Value& count, bool is_signed) {
@@ -333,7 +349,7 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
   constexpr Opcode kOpcodes[3][3] = {
       {s_and_b32, v_and_b32, s_and_b64}, {s_or_b32, v_or_b32, s_or_b64}, {s_xor_b32, v_xor_b32, s_xor_b64}};
   if (is_wide(a)) {
-    if (!any_vector(a, b)) return with_bits(e.alu(kOpcodes[row][2], a, b), bits);
+    if (!any_vector(a, b)) return with_bits(combine_masks(e, kOpcodes[row][2], a, b), bits);
     const Value low = bitwise(e, op, e.low(a), e.low(b));
     return e.pair(low, bitwise(e, op, e.high(a), e.high(b)));
   }
@@ -346,7 +362,8 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
       return with_bits(e.alu(v_bfe_u32, Value(step->src[1]), Value(step->src[0]), constant32(b.bits)), bits);
     }
   }
-  return with_bits(commutative(e, kOpcodes[row][0], kOpcodes[row][1], a, b), bits);
+  return with_zeros(with_bits(commutative(e, kOpcodes[row][0], kOpcodes[row][1], a, b), bits),
+                    op == Op::And ? std::max(a.zeros, b.zeros) : std::min(a.zeros, b.zeros));
 }
 
 Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b) {

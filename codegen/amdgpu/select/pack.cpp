@@ -71,14 +71,16 @@ class Packer {
   }
 
   void note(Step& step) {
-    if (!step.dst.is_vector() || step.dst.size != 1 || is_variable(step.dst)) return;
+    if (!step.dst.is_virtual() || step.dst.size != 1 || is_variable(step.dst)) return;
     const bool copies = step.kind == Step::Kind::Copy;
     const Value& from = step.src[copies ? 0 : 1];
     const bool takes_high = step.opcode == v_lshrrev_b32 && step.src[0].is(16);
     const bool takes_low = step.opcode == v_and_b32 && step.src[0].is(0xffff);
     if (step.opcode == v_lshl_or_b32 && step.src[1].is(16)) return undo_split(step);
     // A matrix instruction writes over the copy that it accumulates into.
-    if (!from.is_vector() || is_variable(from) || program_.temporary_of(step.dst.slot()).size > 1) return;
+    if (from.storage != step.dst.storage || is_variable(from) ||
+        program_.temporary_of(step.dst.slot()).size > 1)
+      return;
     if (copies) places_[step.dst.slot()] = place_of(from.slot(), false);
     if (takes_high || takes_low)
       places_[step.dst.slot()] = {place_of(from.slot(), false).slot, takes_high, false};
@@ -89,13 +91,12 @@ class Packer {
     if (!step.src[0].is_vector() || !step.src[2].is_vector()) return;
     const Place high = place_of(step.src[0].slot(), true), low = place_of(step.src[2].slot(), true);
     if (high.slot != low.slot || !high.is_high || low.is_high) return;
-    step = {
-        .kind = Step::Kind::Copy, .origin = step.origin, .dst = step.dst, .src = {vector_at(low.slot, 1)}};
+    step = {.kind = Step::Kind::Copy, .origin = step.origin, .dst = step.dst, .src = {value_at(low.slot, 1)}};
     note(step);
   }
 
-  static Value vector_at(Slot slot, uint8_t size) {
-    return {.payload = slot, .storage = Storage::Vector, .size = size};
+  Value value_at(Slot slot, uint8_t size) const {
+    return {.payload = slot, .storage = program_.temporary_of(slot).bank, .size = size};
   }
 
   /// The other slot of an aligned pair, or the slot itself.
@@ -107,12 +108,12 @@ class Packer {
 
   std::optional<Operand> pair_up(const Value& a, const Value& b, bool of_halves) const {
     if (a.absolute || b.absolute || a.negated != b.negated) return std::nullopt;
-    if (!a.is_vector() || !b.is_vector()) return a.same(b) ? std::optional(Operand{a}) : std::nullopt;
+    if (!a.is_virtual() || !b.is_virtual()) return a.same(b) ? std::optional(Operand{a}) : std::nullopt;
     const Place x = place_of(a.slot(), of_halves), y = place_of(b.slot(), of_halves);
-    Operand operand = {vector_at(x.slot, 1), {x.is_high, y.is_high}};
+    Operand operand = {value_at(x.slot, 1), {x.is_high, y.is_high}};
     if (x.slot != y.slot) {
       if (of_halves || mate_of(x.slot) != y.slot) return std::nullopt;
-      operand = {vector_at(std::min(x.slot, y.slot), 2), {x.slot > y.slot, y.slot > x.slot}};
+      operand = {value_at(std::min(x.slot, y.slot), 2), {x.slot > y.slot, y.slot > x.slot}};
     }
     operand.value.negated = a.negated;
     return operand;
@@ -131,8 +132,8 @@ class Packer {
       operands[i] = *operand;
       if (leader == nullptr && operand->halves[0] != operand->halves[1]) leader = &operands[i];
       if (a.src[i].is_vector() || is_inline(a.src[i], info.src[i])) continue;
-      if (scalar != nullptr && !scalar->same(a.src[i])) return std::nullopt;
-      scalar = &a.src[i];
+      if (scalar != nullptr && !scalar->same(operand->value)) return std::nullopt;
+      scalar = &operands[i].value;
     }
     if (leader == nullptr) return std::nullopt;
     is_reversed = leader->halves[0];

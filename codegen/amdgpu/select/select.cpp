@@ -113,7 +113,8 @@ class Selector {
   struct Flag {
     uint32_t first = UINT32_MAX;
     uint32_t last = 0;
-    uint32_t block = 0;  // of the first mention
+    uint32_t block = 0;       // of the first mention
+    uint32_t cleared_at = 0;  // if the latest write so far made the whole mask zero
   };
 
   /// Copies what the hardware hands over into ordinary temporaries, and gives the arguments' address.
@@ -223,6 +224,15 @@ class Selector {
     });
   }
 
+  /// Whether a flag was cleared a little way back, with only the beginnings of branches since.
+  bool is_still_clear(const Flag& flag) const {
+    constexpr uint32_t kFarthest = 64;
+    if (flag.cleared_at == 0 || position_ - flag.cleared_at > kFarthest) return false;
+    const auto first = program_.instructions.begin();
+    return std::none_of(first + flag.cleared_at, first + position_,
+                        [](const linear::Instruction& between) { return between.kind > Kind::If; });
+  }
+
   /// A merge reads the old mask, so a bool variable starts as zeros unless its first write comes before all
   /// its other uses on every path.
   void clear_flags() {
@@ -286,8 +296,13 @@ class Selector {
       return;
     }
     const Value home = home_of(result.reg);
-    if (result.type != boolean || !merges(result.reg)) {
+    if (result.type != boolean) return e_.copy(home, value);
+    const bool is_clear = is_still_clear(flags_[result.reg]);
+    flags_[result.reg].cleared_at = value.is(0) && !merges(result.reg) ? position_ : 0;
+    if (!merges(result.reg)) {
       e_.copy(home, value);
+    } else if (is_clear) {
+      e_.alu_to(home, Opcode::s_and_b64, {value, kExec});
     } else if (value.is_constant()) {
       e_.alu_to(home, value.is(0) ? Opcode::s_andn2_b64 : Opcode::s_or_b64, {home, kExec});
     } else {

@@ -63,6 +63,36 @@ TEST_CASE("neighbouring words are loaded together, unless a store comes between"
   CHECK(count(code_with("x[thread.x, thread.x % 3] = a"), Opcode::global_load_dwordx3) == 0);
 }
 
+TEST_CASE("LDS accesses are as wide as their alignment allows, and else go in pairs") {
+  const auto code_with = [](int row, int step) {
+    return checked_code(fmt::format(R"(kernel k(x: i32[64]) grid(1) threads(64) {{
+      shared s: i32[64, {0}]
+      let v = x[thread.x]
+      for i in 0..8 unroll 8 {{ s[thread.x, i * {1}] = v + i }}
+      var sum = 0
+      for i in 0..8 unroll 8 {{ sum = sum * 3 + s[thread.x ^ 1, i * {1}] }}
+      x[thread.x] = sum
+    }})",
+                                    row, step));
+  };
+  CHECK(count(code_with(8, 1), Opcode::ds_write_b128) == 2);
+  CHECK(count(code_with(10, 1), Opcode::ds_write_b64) == 4);
+  CHECK(count(code_with(9, 1), Opcode::ds_write2_b32) == 4);
+  CHECK(count(code_with(255, 30), Opcode::ds_read2_b32) == 4);
+}
+
+TEST_CASE("far LDS accesses get a nearer address, so that they can pair") {
+  const auto code = checked_code(R"(kernel k(x: i32[64]) grid(1) threads(64) {
+    shared s: i32[24, 65]
+    let v = x[thread.x]
+    for i in 4..24 unroll 20 { s[i, thread.x] = v + i }
+    var sum = 0
+    for i in 4..24 unroll 20 { sum = sum * 3 + s[i, thread.x ^ 1] }
+    x[thread.x] = sum
+  })");
+  CHECK(count(code, Opcode::ds_read2_b32) == 10);
+}
+
 TEST_CASE("stores in which the lanes of a wave meet keep their order") {
   const auto code = checked_code(R"(kernel k(y: i32[65]) grid(1) threads(64) {
     for i in 0..2 unroll 2 { y[thread.x + 1 - i] = thread.x * 2 + i }
