@@ -25,6 +25,9 @@ std::string explain(const Reason& reason, const Program& program) {
       return fmt::format("reuses {}, which {} may still write", isa::to_text(reason.registers), earlier());
     case Reason::Kind::Barrier: return "a barrier does not wait for LDS accesses";
     case Reason::Kind::Overtakes: return "a store could overtake a scalar load";
+    case Reason::Kind::Early:
+      return fmt::format("finishes {} from {}, which a loop would else wait for in every trip",
+                         isa::to_text(reason.registers), earlier());
     case Reason::Kind::Order: return "a fence or an ordered access";
     case Reason::Kind::Hazard:
       return fmt::format("hazard on {} after {}", isa::to_text(reason.registers), earlier());

@@ -70,8 +70,11 @@ void insert_lines(Program& program, std::span<const Insertion> insertions) {
     unmoved_end = insertion.before;
   }
   uint32_t earlier = 0;
-  for (uint32_t& start : program.starts) {
-    while (earlier < insertions.size() && insertions[earlier].before < start) ++earlier;
+  for (uint32_t block = 0; block < program.starts.size(); ++block) {
+    uint32_t& start = program.starts[block];
+    while (earlier < insertions.size() &&
+           (insertions[earlier].before < start || insertions[earlier].ends_block < block))
+      ++earlier;
     start += earlier;
   }
 }

@@ -15,7 +15,7 @@ namespace heddle::amdgpu {
 
 /// Why a wait or a nop is there.
 struct Reason {
-  enum class Kind : uint8_t { None, Reads, Overwrites, Barrier, Hazard, Clause, Order, Overtakes };
+  enum class Kind : uint8_t { None, Reads, Overwrites, Barrier, Hazard, Clause, Order, Overtakes, Early };
   Kind kind = Kind::None;
   isa::Opcode earlier = isa::Opcode::s_nop;  // the instruction that is waited for
   isa::RegisterRange registers;
@@ -45,6 +45,7 @@ struct Program {
 struct Insertion {
   uint32_t before = 0;
   Line line;
+  uint32_t ends_block = UINT32_MAX;  // or in this earlier one, which ends there
 };
 
 /// `insertions` are in order.

@@ -3,7 +3,12 @@
 // it. The state lists the loads in flight with that number, their age. Where paths join, the younger age
 // holds, and loops repeat until no state changes. Scalar loads finish in any order and share their counter
 // with LDS, so while one is in flight only a count of zero proves anything there.
+//
+// One count serves all paths, so a load that is in flight on just one of them can drain a loop's own loads in
+// every trip. Two early waits prevent that: before a loop that loads, and before a uniform branch that may
+// skip a trip's last use of a load.
 #include <algorithm>
+#include <utility>
 
 #include "amdgpu/machine.hpp"
 
@@ -55,7 +60,7 @@ struct InFlight {
 
 class WaitInserter {
  public:
-  explicit WaitInserter(Program& program) : program_(program) {}
+  explicit WaitInserter(Program& program) : program_(program), loops_(program.blocks()) { find_loops(); }
 
   void run() {
     insert_at_fixed_point<InFlight>(program_, [&](auto&... arguments) { visit(arguments...); });
@@ -66,6 +71,67 @@ class WaitInserter {
     Counts counts = kNoWait;
     std::array<Reason, 2> reasons;
   };
+
+  struct Loop {
+    uint32_t end = 0;                // of the innermost one around the block, in lines; 0 if there is none
+    std::array<bool, 2> loads = {};  // by counter: whether a loop that begins with the block does
+  };
+
+  const Line* branch_of(uint32_t block) const {
+    if (program_.starts[block] == program_.starts[block + 1]) return nullptr;
+    const Line& last = program_.lines[program_.starts[block + 1] - 1];
+    return isa::info(last.instruction.opcode).has(isa::kBranch) ? &last : nullptr;
+  }
+
+  void find_loops() {
+    std::vector<std::pair<uint32_t, uint32_t>> open;  // the first block of each, and its end
+    std::array<uint32_t, 2> next_load = {UINT32_MAX, UINT32_MAX};
+    for (uint32_t block = program_.blocks(); block-- > 0;) {
+      const Line* branch = branch_of(block);
+      if (branch != nullptr && branch->target <= block)
+        open.emplace_back(branch->target, program_.starts[block + 1]);
+      if (open.empty()) continue;
+      loops_[block].end = open.back().second;
+      for (uint32_t index = program_.starts[block + 1]; index-- > program_.starts[block];) {
+        const isa::OpcodeInfo& info = isa::info(program_.lines[index].instruction.opcode);
+        if (info.access == isa::Access::Load) next_load[info.is_vmem() ? Vm : Lgkm] = index;
+      }
+      for (; !open.empty() && open.back().first == block; open.pop_back())
+        loops_[block].loads = {next_load[Vm] < open.back().second, next_load[Lgkm] < open.back().second};
+    }
+  }
+
+  /// Whether a branch may pass over the last instruction of this trip that reads a load's result.
+  bool skips_last_use(uint32_t block, const Line& branch, const Load& load) const {
+    constexpr uint32_t kLongestRest = 512;  // bounds the search
+    const uint32_t first = program_.starts[block + 1], end = loops_[block].end;
+    const uint32_t target = program_.starts[branch.target];
+    if (load.counter != Vm || end < target || target < first || end - first > kLongestRest) return false;
+    const auto reads_result = [&](const Line& line) {
+      return std::ranges::any_of(isa::reads(line.instruction),
+                                 [&](auto range) { return range.overlaps(load.result); });
+    };
+    const auto lines = program_.lines.begin();
+    return std::any_of(lines + first, lines + target, reads_result) &&
+           std::none_of(lines + target, lines + end, reads_result);
+  }
+
+  /// The early waits go at the block's end, or before its branch.
+  void wait_early(uint32_t block, InFlight& state, std::vector<Insertion>& found) {
+    const Line* branch = branch_of(block);
+    const bool is_uniform = branch != nullptr && isa::info(branch->instruction.opcode).has(isa::kReadsScc);
+    const bool falls_through = block + 1 < loops_.size() &&
+                               (branch == nullptr || branch->instruction.opcode != isa::Opcode::s_branch);
+    Wait wait;
+    for (const Load& load : state.loads) {
+      if ((falls_through && loops_[block + 1].loads[load.counter]) ||
+          (is_uniform && skips_last_use(block, *branch, load)))
+        require(wait, state, load, Reason::Kind::Early);
+    }
+    const uint32_t end = program_.starts[block + 1];
+    if (add_wait(wait, branch != nullptr ? end - 1 : end, state, found) && branch == nullptr)
+      found.back().ends_block = block;
+  }
 
   void visit(uint32_t block, InFlight& state, std::vector<Insertion>& found) {
     for (const Load& load : state.loads) mark(load.result, 1);
@@ -80,6 +146,7 @@ class WaitInserter {
       }
       issue(index, state);
     }
+    if (!state.loads.empty()) wait_early(block, state, found);
     for (const Load& load : state.loads) mark(load.result, -1);
   }
 
@@ -103,13 +170,18 @@ class WaitInserter {
       wait.counts[Lgkm] = 0;
       wait.reasons[Lgkm] = {.kind = Reason::Kind::Barrier};
     }
-    if (wait.counts == kNoWait) return;
+    add_wait(wait, index, state, found);
+  }
+
+  bool add_wait(const Wait& wait, uint32_t index, InFlight& state, std::vector<Insertion>& found) {
+    if (wait.counts == kNoWait) return false;
     const isa::WaitCounts counts = {.vm = wait.counts[Vm], .lgkm = wait.counts[Lgkm]};
     found.push_back({index,
                      {.instruction = {.opcode = isa::Opcode::s_waitcnt, .immediate = counts.immediate()},
                       .origin = program_.lines[index].origin,
                       .reasons = wait.reasons}});
     retire(state, wait.counts);
+    return true;
   }
 
   void require(Wait& wait, const InFlight& state, isa::RegisterRange range, Reason::Kind kind,
@@ -117,13 +189,16 @@ class WaitInserter {
     const auto* first = &loads_into_[range.first.code];
     if (std::all_of(first, first + range.count, [](int loads) { return loads == 0; })) return;
     for (const Load& load : state.loads) {
-      if (!load.result.overlaps(range) || (skip_vm && load.counter == Vm)) continue;
-      const uint8_t count = load.counter == Lgkm && state.scalar_load ? 0 : load.age;
-      if (count >= wait.counts[load.counter]) continue;
-      const Line& earlier = program_.lines[load.line];
-      wait.counts[load.counter] = count;
-      wait.reasons[load.counter] = {kind, earlier.instruction.opcode, load.result, earlier.origin};
+      if (load.result.overlaps(range) && !(skip_vm && load.counter == Vm)) require(wait, state, load, kind);
     }
+  }
+
+  void require(Wait& wait, const InFlight& state, const Load& load, Reason::Kind kind) const {
+    const uint8_t count = load.counter == Lgkm && state.scalar_load ? 0 : load.age;
+    if (count >= wait.counts[load.counter]) return;
+    const Line& earlier = program_.lines[load.line];
+    wait.counts[load.counter] = count;
+    wait.reasons[load.counter] = {kind, earlier.instruction.opcode, load.result, earlier.origin};
   }
 
   void retire(InFlight& state, Counts counts) {
@@ -159,6 +234,7 @@ class WaitInserter {
   }
 
   Program& program_;
+  std::vector<Loop> loops_;                               // by block
   std::array<int16_t, isa::Operand::kEnd> loads_into_{};  // by register: spares most searches of the list
 };
 

@@ -137,6 +137,23 @@ TEST_CASE("a wait lets later loads stay in flight, and says what it is for") {
   }
 }
 
+TEST_CASE("the next trip's tiles stay in flight while this trip's are multiplied") {
+  const std::string name = GENERATE("gemm", "attention");
+  const std::vector<amdgpu::Line> lines = machine_kernel(example(name)).program.lines;
+  const auto multiplies = [](const amdgpu::Line& line) {
+    return amdgpu::isa::info(line.instruction.opcode).is_mfma();
+  };
+  const auto loads_tile = [](const amdgpu::Line& line) {
+    return line.instruction.opcode == Opcode::global_load_dwordx4;
+  };
+  const auto first_product = std::ranges::find_if(lines, multiplies);
+  const auto last_product = std::find_if(lines.rbegin(), lines.rend(), multiplies).base();
+  const auto last_load = std::find_if(std::reverse_iterator(first_product), lines.rend(), loads_tile).base();
+  REQUIRE(last_load < last_product);
+  CHECK(std::none_of(last_load, last_product,
+                     [](const amdgpu::Line& line) { return waits_for_vmcnt(line.instruction); }));
+}
+
 TEST_CASE("the code reads just the arguments that the tracer says the device needs") {
   for (const std::string& name : example_names()) {
     INFO(name);
