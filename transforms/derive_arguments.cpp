@@ -150,12 +150,22 @@ class Deriver {
     return pool_.sub(pool_.apply(Op::Xor, quotient, sign), sign);
   }
 
+  // 2^32 / d, rounded up, where the dividend is so small that its excess never reaches the quotient.
+  std::optional<int64_t> exact_reciprocal(Expr a, Expr d) const {
+    constexpr int64_t kOne = int64_t{1} << 32;
+    const int64_t divisor = pool_.as_integer(d).value_or(0);
+    if (pool_.type(a) != u32 || divisor < 2 || divisor > INT32_MAX) return std::nullopt;
+    const int64_t factor = kOne / divisor + 1;
+    return pool_[a].range.high * (factor * divisor - kOne) < kOne ? std::optional(factor) : std::nullopt;
+  }
+
   // With both operands at most half the type's range, the sum below cannot overflow, which saves two steps.
   Expr unsigned_quotient(Expr a, Expr d, bool in_lower_half) {
     const Type type = pool_.type(a);
     const Expr zeros = pool_.apply(Op::Clz, pool_.with(Op::Sub, d, 1));
     const Expr log = pool_.sub(pool_.integer(type, bits_of(type)), zeros);
     if (pool_.as_constant(d) && std::has_single_bit(pool_[d].payload)) return pool_.apply(Op::Shr, a, log);
+    if (const auto factor = exact_reciprocal(a, d)) return pool_.with(Op::MulHi, a, *factor);
 
     const Expr high = pool_.apply(Op::MulHi, a, derive(pool_.apply(Op::Magic, d)));
     if (in_lower_half) {

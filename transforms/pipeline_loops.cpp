@@ -184,8 +184,8 @@ class LoopPipeliner {
   void write_trip() {
     const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
     const auto copy_ahead = [&] {
-      const Expr later = slot_of(pool_.with(Op::Add, pool_.convert(slot, u32), ahead_));
-      copy(loop_.counter, pool_.integer(i32, ahead_), later, pool_.truth(true));
+      const Expr before = pool_.with(Op::Min, pool_.with(Op::Sub, pool_.convert(slot, u32), 1), slots_ - 1);
+      copy(loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
     };
     if (is_async_) {
       out_.emit(ops::Await{ahead_ - 1});

@@ -150,9 +150,15 @@ uint64_t total_size(const std::vector<Tenant>& tenants) {
   return total;
 }
 
-uint64_t resident_workgroups(const Graph& graph, const Target& target, uint64_t bytes) {
-  return std::min<uint64_t>(kResidentThreads / graph.thread_count(),
-                            target.shared_bytes / std::max<uint64_t>(bytes, 1));
+/// As far as threads and registers go. A kernel with matrix instructions needs many registers.
+uint64_t resident_threads(const Graph& graph, const Target& target) {
+  constexpr uint32_t kSimds = 4, kRegistersToMultiply = 80;
+  bool multiplies = false;
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    multiplies |= graph[id].as<ops::Mma>() || graph[id].as<ops::WarpgroupMma>();
+  });
+  return multiplies ? target.costs.registers / kRegistersToMultiply * kSimds * target.wave_size
+                    : kResidentThreads;
 }
 
 /// Blames the first buffer, in program order, that does not fit together with those before it.
@@ -189,12 +195,12 @@ std::vector<Tenant> lay_out_shared(const Graph& graph, const Target& target) {
   std::vector<Tenant> layout = lay_out(tenants, 0);
   const uint64_t least = total_size(layout);
   if (least > target.shared_bytes) report_overflow(graph, target, tenants, least);
+  const uint64_t most = resident_threads(graph, target) / graph.thread_count();
+  const auto workgroups = [&](uint64_t bytes) { return target.shared_bytes / std::max<uint64_t>(bytes, 1); };
+  const uint64_t wanted = std::clamp<uint64_t>(most, 1, workgroups(least));
   for (const uint64_t private_size : {UINT64_MAX, kSmallBuffer}) {
     std::vector<Tenant> roomier = lay_out(tenants, private_size);
-    if (resident_workgroups(graph, target, total_size(roomier)) < resident_workgroups(graph, target, least)) {
-      continue;
-    }
-    return roomier;
+    if (workgroups(total_size(roomier)) >= wanted) return roomier;
   }
   return layout;
 }

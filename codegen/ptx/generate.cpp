@@ -7,6 +7,7 @@
 
 #include "ptx/compute.hpp"
 #include "ptx/copies.hpp"
+#include "ptx/halves.hpp"
 #include "ptx/interface.hpp"
 #include "ptx/members.hpp"
 #include "ptx/memory.hpp"
@@ -34,7 +35,8 @@ class KernelWriter {
         copies_(text_, program, interface_, memory_),
         warpgroups_(text_, program, memory_),
         members_(text_, program),
-        products_(program) {}
+        products_(program),
+        halves_(program) {}
 
   Code run() {
     for (uint32_t at = 0; at < program_.instructions.size(); ++at) write_at(at);
@@ -74,7 +76,7 @@ class KernelWriter {
       text_.label(open_label());
     } else if (instruction.kind == Kind::LeaveUnless) {
       write_test(at);
-    } else if (!products_.write(text_, at)) {
+    } else if (!products_.write(text_, at) && !halves_.write(text_, at)) {
       write(instruction);
     }
     if (instruction.kind == Kind::Else) members_.follow(at);
@@ -250,6 +252,7 @@ class KernelWriter {
   WarpgroupWriter warpgroups_;
   Members members_;
   Products products_;
+  Halves halves_;
   Code code_;
   std::vector<std::string> open_labels_;
   std::vector<OpenLoop> loops_;

@@ -477,8 +477,8 @@ class Program {
 int main(int argc, char** argv) {
 #ifdef __GLIBC__
   // By default each compile hands its memory back to the system, and the next faults it all in again.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 512 << 20);
 #endif
   return heddle::cli::Program().run(argc, argv);
 }

@@ -69,6 +69,12 @@ bool is_small_integer(const ExprPool& pool, Expr e) {
   return x.op == Op::Convert && pool[x.operand[0]].range.low >= -16 && pool[x.operand[0]].range.high <= 16;
 }
 
+// Whether a value turns out to be an integer so small that thousands of its products add up exactly in f32.
+Expr is_exact_factor(ExprPool& pool, Expr e) {
+  const Expr is_small = pool.apply(Op::Le, pool.apply(Op::Abs, e), pool.real(pool.type(e), 64));
+  return pool.both(is_small, pool.apply(Op::Eq, pool.apply(Op::Floor, e), e));
+}
+
 // Makes an error in each sum of floats whose order might matter.
 void nudge_sums(Graph& graph) {
   ExprPool& pool = graph.exprs;
@@ -80,8 +86,10 @@ void nudge_sums(Graph& graph) {
         !(atomic && atomic->op == AtomicOp::Add))
       return;
     for_each_operand(node, [&](Expr& operand) {
-      if (is_float(pool.type(operand)) && !is_small_integer(pool, operand))
-        operand = OtherChoices(graph).nudged(operand);
+      if (!is_float(pool.type(operand)) || is_small_integer(pool, operand)) return;
+      const Expr nudged = OtherChoices(graph).nudged(operand);
+      operand =
+          node.as<ops::MatMul>() ? pool.select(is_exact_factor(pool, operand), operand, nudged) : nudged;
     });
   });
 }

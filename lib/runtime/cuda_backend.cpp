@@ -24,6 +24,7 @@ constexpr Status kCaptureUnsupported = 900;
 constexpr int kRelaxedCapture = 2;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kSharedBytesOnRequest = 97;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kErrorLog = 5;
 constexpr int kErrorLogBytes = 6;
@@ -126,11 +127,17 @@ class Cuda final : public Backend {
     api.check(api.get_attribute(&major, kComputeCapabilityMajor, device_), "describe the device");
     api.check(api.get_attribute(&minor, kComputeCapabilityMinor, device_), "describe the device");
     name_ = name.data();
-    target_ = target_for(major * 10 + minor);
-    if (target_ == nullptr) {
+    capability_ = major * 10 + minor;
+    const Target* target = target_for(capability_);
+    if (target == nullptr) {
       throw Error(
           fmt::format("{} is an sm_{}{}, which is older than all of Heddle's targets", name_, major, minor));
     }
+    // Many GPUs have less shared memory than their target's first, and pipelining takes what there is.
+    int shared_bytes = 0;
+    api.check(api.get_attribute(&shared_bytes, kSharedBytesOnRequest, device_), "describe the device");
+    target_ = *target;
+    target_.shared_bytes = std::min<uint32_t>(target_.shared_bytes, shared_bytes);
     api.check(api.retain_context(&context_, device_), "open the device");
   }
   Cuda(const Cuda&) = delete;
@@ -149,12 +156,10 @@ class Cuda final : public Backend {
     });
   }
 
-  std::string name() const override { return fmt::format("{} ({})", name_, target_->name); }
+  std::string name() const override { return fmt::format("{} ({})", name_, target_.name); }
   bool is_gpu() const override { return true; }
-  const Target* target() const override { return target_; }
-  bool runs(const Target& compiled_for) const override {
-    return capability_of(compiled_for) <= capability_of(*target_);
-  }
+  const Target* target() const override { return &target_; }
+  bool runs(const Target& compiled_for) const override { return capability_of(compiled_for) <= capability_; }
 
   uint64_t allocate(uint64_t bytes) override {
     const auto scope = enter();
@@ -220,7 +225,8 @@ class Cuda final : public Backend {
   int device_ = 0;
   Handle context_ = nullptr;
   std::string name_;
-  const Target* target_ = nullptr;
+  int capability_ = 0;
+  Target target_;
 };
 
 class CudaModule final : public Module {

@@ -67,13 +67,15 @@ TEST_CASE("a variable is copied only where its old value outlives an assignment"
 }
 
 TEST_CASE("accumulators are updated in place") {
-  for (const std::string_view target : {"gfx942", "sm_90"}) {
+  for (const std::string_view target : {"gfx942", "sm_80", "sm_90"}) {
     const Program program = linearized(example("gemm"), target);
-    REQUIRE(count(program, Kind::Mma, 1) > 0);
+    const Kind kind = target == "sm_90" ? Kind::WarpgroupMma : Kind::Mma;
+    REQUIRE(count(program, kind, 1) > 0);
     CHECK(count_if(program, 1, [&](const Instruction& i) {
             const auto reg = &linear::Operand::reg;
-            return i.kind == Kind::Mma &&
-                   !std::ranges::equal(program.results_of(i), program.operands_of(i).last(4), {}, reg, reg);
+            return i.kind == kind &&
+                   !std::ranges::equal(program.results_of(i), program.operands_of(i).last(i.result_count), {},
+                                       reg, reg);
           }) == 0);
   }
 }

@@ -35,7 +35,9 @@ void check_assembles(const Graph& graph, std::string_view target = "sm_90") {
   const std::string ptxas = cuda_tool("ptxas");
   if (ptxas.empty()) return;
   const ScratchFolder folder;
-  write_file(folder / "k.ptx", ptx_of(graph, target).bytes);
+  const std::string text = ptx_of(graph, target).bytes;
+  write_file(folder / "k.ptx", text);
+  if (text.find(".target sm_90a") != std::string::npos) target = "sm_90a";
   const Finished done = shell(fmt::format("'{}' -arch={} --warn-on-spills --warning-as-error '{}' -o '{}'",
                                           ptxas, target, folder / "k.ptx", folder / "k.cubin"));
   INFO(graph.name << " for " << target << ": " << done.output);

@@ -117,10 +117,14 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   return fallible_call([&] {
+    const int capability = std::stoi(heddle::test::setting("STAND_IN_CHIP", "90"));
+    if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) {
+      *value = capability == 89 ? 99 << 10 : kSharedBytesOnRequest;
+      return;
+    }
     const bool is_major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
     require(is_major || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, Status::InvalidValue,
             "unknown attribute");
-    const int capability = std::stoi(heddle::test::setting("STAND_IN_CHIP", "90"));
     *value = is_major ? capability / 10 : capability % 10;
   });
 }

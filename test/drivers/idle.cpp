@@ -48,7 +48,9 @@ HEDDLE_IDLE(hipEventElapsedTime)
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
   constexpr int kComputeCapabilityMajor = 75;
+  constexpr int kSharedBytesOnRequest = 97;
   *value = attribute == kComputeCapabilityMajor ? 9 : 0;
+  if (attribute == kSharedBytesOnRequest) *value = 227 << 10;
   return 0;
 }
 int cuDevicePrimaryCtxRetain(void** primary, int) {

@@ -19,6 +19,6 @@ for kernel in "${kernels[@]}"; do
   "$heddle" compile "$stem.ptx" --target sm_90 -o "$stem.again.ptx"
 done &>"$scratch/compiled"
 
-printf '%s\0' "$scratch"/*.ptx | xargs -0 -P "$(nproc)" -I FILE "$ptxas" -arch=sm_90 --warning-as-error FILE -o FILE.cubin
+printf '%s\0' "$scratch"/*.ptx | xargs -0 -P "$(nproc)" -I FILE "$ptxas" -arch=sm_90a --warning-as-error FILE -o FILE.cubin
 python3 -B "$(dirname "${BASH_SOURCE[0]}")/check_code_object.py" gfx942 "$scratch"/*.hsaco
 echo "$count kernels pass LLVM and ptxas"

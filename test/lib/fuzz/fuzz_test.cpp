@@ -75,7 +75,7 @@ TEST_CASE("a seed gives the same kernels on every machine") {
     }
   }
   // Any change to the generator changes this. GCC and clang must agree on the new value.
-  CHECK(hash == 0xC129476EF1B16CF5U);
+  CHECK(hash == 0x12E3722E92C9647DU);
 }
 
 TEST_CASE("a mode's forms appear with it, and not without") {

@@ -164,7 +164,8 @@ TEST_CASE("a GPU gets the newest target that it can run") {
   CHECK_THROWS_WITH(target_of(kHip, "gfx942", 2), HEDDLE_CONTAINS("none is number 2"));
   if (!has_cuda_header()) return;
   CHECK(target_of(kCuda, "89") == "sm_80");
-  CHECK(target_of(kCuda, "120") == "sm_90");
+  CHECK(target_of(kCuda, "90") == "sm_90");
+  CHECK(target_of(kCuda, "120") == "sm_80");  // it has no wgmma
   CHECK_THROWS_WITH(target_of(kCuda, "61"), HEDDLE_CONTAINS("sm_61"));
 
   const Setting library(kCuda.variable, kCuda.library);
@@ -172,6 +173,28 @@ TEST_CASE("a GPU gets the newest target that it can run") {
   CHECK(!Device::cuda().runs(Target::named("gfx942")));
   const Setting older("STAND_IN_CHIP", "86");
   CHECK(!Device::cuda().runs(Target::named("sm_90")));
+}
+
+TEST_CASE("a loop is pipelined within the shared memory that the GPU at hand has") {
+  if (!has_cuda_header()) return;
+  const Setting library(kCuda.variable, kCuda.library);
+  const Setting chip("STAND_IN_CHIP", "89");
+  const CompileOptions options{.tuning = {.stages = 3}};
+  const Graph graph =
+      parse(read_file(source_path("examples/kernels/gemm.hed")), {.defines = {{"K", 128}, {"N", 32}}});
+  CHECK(compile(graph, Target::named("sm_80"), options).code.resources.shared_bytes > 99 << 10);
+  CHECK(compile(graph, Device::cuda().target(), options).code.resources.shared_bytes <= 99 << 10);
+}
+
+TEST_CASE("a launch has the driver encode its tensor maps") {
+  if (!has_cuda_header()) return;
+  const Setting library(kCuda.variable, kCuda.library);
+  const Graph graph = example("linear");
+  const Inputs inputs = inputs_for(graph, "m=70 n=100 k=72");
+  const Device device = Device::cuda();
+  const Kernel kernel = compile(graph, device.target(), {.tuning = {.tma = true}});
+  REQUIRE(kernel.layout.tensor_maps.size() == 2);
+  check_same(runtime::run(device, device.load(kernel), inputs), run_compiled(graph, "sm_90", inputs));
 }
 
 TEST_CASE("the real drivers have every function that is looked up") {
