@@ -3,9 +3,10 @@
 // the trip before has finished with. A prologue makes the copies for the first trips. No copy is made for a
 // trip that does not run, so the kernel touches just the bytes that it did.
 //
-// Asynchronous copies begin a trip, after an Await for the trip's own. Where the target has none, a copy ends
-// the trip, and lower_tiles moves its loads to the beginning. The registers that wait in between are one of
-// the stages, so the ring has a slot less. The barriers come from insert_sync.
+// Asynchronous copies begin a trip, after an Await for the trip's own. Only a warpgroup's product goes ahead
+// of them, since it runs on while they are issued. Where the target has no such copies, a copy ends the trip,
+// and lower_tiles moves its loads to the beginning. The registers that wait in between are one of the stages,
+// so the ring has a slot less. The barriers come from insert_sync.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -181,16 +182,24 @@ class LoopPipeliner {
     out_.emit(ops::For{trip, zero, pool_.integer(i32, ahead_), pool_.integer(i32, 1), 1, std::move(body)});
   }
 
+  bool is_by_warpgroups(NodeId product) const {
+    const auto& op = std::get<ops::MatMul>(graph_[product].operation);
+    const Shape& a = pool_.shape(op.a);
+    return target_.has_warpgroup_products &&
+           tiles::suits_warpgroups(
+               {pool_.type(op.a), a[0], pool_.shape(op.b)[1], a[1], graph_.thread_count()});
+  }
+
   void write_trip() {
     const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
     const auto copy_ahead = [&] {
       const Expr before = pool_.with(Op::Min, pool_.with(Op::Sub, pool_.convert(slot, u32), 1), slots_ - 1);
       copy(loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
     };
-    if (is_async_) {
-      out_.emit(ops::Await{ahead_ - 1});
-      copy_ahead();
-    }
+    const NodeId first = streams_[0].use.product;
+    const bool product_goes_first = is_async_ && is_by_warpgroups(first);
+    if (is_async_) out_.emit(ops::Await{ahead_ - 1});
+    if (is_async_ && !product_goes_first) copy_ahead();
     // Each load goes to just before its product, where lower_tiles leaves it to the product.
     std::multimap<NodeId, NodeId> loads;
     std::set<NodeId> moved;
@@ -203,6 +212,7 @@ class LoopPipeliner {
     for (const NodeId id : loop_.body) {
       for (auto [load, end] = loads.equal_range(id); load != end; ++load) out_.append(load->second);
       if (!moved.contains(id)) out_.append(id);
+      if (product_goes_first && id == first) copy_ahead();
     }
     if (!is_async_) copy_ahead();
   }

@@ -66,7 +66,7 @@ class KernelWriter {
 
   void write_at(uint32_t at) {
     const Instruction& instruction = program_.instructions[at];
-    warpgroups_.prepare_for(instruction);
+    warpgroups_.prepare_for(at);
     note_origin(instruction.place);
     copies_.prepare_for(instruction);
     if (instruction.kind == Kind::EndLoop) write_end_of_loop();

@@ -1,5 +1,6 @@
 // A product is a wgmma for each 16 of k, which add up in place and run on after they are issued. The wait for
-// them comes before the first instruction that is not arithmetic on other registers, or another product.
+// them comes before the first instruction that touches their registers, before a barrier, which any write to
+// their operands must follow, and before their block ends. A branch or a loop counts as a whole.
 #include "ptx/warpgroups.hpp"
 
 #include <algorithm>
@@ -11,15 +12,42 @@ using linear::Instruction;
 using linear::Kind;
 using linear::Operand;
 
-bool WarpgroupWriter::may_overlap(const Instruction& i) const {
-  if (i.kind != Kind::Compute && i.kind != Kind::Copy && i.kind != Kind::WarpgroupMma) return false;
+bool WarpgroupWriter::touches_running(const Instruction& i) const {
   const std::span all(program_.operands.data() + i.first, size_t{i.result_count} + i.operand_count);
-  return std::ranges::none_of(all, [this](const Operand& o) { return !o.is_constant() && running_[o.reg]; });
+  return std::ranges::any_of(all, [this](const Operand& o) { return !o.is_constant() && running_[o.reg]; });
+}
+
+bool WarpgroupWriter::may_overlap(uint32_t position) {
+  int depth = 0;
+  do {
+    const Instruction& i = program_.instructions[position++];
+    switch (i.kind) {
+      case Kind::Barrier:
+      case Kind::Fence:
+      case Kind::Opaque: return false;
+      case Kind::If:
+      case Kind::Loop: ++depth; break;
+      case Kind::EndIf:
+      case Kind::EndLoop:
+        if (depth-- == 0) return false;
+        break;
+      case Kind::Else:
+      case Kind::LeaveUnless:
+        if (depth == 0) return false;
+        break;
+      case Kind::WarpgroupMma:
+        if (depth != 0) return false;
+        break;
+      default: break;
+    }
+    if (touches_running(i)) return false;
+  } while (depth > 0);
+  clear_until_ = position;
+  return true;
 }
 
 void WarpgroupWriter::finish() {
   if (running_.empty()) return;
-  text_.line({"wgmma.commit_group.sync.aligned"});
   text_.line({"wgmma.wait_group.sync.aligned 0"});
   running_.clear();
 }
@@ -67,6 +95,7 @@ void WarpgroupWriter::multiply(const Instruction& i) {
   text_.line({"wgmma.fence.sync.aligned"});
   for (size_t step = 0; step < steps; ++step)
     text_.line({opcode}, {list, a[step], b[step], step > 0 || product.accumulates ? "1" : "0", options});
+  text_.line({"wgmma.commit_group.sync.aligned"});
 
   running_.resize(program_.registers.size());
   for (const auto& used : {sums, words}) {

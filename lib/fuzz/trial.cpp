@@ -94,6 +94,8 @@ Verdict try_round_trip(const Subject& subject, const Setup& setup) {
   CompileOptions first = options_for(setup, subject.example);
   first.shuffles = ShufflePolicy::Never;  // so that they are left to find in the imported kernel
   Kernel kernel = compile(subject.graph, ptx_target_for(&target), first);
+  if (kernel.code.bytes.find("wgmma") != std::string::npos || !kernel.layout.tensor_maps.empty())
+    kernel = compile(subject.graph, Target::named("sm_80"), first);  // the importer refuses those
   std::string& text = kernel.code.bytes;
   const bool has_matrices = text.find("mma.sync") != std::string::npos;
   if (target.family != Target::Family::Ptx &&

@@ -135,6 +135,8 @@ const MatrixInstruction* instruction_for(const Target& target, Type operand) {
   return op == target.matrix_ops.end() ? nullptr : &describe(*op);
 }
 
+bool suits_warpgroups(const ProductShape& shape) { return arrange_warpgroups(shape).has_value(); }
+
 std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape) {
   const MatrixInstruction* found = instruction_for(target, shape.operand);
   if (found == nullptr) return std::nullopt;

@@ -47,6 +47,8 @@ struct ProductShape {
   bool by_warpgroups = false;  // if the target and the shape allow
 };
 
+bool suits_warpgroups(const ProductShape& shape);
+
 /// None where the target has no instruction for the type.
 std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape);
 
