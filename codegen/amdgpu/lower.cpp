@@ -98,6 +98,7 @@ class Lowerer {
   Operand register_of(const Value& value) const {
     if (value.storage == Storage::Fixed) return {static_cast<uint16_t>(value.payload)};
     if (value.is_none()) return isa::kNone;
+    if (value.storage == Storage::Stack) return isa::agpr(place_of(value));  // a matrix instruction's sum
     return value.is_vector() ? isa::vgpr(place_of(value)) : isa::sgpr(place_of(value));
   }
 

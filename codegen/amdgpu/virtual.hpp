@@ -68,7 +68,7 @@ struct Temporary {
   Storage bank = Storage::Vector;
   bool variable = false;  // may be written again after it has been read
   bool spillable = true;
-  int16_t preset = kAnywhere;  // the register in which the hardware hands it over
+  int16_t preset = kAnywhere;  // where the hardware hands it over, or its accumulation register
 };
 
 /// Vector tuples start at even registers, and scalar ones of four or more at multiples of four.

@@ -218,12 +218,15 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
   const uint32_t waves =
       std::min({chip.waves_in_simd,
                 divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
-                waves_with(chip.vector_registers_in_simd, allocation.vectors, kGranule),
+                waves_with(chip.vector_registers_in_simd,
+                           divide_up(allocation.vectors, 4) * 4 + allocation.stack_words, kGranule),
                 waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
                            kScalarGranule)});
   const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
+  const uint32_t share = chip.vector_registers_in_simd / waves / kGranule * kGranule;
   return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),
-          .vectors = std::min(budget.vectors, chip.vector_registers_in_simd / waves / kGranule * kGranule)};
+          .vectors = std::min(budget.vectors, (share - allocation.stack_words) / 4 * 4),
+          .accumulators = allocation.stack_words};
 }
 
 std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program,
@@ -232,7 +235,9 @@ std::optional<Allocation> allocate_without_spilling(const VirtualProgram& progra
   Scan scan(program, liveness, kNone, kNone);
   scan.run();
   Allocation allocation = std::move(scan).result();
-  if (allocation.scalars >= budget.scalars || allocation.vectors > budget.vectors) return std::nullopt;
+  if (allocation.scalars >= budget.scalars || allocation.vectors > budget.vectors ||
+      allocation.stack_words > budget.accumulators)
+    return std::nullopt;
   return allocation;
 }
 
@@ -241,6 +246,7 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
   constexpr uint32_t kHeadroom = 8, kFewestVectors = 24;
   const uint32_t scalars = budget.scalars - 1;
   uint32_t lane_registers = 0;
+  uint32_t words_for_sums = budget.accumulators;  // only while the stack is empty
   while (lane_registers + kFewestVectors <= budget.vectors) {
     const uint32_t vectors = budget.vectors - lane_registers;
     Liveness liveness(program);
@@ -257,6 +263,9 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
       const auto in_bank = [&](uint32_t victim) { return program.temporaries[victim].bank == bank; };
       return std::any_of(victims.begin(), victims.end(), in_bank) ? kHeadroom : 0;
     };
+    if (headroom(Storage::Vector) != 0 &&
+        move_sums_to_accumulators(program, liveness, std::exchange(words_for_sums, 0)))
+      continue;
     const std::vector<uint32_t> more =
         Scan(program, liveness, scalars - headroom(Storage::Scalar), vectors - headroom(Storage::Vector))
             .run();

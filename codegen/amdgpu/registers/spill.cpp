@@ -10,14 +10,17 @@ Storage register_bank(Storage bank) {
 
 class Spiller {
  public:
-  Spiller(VirtualProgram& program, Liveness& liveness, std::span<const uint32_t> victims)
-      : program_(program), liveness_(liveness), homes_(program.temporaries.size()) {
-    for (const uint32_t victim : victims) {
-      const Temporary group = program.temporaries[victim];
-      homes_[victim] = program.add({.size = group.size,
-                                    .bank = group.bank == Storage::Scalar ? Storage::Lane : Storage::Stack,
-                                    .spillable = false});
-    }
+  Spiller(VirtualProgram& program, Liveness& liveness)
+      : program_(program), liveness_(liveness), homes_(program.temporaries.size()) {}
+
+  bool has_home(uint32_t group) const { return !homes_[group].is_none(); }
+
+  void give_home(uint32_t group, int16_t place = Temporary::kAnywhere) {
+    const Temporary leader = program_.temporaries[group];
+    homes_[group] = program_.add({.size = leader.size,
+                                  .bank = leader.bank == Storage::Scalar ? Storage::Lane : Storage::Stack,
+                                  .spillable = false,
+                                  .preset = place});
   }
 
   void run() {
@@ -64,6 +67,9 @@ class Spiller {
 
   void go_through_registers(const Step& step) {
     Step changed = step;
+    const bool sums_in_place = isa::info(step.opcode).is_mfma() && is_spilled(step.dst) &&
+                               program_.temporary_of(step.dst.slot()).preset != Temporary::kAnywhere;
+    const bool moves_dst = is_spilled(step.dst) && !sums_in_place;
     // Operands that were the same stay the same, as in-place accumulators and v_div_scale need.
     const auto reuse = [&](Value& operand, unsigned sources) {
       for (unsigned i = 0; i < sources; ++i) {
@@ -75,16 +81,16 @@ class Spiller {
       return false;
     };
     for (unsigned i = 0; i < step.src.size(); ++i) {
-      if (!is_spilled(step.src[i]) || reuse(changed.src[i], i)) continue;
+      if (!is_spilled(step.src[i]) || (sums_in_place && i == 2) || reuse(changed.src[i], i)) continue;
       stand_in_for(changed.src[i]);
       copy(changed.src[i], step.src[i], step.origin);
     }
-    if (is_spilled(step.dst) && !reuse(changed.dst, step.src.size())) {
+    if (moves_dst && !reuse(changed.dst, step.src.size())) {
       stand_in_for(changed.dst);
       if (step.reads_dst) copy(changed.dst, step.dst, step.origin);
     }
     out_.push_back(changed);
-    if (is_spilled(step.dst)) copy(step.dst, changed.dst, step.origin);
+    if (moves_dst) copy(step.dst, changed.dst, step.origin);
   }
 
   VirtualProgram& program_;
@@ -112,7 +118,24 @@ std::vector<float> spill_costs(const VirtualProgram& program, Liveness& liveness
 }
 
 void spill(VirtualProgram& program, Liveness& liveness, std::span<const uint32_t> victims) {
-  Spiller(program, liveness, victims).run();
+  Spiller spiller(program, liveness);
+  for (const uint32_t victim : victims) spiller.give_home(victim);
+  spiller.run();
+}
+
+bool move_sums_to_accumulators(VirtualProgram& program, Liveness& liveness, uint32_t words) {
+  Spiller spiller(program, liveness);
+  uint32_t used = 0;
+  for (const Step& step : program.steps) {
+    if (!isa::info(step.opcode).is_mfma() || !program.temporary_of(step.dst.slot()).variable) continue;
+    const uint32_t group = program.temporary_index[liveness.leader(step.dst.slot())];
+    const uint32_t size = program.temporaries[group].size;
+    if (spiller.has_home(group) || used + size > words) continue;
+    spiller.give_home(group, static_cast<int16_t>(used));
+    used += size;
+  }
+  if (used != 0) spiller.run();
+  return used != 0;
 }
 
 }  // namespace heddle::amdgpu

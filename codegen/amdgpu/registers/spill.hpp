@@ -14,4 +14,9 @@ std::vector<float> spill_costs(const VirtualProgram& program, Liveness& liveness
 /// short-lived temporaries instead, and copies between those and the home. Leaves `liveness` out of date.
 void spill(VirtualProgram& program, Liveness& liveness, std::span<const uint32_t> victims);
 
+/// Moves the variables that matrix instructions update to the first words of the stack, while `words` last.
+/// Those are accumulation registers, which a matrix instruction uses where they are. Returns whether it moved
+/// any, and then leaves `liveness` out of date.
+bool move_sums_to_accumulators(VirtualProgram& program, Liveness& liveness, uint32_t words);
+
 }  // namespace heddle::amdgpu

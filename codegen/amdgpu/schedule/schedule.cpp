@@ -20,9 +20,12 @@ namespace {
 
 constexpr uint32_t kNone = DependenceGraph::kNone;
 
-/// Of scalar and of vector registers.
-using Counts = std::array<int, 2>;
-size_t bank_of(Storage storage) { return storage == Storage::Vector ? 1 : 0; }
+/// Of scalar, vector and accumulation registers.
+constexpr size_t kBanks = 3;
+using Counts = std::array<int, kBanks>;
+size_t bank_of(Storage storage) {
+  return storage == Storage::Scalar ? 0 : storage == Storage::Vector ? 1 : 2;
+}
 
 /// The registers that are free at each step of the old order, as steps move up.
 class Room {
@@ -36,8 +39,9 @@ class Room {
     for (const Temporary& temporary : program.temporaries) {
       if (lives_[temporary.first].leader == temporary.first) count(temporary);
     }
-    const Counts used = {static_cast<int>(allocation.scalars), static_cast<int>(allocation.vectors)};
-    for (size_t bank = 0; bank < 2; ++bank) {
+    const Counts used = {static_cast<int>(allocation.scalars), static_cast<int>(allocation.vectors),
+                         static_cast<int>(allocation.stack_words)};
+    for (size_t bank = 0; bank < kBanks; ++bank) {
       std::vector<int16_t>& free = free_[bank];
       std::partial_sum(free.begin(), free.end(), free.begin());
       // The gaps that alignment left will come again.
@@ -58,7 +62,7 @@ class Room {
       if (is_unborn(step.dst, oldest))
         taken[bank_of(step.dst.storage)] += program_.temporary_of(step.dst.slot()).size;
     }
-    for (size_t bank = 0; bank < 2; ++bank) {
+    for (size_t bank = 0; bank < kBanks; ++bank) {
       if (taken[bank] == 0) continue;
       int16_t least = INT16_MAX;
       for (uint32_t at = oldest; at < unit.first; ++at) least = std::min(least, free_[bank][at]);
@@ -77,7 +81,7 @@ class Room {
     for_each_source(step, [&](Slot slot, Storage storage) {
       if (--unread_[slot] == 0 && (lives_[slot].end - 1) / 2 == at) ++freed[bank_of(storage)];
     });
-    for (size_t bank = 0; bank < 2; ++bank) {
+    for (size_t bank = 0; bank < kBanks; ++bank) {
       if (freed[bank] == 0) continue;
       for (uint32_t i = oldest; i < at; ++i)
         free_[bank][i] = static_cast<int16_t>(free_[bank][i] + freed[bank]);
@@ -112,9 +116,9 @@ class Room {
 
   const VirtualProgram& program_;
   const std::vector<Life>& lives_;
-  std::array<std::vector<int16_t>, 2> free_;  // by bank, then after each step
-  std::vector<uint32_t> unread_;              // by slot: its readers in this stretch that have yet to go
-  std::vector<uint32_t> births_;              // by temporary
+  std::array<std::vector<int16_t>, kBanks> free_;  // by bank, then after each step
+  std::vector<uint32_t> unread_;                   // by slot: its readers in this stretch that have yet to go
+  std::vector<uint32_t> births_;                   // by temporary
 };
 
 /// Nodes, the one with the earliest time first.
@@ -347,13 +351,13 @@ void rename_to_leaders(VirtualProgram& program, const Allocation& allocation) {
 
 void schedule(VirtualProgram& program, Allocation& allocation, const Chip& chip,
               const RegisterBudget& budget) {
-  if (allocation.lanes != 0 || allocation.stack_words != 0) return;
+  if (allocation.lanes != 0 || allocation.stack_words > budget.accumulators) return;
   const RegisterBudget limits = budget_at_same_occupancy(chip, program.kernel, allocation, budget);
   rename_to_leaders(program, allocation);
   // The new order may leave more gaps between tuples than the old one.
   for (const int spare : {2, 12}) {
     const Counts counts = {static_cast<int>(limits.scalars) - 2 * spare,
-                           static_cast<int>(limits.vectors) - spare};
+                           static_cast<int>(limits.vectors) - spare, static_cast<int>(limits.accumulators)};
     std::vector<Step> old = std::exchange(program.steps, Scheduler(program, allocation, chip, counts).run());
     if (std::optional<Allocation> fitting = allocate_without_spilling(program, limits)) {
       allocation = std::move(*fitting);

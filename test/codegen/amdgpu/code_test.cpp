@@ -68,6 +68,7 @@ TEST_CASE("LLVM makes the same code object and misses no wait or padding") {
   files += write_both(folder, "random", machine_kernel(parse(RandomKernel(7, 62).text), tight));
   files += write_both(folder, "spilling_linear", machine_kernel(example("linear"), tight));
   files += write_both(folder, "crowded", machine_kernel(parse(crowded_kernel(1200, 1024, false))));
+  files += write_both(folder, "large_product", machine_kernel(parse(kLargeProduct)));
   // No arguments, and names that the assembler or YAML might take for something else.
   for (const std::string name : {"null", "v0", "s_endpgm", "exec"}) {
     files += write_both(folder, name, machine_kernel(parse("kernel " + name + "() grid(1) threads(1) {}")));

@@ -229,4 +229,13 @@ inline OperationsKernel operations_kernel(Type type, bool scalar) {
   return kernel;
 }
 
+/// Its sums alone would fill the vector registers.
+inline constexpr const char* kLargeProduct = R"(
+  kernel k(k: i32, a: f16[256, k] align(16), b: f16[k, 256] align(16), c: f32[256, 256] align(16)) grid(1) threads(256) {
+    assume k % 16 == 0
+    var sum = zeros(f32, 256, 256)
+    for j in 0..k step 16 { sum += a[0 +: 256, j +: 16] @ b[j +: 16, 0 +: 256] }
+    c[0 +: 256, 0 +: 256] = sum
+  })";
+
 }  // namespace heddle::test

@@ -235,6 +235,15 @@ TEST_CASE("what does not fit the registers is spilled") {
     CHECK(info.accumulation_registers > 0);
     CHECK(info.scratch_bytes == 0);
   }
+  SECTION("the sums of a product first, which then need no moves") {
+    const Graph graph = parse(kLargeProduct);
+    const amdgpu::KernelInfo info = check_kernel(graph, "k=48", {}, 1e-5);
+    CHECK(info.accumulation_registers == 256);
+    CHECK(info.scratch_bytes == 0);
+    for (const amdgpu::Line& line : machine_kernel(graph).program.lines) {
+      if (amdgpu::isa::info(line.instruction.opcode).is_mfma()) REQUIRE(line.instruction.dst.is_agpr());
+    }
+  }
   SECTION("sooner in a large workgroup") {
     const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(150, 1024, false)), "n=2");
     CHECK(amdgpu::unified_registers(info) <= 128);
