@@ -50,7 +50,8 @@ constexpr Costs kCdna3Costs{.cached_load = 4,
                             .load_latency = 120,
                             .shuffle_latency = 64,
                             .registers = 512,
-                            .most_waves = 8};
+                            .most_waves = 8,
+                            .chiplets = 8};
 // Ampere and Hopper read one line of 128 bytes a cycle, and a shifted row lies in two. They shuffle 32 lanes
 // a cycle.
 constexpr Costs kNvidiaCosts{.cached_load = 2,

@@ -15,6 +15,7 @@
 #include "heddle/verify.hpp"
 #include "linear.hpp"
 #include "math/native.hpp"
+#include "order_workgroups.hpp"
 #include "promote_private.hpp"
 #include "ptx/generate.hpp"
 #include "reuse_loads.hpp"
@@ -55,6 +56,7 @@ constexpr Transform kRecoverPointers{"recover_pointers", call<recover_pointers>}
 constexpr Transform kSpecialize{"specialize", call<specialize>};
 constexpr Transform kSimplify{"simplify", call<simplify>};
 constexpr Transform kCarryOver{"carry_over", call<carry_over>};
+constexpr Transform kOrderWorkgroups{"order_workgroups", call<order_workgroups>};
 constexpr Transform kUnroll{"unroll", call<unroll>};
 constexpr Transform kUnrollSmall{"unroll_small", call<unroll_small>};
 constexpr Transform kPromotePrivate{"promote_private", call<promote_private>};
@@ -67,10 +69,11 @@ constexpr Transform kInsertSync{"insert_sync", call<insert_sync>};
 constexpr Transform kGroupTrips{"group_trips", call<group_trips>};
 constexpr Transform kDeriveArguments{"derive_arguments", call<derive_arguments>};
 constexpr Transform kExpandMath{"expand_math", call<expand_math_for>};
-constexpr std::array kTransforms{
-    kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
-    kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
-    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall,    kPipelineLoops};
+constexpr std::array kTransforms{kSpecialize,     kSimplify,        kCarryOver,          kUnroll,
+                                 kPromotePrivate, kLowerTiles,      kSubstituteShuffles, kPlaceShared,
+                                 kInsertSync,     kDeriveArguments, kExpandMath,         kForwardVariables,
+                                 kRecoverLoops,   kRecoverPointers, kReuseLoads,         kGroupTrips,
+                                 kUnrollSmall,    kPipelineLoops,   kOrderWorkgroups};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
@@ -161,6 +164,7 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
     run(kSimplify);
   }
   if (!graph.foreign) {  // whose compiler has done these, and whose author has placed its barriers
+    run(kOrderWorkgroups);
     run(kUnroll);
     run(kSimplify);
     run(kUnrollSmall);
@@ -174,7 +178,8 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
   run(kPlaceShared);  // before the barriers, because buffers that share storage must be ordered too
   if (!graph.foreign) {
     run(kInsertSync);
-    run(kGroupTrips);  // now that only barriers order the trips of different threads
+    run(kUnrollSmall);  // the loops that write memory
+    run(kGroupTrips);   // now that only barriers order the trips of different threads
   }
   run(kDeriveArguments);  // after the prover, which understands a division better than its magic multiplier
   run(kExpandMath);

@@ -1,21 +1,34 @@
-// Short loops, four trips at a time. A first loop runs while a whole group of trips is left, and hands its
-// counter to the original loop, which makes the rest. That takes no trip count, and so no division. It
-// changes which trips of two threads run together, so it waits until only barriers order them; by then no
-// analysis needs the loop's counter to be affine either.
+// Short loops, several trips at a time. A first loop runs while a whole group of trips is left, and hands its
+// counter to the original loop, which makes the rest. That takes no trip count, and so no division. Where the
+// count is a constant, the groups are larger and the rest is straight code. Grouping changes which trips of
+// two threads run together, so it waits until only barriers order them; by then no analysis needs the loop's
+// counter to be affine either.
 #include "group_trips.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "loop_copies.hpp"
+#include "node_kinds.hpp"
 
 namespace heddle {
 namespace {
 
-constexpr int64_t kGroup = 4;
-constexpr uint64_t kMostWeight = 32;
+constexpr uint64_t kMostWeight = 40;  // of one trip
 constexpr int64_t kLongestStep = int64_t{1} << 24;
+constexpr uint64_t kLeastGroup = 4;
+
+/// How large a group may grow, in trips and in weight.
+struct Allowance {
+  uint64_t trips;
+  uint64_t weight;
+};
+constexpr Allowance kConstantTrips = {32, 256};
+// Loops with a first value of their own, as over a sparse row, tend to be short and leave much to the rest.
+constexpr Allowance kConstantBegin = {8, 96};
+constexpr Allowance kOther = {kLeastGroup, 0};
 
 class Grouper {
  public:
@@ -31,44 +44,76 @@ class Grouper {
   void search(Block& block) {
     for (size_t at = 0; at < block.size(); ++at) {
       Node& node = graph_[block[at]];
-      if (auto* loop = node.as<ops::For>(); loop != nullptr && is_short(*loop)) {
-        const Block groups = split_off_groups(*loop, node.place);
-        block.insert(block.begin() + static_cast<ptrdiff_t>(at), groups.begin(), groups.end());
-        at += groups.size();
-        remarks_.push_back({"group_trips", node.place, fmt::format("makes {} trips at a time", kGroup)});
-      } else {
+      auto* loop = node.as<ops::For>();
+      const bool may_group = loop != nullptr && (at == 0 || !is_rest_of(node, graph_[block[at - 1]]));
+      const uint64_t group = may_group ? group_for(*loop) : 1;
+      if (group == 1) {
         for (Block* inner : blocks_of(node)) search(*inner);
+        continue;
       }
+      const std::optional<Scalar> trips = pool_.as_constant(trip_count(pool_, *loop));
+      const Block before = trips ? split_evenly(*loop, group, trips->bits, node.place)
+                                 : split_off_groups(*loop, group, node.place);
+      block.insert(block.begin() + static_cast<ptrdiff_t>(at), before.begin(), before.end());
+      at += before.size();
+      remarks_.push_back({"group_trips", node.place, fmt::format("makes {} trips at a time", group)});
     }
   }
 
-  /// Whether it is work of one thread alone, with no branch.
-  bool is_straight(NodeId id) const {
-    const Node& node = graph_[id];
-    const Element* element = element_of(node);
-    return element != nullptr ? element->order == Order::Plain
-                              : node.as<ops::Read>() || node.as<ops::Assign>();
+  /// Whether a loop makes the trips that `unroll` has left over from the one before it.
+  static bool is_rest_of(const Node& loop, const Node& before) {
+    return before.as<ops::For>() != nullptr && before.place.statement == loop.place.statement;
   }
 
-  bool loads_global(NodeId id) const {
-    const auto* load = graph_[id].as<ops::Load>();
-    return load != nullptr && graph_[graph_[load->from.view].buffer].space == Space::Global;
+  /// Whether it is work of one thread alone, with no loop.
+  bool is_plain(const Block& block) const {
+    return std::ranges::all_of(block, [this](NodeId id) {
+      const Node& node = graph_[id];
+      if (const auto* branch = node.as<ops::If>())
+        return is_plain(branch->then) && is_plain(branch->otherwise);
+      if (is_any_of<ops::Load, ops::Store, ops::Atomic>(node)) return element_of(node)->order == Order::Plain;
+      return is_any_of<ops::Read, ops::Assign>(node);
+    });
   }
 
-  bool is_short(const ops::For& loop) {
+  /// The trips in a group; 1 leaves the loop alone.
+  uint64_t group_for(const ops::For& loop) {
     const int64_t step = pool_.as_integer(loop.step).value_or(0);
-    return step > 0 && step <= kLongestStep && size_of(pool_.type(loop.counter)) >= 4 &&
-           most_trips(pool_, loop).value_or(UINT64_MAX) >= 2 * kGroup &&
-           std::ranges::all_of(loop.body, [this](NodeId id) { return is_straight(id); }) &&
-           std::ranges::any_of(loop.body, [this](NodeId id) { return loads_global(id); }) &&
-           scales_.weigh(loop.body, kMostWeight);
+    if (step <= 0 || step > kLongestStep || size_of(pool_.type(loop.counter)) < 4 || !is_plain(loop.body))
+      return 1;
+    const std::optional<uint64_t> weight = scales_.weigh(loop.body, kMostWeight);
+    const uint64_t most = most_trips(pool_, loop).value_or(UINT64_MAX);
+    if (weight.value_or(0) == 0 || most < 2 * kLeastGroup) return 1;
+    const Allowance allowed = pool_.as_constant(trip_count(pool_, loop)) ? kConstantTrips
+                              : pool_.as_constant(loop.begin)            ? kConstantBegin
+                                                                         : kOther;
+    return std::bit_floor(
+        std::max(kLeastGroup, std::min({allowed.trips, allowed.weight / *weight, most / 2})));
+  }
+
+  /// Gives the groups and then the other trips, and leaves the loop none.
+  Block split_evenly(ops::For& loop, uint64_t group, uint64_t trips, Place place) {
+    const auto steps = [&](uint64_t count) {
+      return pool_.with(Op::Mul, loop.step, static_cast<int64_t>(count));
+    };
+    // The last trip stays out of the groups if the step after it could wrap.
+    const bool may_wrap = pool_[loop.end].range.high > INT32_MAX - kLongestStep;
+    const uint64_t grouped = (trips - (may_wrap && trips != 0 ? 1 : 0)) / group * group;
+    const Expr end = pool_.add(loop.begin, steps(grouped));
+    ops::For groups{pool_.fresh(pool_.type(loop.counter)), loop.begin, end, steps(group)};
+    groups.body = copy_trips(graph_, rewriter_, loop, groups.counter, group);
+    Block all = copy_trips(graph_, rewriter_, loop, end, trips - grouped);
+    all.insert(all.begin(), graph_.add(std::move(groups), place));
+    loop.begin = loop.end;
+    return all;
   }
 
   /// From a counter below this, a group's last trip is before the end, and the step after it does not wrap.
-  Expr group_limit(const ops::For& loop, int64_t step) {
+  Expr group_limit(const ops::For& loop, uint64_t group) {
     const Type type = pool_.type(loop.counter);
     const uint64_t greatest = greatest_of(type);
-    const auto reach = static_cast<uint64_t>((kGroup - 1) * step);
+    const uint64_t step = pool_[loop.step].payload;
+    const uint64_t reach = (group - 1) * step;
     Expr end = pool_.apply(Op::Max, loop.end, pool_.constant({type, ~greatest + reach}));
     if (step > 1) end = pool_.apply(Op::Min, end, pool_.constant({type, greatest - step + 1}));
     return pool_.sub(end, pool_.constant({type, reach}));
@@ -86,8 +131,8 @@ class Grouper {
   }
 
   /// Gives what goes before the loop, and leaves it the last trips.
-  Block split_off_groups(ops::For& loop, Place place) {
-    const int64_t step = *pool_.as_integer(loop.step);
+  Block split_off_groups(ops::For& loop, uint64_t group, Place place) {
+    const auto span = static_cast<int64_t>(group * pool_[loop.step].payload);
     BlockWriter out(graph_);
     out.place = place;
     return out.nested([&] {
@@ -95,10 +140,10 @@ class Grouper {
       Expr first;
       ops::Loop groups;
       groups.head = out.nested([&] { first = read_counter(out, next, loop); });
-      groups.condition = pool_.apply(Op::Lt, first, group_limit(loop, step));
+      groups.condition = pool_.apply(Op::Lt, first, group_limit(loop, group));
       groups.tail = out.nested([&] {
-        for (const NodeId copy : copy_trips(graph_, rewriter_, loop, first, kGroup)) out.append(copy);
-        out.assign(next, pool_.with(Op::Add, first, kGroup * step));
+        for (const NodeId copy : copy_trips(graph_, rewriter_, loop, first, group)) out.append(copy);
+        out.assign(next, pool_.with(Op::Add, first, span));
       });
       out.emit(std::move(groups));
       loop.begin = read_counter(out, next, loop);

@@ -4,8 +4,8 @@
 
 namespace heddle {
 
-/// Makes four trips at a time of each short loop that loads from global memory, so that the loads overlap and
-/// share their addresses. It changes only a sync(manual) kernel.
+/// Makes several trips at a time of each short innermost loop, so that they share a test and their addresses,
+/// and their loads overlap. It changes only a sync(manual) kernel.
 Remarks group_trips(Graph& graph);
 
 }  // namespace heddle

@@ -10,10 +10,10 @@ namespace {
 
 constexpr uint64_t kTooHeavy = uint64_t{1} << 24;
 
-uint64_t cost_of(const Expression& e) {
+uint64_t cost_of(const ExprPool& pool, const Expression& e) {
   if (e.op == Op::Sin || e.op == Op::Cos || (e.op == Op::Rem && is_float(e.type))) return 100;
   if (e.op >= Op::Sqrt && e.op <= Op::Tanh) return 15;
-  if (e.op == Op::Div || e.op == Op::Rem || e.op == Op::CeilDiv) return 15;
+  if (e.op == Op::Div || e.op == Op::Rem || e.op == Op::CeilDiv) return pool.as_constant(e.operand[1]) ? 4 : 15;
   return arity_of(e.op) == 0 ? 0 : 1;
 }
 
@@ -65,7 +65,7 @@ uint64_t Scales::of(const Block& block, uint64_t limit) {
     if (const auto* loop = node.as<ops::For>()) {
       trips = std::max<uint64_t>(most_trips(graph_.exprs, *loop).value_or(kTooHeavy), 1);
       if (trips > limit) return kTooHeavy;
-    } else if (!is_any_of<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::If,
+    } else if (!is_any_of<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::If, ops::Loop,
                           ops::Independent, ops::Assert, ops::Barrier, ops::Shuffle, ops::Ballot>(node)) {
       return kTooHeavy;
     }
@@ -84,7 +84,7 @@ uint64_t Scales::of(Expr e) {
   const Expression& x = graph_.exprs[e];
   if (x.is_tile()) return kTooHeavy;
   if (!x.has_values || std::exchange(seen_in_[e.index], weighings_) == weighings_) return 0;
-  uint64_t weight = cost_of(x);
+  uint64_t weight = cost_of(graph_.exprs, x);
   for (const Expr operand : x.operands()) weight += of(operand);
   return weight;
 }

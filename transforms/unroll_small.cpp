@@ -2,6 +2,9 @@
 // if those are light enough. All threads make the same trips, so lockstep keeps its meaning. The trips of a
 // `while` loop are counted by running its assignments of constants, which finds counters that double or
 // halve.
+//
+// The pipeline runs it before and after barriers are placed. A loop that writes what threads share waits for the
+// second time, since the prover would be asked about each pair of its copies.
 #include "unroll_small.hpp"
 
 #include <algorithm>
@@ -9,6 +12,7 @@
 #include <set>
 
 #include "loop_copies.hpp"
+#include "node_kinds.hpp"
 
 namespace heddle {
 namespace {
@@ -17,6 +21,7 @@ constexpr uint64_t kMostTrips = 32;
 constexpr uint64_t kMostWeight = 512;          // of all the copies of one nest
 constexpr uint64_t kMostWeightInAll = 20'000;  // in one kernel
 constexpr size_t kLookBack = 32;               // nodes before a `while` loop that may set its counter
+constexpr int kMostRounds = 3;
 
 class SmallUnroller {
  public:
@@ -24,8 +29,13 @@ class SmallUnroller {
       : graph_(graph), pool_(graph.exprs), rewriter_(graph), scales_(graph) {}
 
   Remarks run() {
-    unroll_in(graph_.control.body);
-    if (!remarks_.empty()) simplify(graph_);
+    // An inner loop's bounds may come from an outer `while` loop's variable, which only simplify forwards.
+    for (int round = 0; round < kMostRounds; ++round) {
+      any_unrolled_ = any_left_ = false;
+      unroll_in(graph_.control.body);
+      if (any_unrolled_) simplify(graph_);
+      if (!any_unrolled_ || !any_left_) break;
+    }
     return std::move(remarks_);
   }
 
@@ -46,21 +56,35 @@ class SmallUnroller {
       if (const auto* counted = node.as<ops::For>()) trips = all_trips(*counted);
       if (const auto* loop = node.as<ops::Loop>()) trips = all_trips(*loop, result);
       if (trips) {
+        any_unrolled_ = true;
         if (remarked_.insert(node.place.statement).second)
           remarks_.push_back({"unroll_small", node.place, "unrolled all its trips, which are few and small"});
         append(*trips, result);
       } else {
+        any_left_ |= is_any_of<ops::For, ops::Loop>(node);
         for (Block* inner : blocks_of(node)) unroll_in(*inner);
         result.push_back(id);
       }
     }
   }
 
+  /// One that indexes a private array cannot wait, or the array would stay in memory.
+  bool should_wait(const Block& trip) const {
+    if (graph_.sync == Sync::Manual) return false;
+    bool writes = false;
+    bool is_private = false;
+    for_each_node(graph_, trip, [&](NodeId id) {
+      writes |= is_any_of<ops::Store, ops::Atomic>(graph_[id]);
+      if (const ViewId view = view_of(graph_[id])) is_private |= graph_[graph_[view].buffer].space == Space::Private;
+    });
+    return writes && !is_private;
+  }
+
   /// Takes the copies out of the kernel's allowance, if they are light.
   bool affords(const Block& trip, uint64_t trips) {
     if (trips > kMostTrips) return false;
     const std::optional<uint64_t> weight = scales_.weigh(trip, kMostWeight / std::max<uint64_t>(trips, 1));
-    if (!weight || spent_ + trips * *weight > kMostWeightInAll) return false;
+    if (!weight || should_wait(trip) || spent_ + trips * *weight > kMostWeightInAll) return false;
     spent_ += trips * *weight;
     return true;
   }
@@ -127,6 +151,8 @@ class SmallUnroller {
   Remarks remarks_;
   std::set<uint32_t> remarked_;  // statements
   uint64_t spent_ = 0;
+  bool any_unrolled_ = false;
+  bool any_left_ = false;
 };
 
 }  // namespace

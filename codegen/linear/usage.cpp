@@ -18,6 +18,10 @@ constexpr uint32_t kManyLoads = 8;
 /// A value that is combined with more, such as a mask or a base, outlives any one of them.
 constexpr uint32_t kFewPartners = 4;
 
+/// A quotient that the whole workgroup shares, such as its place in the grid. It is computed once and takes
+/// no vector register, so what is built on it is as cheap as on a leaf.
+bool is_shared_quotient(const Expression& e) { return e.op == Op::MulHi && e.stage <= Stage::Workgroup; }
+
 uint32_t cost_of(Op op) {
   if (arity_of(op) == 0) return 0;
   return op == Op::Div || op == Op::Rem || op == Op::Sqrt ? kCheapCost + 1 : 1;
@@ -195,8 +199,9 @@ class Usage::Survey {
         cost += costs_[operand.index];
         usage.floor = std::max(usage.floor, usage_[operand].floor);
       }
-      costs_.push_back(std::min(cost, kCheapCost + 1));
-      usage.cheap = cost <= kCheapCost;
+      const bool is_kept = is_shared_quotient(expression) && !graph_.foreign;
+      costs_.push_back(is_kept ? 0 : std::min(cost, kCheapCost + 1));
+      usage.cheap = !is_kept && cost <= kCheapCost;
     }
   }
 

@@ -55,7 +55,7 @@ class Products::Finder {
     uint32_t widened_at = 0;
     uint32_t written_at = 0;
     uint32_t uses = 0;
-    uint32_t product = kNone;  // that it holds, and that nothing else uses
+    uint32_t product = kNone;  // that it holds, if a sum may take that in
   };
 
   void visit(const Instruction& i, uint32_t at) {
@@ -69,17 +69,24 @@ class Products::Finder {
       if (size_of(in[0].type) == size_of(result.type)) {
         history.narrow = source.narrow;
         history.widened_at = source.widened_at;
-        if (history.uses == 1) history.product = source.product;
+        if (source.product != kNone && may_fuse(result, found_[source.product]))
+          history.product = source.product;
       } else if (is_word(in[0].type)) {
         history.narrow = in.data();
         history.widened_at = at;
       }
     } else if (i.op == Op::Mul) {
-      if (is_fixed && history.uses == 1 && !program_.foreign) history.product = found_.size();
       found_.push_back(as_product(in, at));
+      if (is_fixed && may_fuse(result, found_.back())) history.product = found_.size() - 1;
     } else if (i.op == Op::Add && !fuses(in[1], in[0], at)) {
       fuses(in[0], in[1], at);
     }
+  }
+
+  /// A widening `mad` costs no more than a sum of 64 bits, so that product may be made again for each use.
+  bool may_fuse(const Operand& holder, const Product& product) const {
+    return !program_.foreign &&
+           (registers_[holder.reg].uses == 1 || size_of(product.a.type) < size_of(holder.type));
   }
 
   Product as_product(std::span<const Operand> in, uint32_t at) const {
@@ -117,49 +124,41 @@ class Products::Finder {
 };
 
 Products::Products(const linear::Program& program)
-    : program_(program), products_(Finder(program).run()), is_taken_(program.instructions.size()) {
+    : program_(program), products_(Finder(program).run()), roles_(program.instructions.size(), kPlain) {
   if (!products_.empty()) find_needless();
 }
 
 /// A temporary's uses all come after its definition, so one sweep backwards will do.
 void Products::find_needless() {
-  std::vector<bool> is_used(program_.registers.size());
+  for (uint32_t i = 0; i < products_.size(); ++i) roles_[products_[i].position] = i;
+  std::vector<uint8_t> is_used(program_.registers.size());
   const auto use = [&](const Operand& operand) {
-    if (!operand.is_constant()) is_used[operand.reg] = true;
+    if (!operand.is_constant()) is_used[operand.reg] = 1;
   };
-  std::vector<Product> needed;
-  auto next = products_.rbegin();
   for (size_t at = program_.instructions.size(); at-- > 0;) {
     const Instruction& i = program_.instructions[at];
-    const Product* product = next != products_.rend() && next->position == at ? &*next++ : nullptr;
-    if (may_be_absorbed(program_, i) && !is_used[program_.results_of(i)[0].reg]) {
-      is_taken_[at] = true;
-    } else if (product != nullptr) {
-      is_taken_[at] = true;
-      needed.push_back(*product);
-      for (const Operand& operand : {product->a, product->b, product->addend.value_or(Operand{})})
-        use(operand);
+    if (may_be_absorbed(program_, i) && is_used[program_.results_of(i)[0].reg] == 0) {
+      roles_[at] = kNeedless;
+    } else if (roles_[at] != kPlain) {
+      const Product& product = products_[roles_[at]];
+      use(product.a);
+      use(product.b);
+      if (product.addend) use(*product.addend);
     } else {
       for (const Operand& operand : program_.operands_of(i)) use(operand);
     }
   }
-  products_.assign(needed.rbegin(), needed.rend());
 }
 
-bool Products::write(Text& text, uint32_t position) const {
-  if (!is_taken_[position]) return false;
-  const auto product = std::ranges::lower_bound(products_, position, {}, &Product::position);
-  if (product == products_.end() || product->position != position) return true;
-  const Operand& result = program_.results_of(program_.instructions[position])[0];
-  const std::string_view part = size_of(product->a.type) < size_of(result.type) ? ".wide" : ".lo";
-  const std::string_view type = typed(product->a.type);
-  if (product->addend) {
-    text.line({"mad", part, type},
-              {text(result), text(product->a), text(product->b), text(*product->addend)});
+void Products::write(Text& text, const Product& product) const {
+  const Operand& result = program_.results_of(program_.instructions[product.position])[0];
+  const std::string_view part = size_of(product.a.type) < size_of(result.type) ? ".wide" : ".lo";
+  const std::string_view type = typed(product.a.type);
+  if (product.addend) {
+    text.line({"mad", part, type}, {text(result), text(product.a), text(product.b), text(*product.addend)});
   } else {
-    text.line({"mul", part, type}, {text(result), text(product->a), text(product->b)});
+    text.line({"mul", part, type}, {text(result), text(product.a), text(product.b)});
   }
-  return true;
 }
 
 }  // namespace heddle::ptx

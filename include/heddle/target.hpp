@@ -39,6 +39,7 @@ struct Costs {
   uint32_t shuffle_latency = 0;
   uint32_t registers = 0;   // of 32 bits, for each lane, that the waves of one SIMD share
   uint32_t most_waves = 0;  // on one SIMD
+  uint32_t chiplets = 1;    // that take consecutive workgroups in turn; each has its own L2 cache
   bool measured = false;    // on hardware; else they are estimates
 };
 

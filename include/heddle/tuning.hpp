@@ -13,8 +13,8 @@ struct Tuning {
   /// How many trips' tiles a loop of products has in use or on their way. 1 leaves loops as they are. A loop
   /// gets fewer where shared memory has no room.
   uint32_t stages = kAuto;
-  /// Workgroups sweep the grid in bands, this many wide along x, so that those which run together share
-  /// tiles in the L2 cache. 1 leaves the hardware's order.
+  /// Workgroups sweep the grid in bands of this many rows, rounded down to a power of two, so that those
+  /// which run together share tiles in the L2 cache. 1 leaves the hardware's order.
   uint32_t band = kAuto;
   /// On sm_90, the tensor memory accelerator copies the tiles that it can.
   bool tma = false;

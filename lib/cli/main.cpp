@@ -98,7 +98,7 @@ CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& 
       ->check(one_of({"auto", "always", "never"}));
   command.add_option("--stages", options.tuning.stages, "Trips in flight in a loop of products; 0 chooses")
       ->check(CLI::Range(0U, Tuning::kMaxStages));
-  command.add_option("--band", options.tuning.band, "Width of the bands that workgroups sweep; 0 chooses")
+  command.add_option("--band", options.tuning.band, "Rows in the bands that workgroups sweep; 0 chooses")
       ->check(CLI::Range(0U, Tuning::kMaxBand));
   command.add_flag("--tma", options.tuning.tma, "Copy tiles with the tensor memory accelerator of sm_90");
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");

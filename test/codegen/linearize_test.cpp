@@ -169,9 +169,9 @@ TEST_CASE("a step that is not positive traps, and so does a false assertion") {
 
 TEST_CASE("invariants leave a loop within a budget, and cheap ones stay in an arm of a choice") {
   const auto lowered = [](std::string_view body) {
-    return checked(
-        kernel_of("n: i32, x: i32[96]", fmt::format("var a = x[t]\nfor i in 0..n {{ {} }}\nx[t] = a", body)),
-        "n=3");
+    return checked(kernel_of("n: i32, x: i32[96]",
+                             fmt::format("var a = x[t]\nfor i in 0..n step n / 3 {{ {} }}\nx[t] = a", body)),
+                   "n=3");
   };
   CHECK(count(lowered("a += t * n"), Op::Mul, 1) == 0);
   CHECK(count(lowered("if a > 50 { a += t * n }"), Op::Mul, 1) == 0);
@@ -183,7 +183,7 @@ TEST_CASE("invariants leave a loop within a budget, and cheap ones stay in an ar
 
 TEST_CASE("neighbours share an address, and a loop adds only what it changes") {
   const Graph graph = kernel_of("n: i32, x: f32[n, n, 99], y: f32[96]", R"(var sum = 0.0
-for i in 0..n { if i != 7 { sum += x[i, 1, t] + x[i, 1, t + 3] + x[i, 2, t] } }
+for i in 0..n { assert i != 7; sum += x[i, 1, t] + x[i, 1, t + 3] + x[i, 2, t] }
 y[t] = sum)");
   const Program program = checked(graph, "n=3", 1e-6);
   CHECK(count(program, Op::Mul, 1) == 2);  // by the stride, and by the size
@@ -230,8 +230,8 @@ TEST_CASE("a counter is uniform unless it is seen after lanes have parted") {
     return std::ranges::count_if(program.registers,
                                  [](const linear::Register& r) { return r.variable && r.uniform; });
   };
-  CHECK(uniform_variables("if t < 50 { for i in 0..n { y[t] = i } }") == 1);
-  CHECK(uniform_variables("for i in 0..t { y[t] = i }") == 1);
+  CHECK(uniform_variables("if t < 50 { for i in 0..n { assert i < 99 } }") == 1);
+  CHECK(uniform_variables("for i in 0..t { assert i < 99 }") == 1);
   CHECK(uniform_variables("var i = 0\nwhile i < t { i += n }\ny[t] = i") == 0);
 }
 
