@@ -50,13 +50,8 @@ void Rewriter::reset() {
   known_views_.clear();
 }
 
-Expr Rewriter::operator()(Expr e) {
-  if (const Expr known = look_up(exprs_, e)) return known;
-  const auto rewritten = [this](Expr operand) {
-    if (!operand) return operand;
-    const Expr known = look_up(exprs_, operand);
-    return known ? known : (*this)(operand);
-  };
+Expr Rewriter::rebuild(Expr e) {
+  const auto rewritten = [this](Expr operand) { return operand ? (*this)(operand) : operand; };
   const auto [a, b, c] = graph_.exprs[e].operand;
   const Expr first = rewritten(a), second = rewritten(b), third = rewritten(c);
   Expr result = first == a && second == b && third == c ? e : graph_.exprs.rebuild(e, first, second, third);
@@ -96,10 +91,7 @@ ViewId Rewriter::operator()(ViewId id) {
 
 void Rewriter::rewrite(NodeId id) {
   Node& node = graph_[id];
-  for_each_operand(node, [this](Expr& operand) {
-    const Expr known = look_up(exprs_, operand);
-    operand = known ? known : (*this)(operand);
-  });
+  for_each_operand(node, [this](Expr& operand) { operand = (*this)(operand); });
   if (Element* element = element_of(node)) element->view = (*this)(element->view);
   if (auto* load = node.as<ops::LoadTile>()) load->view = (*this)(load->view);
   if (auto* store = node.as<ops::StoreTile>()) store->view = (*this)(store->view);

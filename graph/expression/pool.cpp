@@ -228,18 +228,6 @@ uint16_t ExprPool::common_shape(uint16_t a, uint16_t b) {
   return known ? known : intern({.op = op, .type = type, .shape = shape, .operand = {a, b, c}});
 }
 
-std::optional<Scalar> ExprPool::as_constant(Expr e) const {
-  const Expression& x = (*this)[e];
-  if (x.op != Op::Constant) return std::nullopt;
-  return Scalar{x.type, x.payload};
-}
-
-std::optional<int64_t> ExprPool::as_integer(Expr e) const {
-  const Expression& x = (*this)[e];
-  if (x.op != Op::Constant || is_float(x.type)) return std::nullopt;
-  return Scalar{x.type, x.payload}.as_integer();
-}
-
 Expr ExprPool::constant(Scalar value) {
   const uint64_t bits = value.bits & mask_of(value.type);
   const Expr known{
@@ -314,9 +302,7 @@ Expr ExprPool::apply(Op op, Expr a, Expr b, Expr c) {
   return make(op, is_comparison(op) ? boolean : operand, common, {a, b, c});
 }
 
-Expr ExprPool::convert(Expr a, Type to) {
-  return type(a) == to ? a : make(Op::Convert, to, (*this)[a].shape, {a});
-}
+Expr ExprPool::make_conversion(Expr a, Type to) { return make(Op::Convert, to, (*this)[a].shape, {a}); }
 
 Expr ExprPool::bitcast(Expr a, Type to) {
   if (bits_of(type(a)) != bits_of(to)) {

@@ -97,8 +97,16 @@ class ExprPool {
   uint32_t size() const { return static_cast<uint32_t>(expressions_.size()); }
   Type type(Expr e) const { return (*this)[e].type; }
   const Shape& shape(Expr e) const { return shapes_[(*this)[e].shape]; }
-  std::optional<Scalar> as_constant(Expr e) const;
-  std::optional<int64_t> as_integer(Expr e) const;  // of an integer or bool constant
+  std::optional<Scalar> as_constant(Expr e) const {
+    const Expression& x = (*this)[e];
+    return x.op == Op::Constant ? std::optional(Scalar{x.type, x.payload}) : std::nullopt;
+  }
+  /// Of an integer or bool constant.
+  std::optional<int64_t> as_integer(Expr e) const {
+    const Expression& x = (*this)[e];
+    if (x.op != Op::Constant || is_float(x.type)) return std::nullopt;
+    return Scalar{x.type, x.payload}.as_integer();
+  }
   bool is(Expr e, int64_t value) const { return as_integer(e) == value; }
 
   Expr constant(Scalar value);
@@ -120,7 +128,7 @@ class ExprPool {
   /// Any operation from Neg on whose type and shape follow from its operands. A shift count may be of any
   /// integer type.
   Expr apply(Op op, Expr a, Expr b = {}, Expr c = {});
-  Expr convert(Expr a, Type type);
+  Expr convert(Expr a, Type to) { return type(a) == to ? a : make_conversion(a, to); }
   Expr bitcast(Expr a, Type type);
   Expr broadcast(Expr a, const Shape& shape);
   Expr reshape(Expr a, const Shape& shape);
@@ -137,6 +145,7 @@ class ExprPool {
 
  private:
   Expr make(Op op, Type type, uint16_t shape, std::array<Expr, 3> operands);
+  Expr make_conversion(Expr a, Type to);
   Expr intern(Expression expression);
   uint16_t intern(const Shape& shape);
   uint16_t common_shape(uint16_t a, uint16_t b);

@@ -20,10 +20,26 @@ class Rewriter {
   void replace(Expr from, Expr to);
   void replace(ViewId from, ViewId to);
 
+  /// Finds, in one sweep of the pool, the expressions in which no part `may_change`, so that no walk need
+  /// look inside them. Call it before anything is replaced. A reset does not forget them.
+  template <class Predicate>
+  void pass_over_all_but(Predicate may_change) {
+    const ExprPool& pool = graph_.exprs;
+    exprs_.resize(pool.size());
+    for (uint32_t i = 0; i < pool.size(); ++i) {
+      const Expression& x = pool[{i}];
+      const auto stays = [this](Expr operand) { return !operand || exprs_[operand.index]; };
+      if (stays(x.operand[0]) && stays(x.operand[1]) && stays(x.operand[2]) && !may_change(x))
+        exprs_[i] = {i};
+    }
+  }
+
   /// Forgets all replacements and answers, in time that does not grow with the pool.
   void reset();
 
-  Expr operator()(Expr e);
+  Expr operator()(Expr e) {
+    return e.index < exprs_.size() && exprs_[e.index] ? exprs_[e.index] : rebuild(e);
+  }
   /// A view with its starts and extents rewritten. A buffer's own view stays; see `rewrite_kernel`.
   ViewId operator()(ViewId view);
   /// Rewrites a node's operands and its view in place, but not its blocks.
@@ -32,6 +48,8 @@ class Rewriter {
   void rewrite_kernel();
 
  private:
+  Expr rebuild(Expr e);
+
   Graph& graph_;
   Rule rule_;
   std::vector<Expr> exprs_;

@@ -34,6 +34,7 @@ class MathExpansion {
         rewriter_(graph, [this](Expr e) { return replacement(e); }) {}
 
   Remarks run() {
+    rewriter_.pass_over_all_but([this](const Expression& x) { return x.depth >= kDepthToCut || !stays(x); });
     graph_.control.body = expand(graph_.control.body);
     if (expanded_ == 0) return {};
     return {
