@@ -65,7 +65,7 @@ TEST_CASE("loops that are long, heavy or of unknown length stay") {
   CHECK(loops_left("for i in 0..n { y[t] += i }") == 1);
   CHECK(loops_left("for i in t..100 step 64 { y[t] += i }") == 1);
   CHECK(loops_left("for i in 0..30 { for j in 0..30 { y[t] += i * j } }") == 1);
-  CHECK(loops_left("for i in 0..2 { y[0 +: 64] += i }") == 1);
+  CHECK(loops_left("for i in 0..2 { y[i * 32 +: 32] = x[0 +: 32] }") == 1);
   CHECK(loops_left("var d = 1\nwhile d < 8 { y[t] += d; if t > 5 { d += 1 }; d += 1 }") == 1);
   CHECK(loops_left("var d = 1\nif n > 0 { d = 3 }\nwhile d < 8 { y[t] += d; d += 1 }") == 1);
 }
