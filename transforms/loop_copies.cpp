@@ -13,7 +13,8 @@ constexpr uint64_t kTooHeavy = uint64_t{1} << 24;
 uint64_t cost_of(const ExprPool& pool, const Expression& e) {
   if (e.op == Op::Sin || e.op == Op::Cos || (e.op == Op::Rem && is_float(e.type))) return 100;
   if (e.op >= Op::Sqrt && e.op <= Op::Tanh) return 15;
-  if (e.op == Op::Div || e.op == Op::Rem || e.op == Op::CeilDiv) return pool.as_constant(e.operand[1]) ? 4 : 15;
+  if (e.op == Op::Div || e.op == Op::Rem || e.op == Op::CeilDiv)
+    return pool.as_constant(e.operand[1]) ? 4 : 15;
   return arity_of(e.op) == 0 ? 0 : 1;
 }
 
@@ -69,6 +70,8 @@ uint64_t Scales::of(const Block& block, uint64_t limit) {
                           ops::Independent, ops::Assert, ops::Barrier, ops::Shuffle, ops::Ballot>(node)) {
       return kTooHeavy;
     }
+    // Tile lowering writes a loop only where it wants one.
+    if (const ViewId view = view_of(node); view && graph_[graph_[view].buffer].staging) return kTooHeavy;
     weight += is_any_of<ops::Read, ops::Assign>(node) ? 1 : 2;
     for_each_operand(node, [&](Expr e) { weight += of(e); });
     for (const Block* inner : blocks_of(node)) {

@@ -20,8 +20,8 @@ class Scales {
  public:
   explicit Scales(Graph& graph) : graph_(graph) {}
 
-  /// About the instructions of a block of scalar code, with its `for` loops unrolled. There is no answer above
-  /// `limit`, nor for tiles, matrix instructions or `for` loops with no bound.
+  /// About the instructions of a block of scalar code, with its `for` loops unrolled. There is no answer
+  /// above `limit`, nor for tiles, staging buffers, matrix instructions or `for` loops with no bound.
   std::optional<uint64_t> weigh(const Block& block, uint64_t limit);
 
  private:
