@@ -45,8 +45,7 @@ class Grouper {
     for (size_t at = 0; at < block.size(); ++at) {
       Node& node = graph_[block[at]];
       auto* loop = node.as<ops::For>();
-      const bool may_group = loop != nullptr && (at == 0 || !is_rest_of(node, graph_[block[at - 1]]));
-      const uint64_t group = may_group ? group_for(*loop) : 1;
+      const uint64_t group = loop != nullptr && loop->unroll != kStaysRolled ? group_for(*loop) : 1;
       if (group == 1) {
         for (Block* inner : blocks_of(node)) search(*inner);
         continue;
@@ -54,15 +53,11 @@ class Grouper {
       const std::optional<Scalar> trips = pool_.as_constant(trip_count(pool_, *loop));
       const Block before = trips ? split_evenly(*loop, group, trips->bits, node.place)
                                  : split_off_groups(*loop, group, node.place);
+      loop->unroll = kStaysRolled;
       block.insert(block.begin() + static_cast<ptrdiff_t>(at), before.begin(), before.end());
       at += before.size();
       remarks_.push_back({"group_trips", node.place, fmt::format("makes {} trips at a time", group)});
     }
-  }
-
-  /// Whether a loop makes the trips that `unroll` has left over from the one before it.
-  static bool is_rest_of(const Node& loop, const Node& before) {
-    return before.as<ops::For>() != nullptr && before.place.statement == loop.place.statement;
   }
 
   /// Whether it is work of one thread alone, with no loop.

@@ -65,13 +65,11 @@ uint64_t Scales::of(const Block& block, uint64_t limit) {
     uint64_t trips = 1;
     if (const auto* loop = node.as<ops::For>()) {
       trips = std::max<uint64_t>(most_trips(graph_.exprs, *loop).value_or(kTooHeavy), 1);
-      if (trips > limit) return kTooHeavy;
+      if (trips > limit || loop->unroll == kStaysRolled) return kTooHeavy;
     } else if (!is_any_of<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::If, ops::Loop,
                           ops::Independent, ops::Assert, ops::Barrier, ops::Shuffle, ops::Ballot>(node)) {
       return kTooHeavy;
     }
-    // Tile lowering writes a loop only where it wants one.
-    if (const ViewId view = view_of(node); view && graph_[graph_[view].buffer].staging) return kTooHeavy;
     weight += is_any_of<ops::Read, ops::Assign>(node) ? 1 : 2;
     for_each_operand(node, [&](Expr e) { weight += of(e); });
     for (const Block* inner : blocks_of(node)) {

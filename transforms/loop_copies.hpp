@@ -8,6 +8,9 @@
 
 namespace heddle {
 
+/// As a loop's `unroll`: nothing copies its body.
+inline constexpr uint32_t kStaysRolled = 0;
+
 /// A loop's trips, as an unsigned number. It is right only for a positive step.
 Expr trip_count(ExprPool& pool, const ops::For& loop);
 /// The most trips that it can make, if its step is a positive constant and the ranges bound them.
@@ -21,7 +24,7 @@ class Scales {
   explicit Scales(Graph& graph) : graph_(graph) {}
 
   /// About the instructions of a block of scalar code, with its `for` loops unrolled. There is no answer
-  /// above `limit`, nor for tiles, staging buffers, matrix instructions or `for` loops with no bound.
+  /// above `limit`, nor for tiles, matrix instructions, or `for` loops that have no bound or stay rolled.
   std::optional<uint64_t> weigh(const Block& block, uint64_t limit);
 
  private:

@@ -91,7 +91,7 @@ class Unroller {
           result.push_back(split_off_groups(node));
           remark(node, fmt::format("unrolled by {}", loop->unroll));
         }
-        loop->unroll = 1;
+        loop->unroll = kStaysRolled;
       }
       result.push_back(id);
     }
@@ -114,6 +114,7 @@ class Unroller {
     ops::For groups{pool_.fresh(type), loop.begin};
     groups.end = pool_.select(pool_.apply(Op::Ne, done, zero), last_start, loop.begin);
     const Expr wide_step = pool_.with(Op::Mul, loop.step, factor);
+    groups.unroll = kStaysRolled;
     groups.step = pool_.select(step_fits, wide_step, pool_.integer(type, 1));
     groups.body = copies(node, groups.counter, factor);
 

@@ -3,8 +3,8 @@
 // `while` loop are counted by running its assignments of constants, which finds counters that double or
 // halve.
 //
-// The pipeline runs it before and after barriers are placed. A loop that writes what threads share waits for the
-// second time, since the prover would be asked about each pair of its copies.
+// The pipeline runs it before and after barriers are placed. A loop that writes what threads share waits for
+// the second time, since the prover would be asked about each pair of its copies.
 #include "unroll_small.hpp"
 
 #include <algorithm>
@@ -75,7 +75,8 @@ class SmallUnroller {
     bool is_private = false;
     for_each_node(graph_, trip, [&](NodeId id) {
       writes |= is_any_of<ops::Store, ops::Atomic>(graph_[id]);
-      if (const ViewId view = view_of(graph_[id])) is_private |= graph_[graph_[view].buffer].space == Space::Private;
+      if (const ViewId view = view_of(graph_[id]))
+        is_private |= graph_[graph_[view].buffer].space == Space::Private;
     });
     return writes && !is_private;
   }
@@ -90,7 +91,7 @@ class SmallUnroller {
   }
 
   std::optional<Block> all_trips(const ops::For& loop) {
-    if (most_trips(pool_, loop).value_or(UINT64_MAX) > kMostTrips) return {};
+    if (loop.unroll == kStaysRolled || most_trips(pool_, loop).value_or(UINT64_MAX) > kMostTrips) return {};
     const std::optional<Scalar> trips = pool_.as_constant(trip_count(pool_, loop));
     if (!trips || !affords(loop.body, trips->bits)) return {};
     return copy_trips(graph_, rewriter_, loop, loop.begin, trips->bits);

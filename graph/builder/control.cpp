@@ -197,7 +197,7 @@ void Builder::for_range(const Arg& begin, const Arg& end, const Arg& step,
       stride && (is_signed(type) ? *stride <= 0 : *stride == 0)) {
     s.fail("a loop's step must be positive, not {}", *stride);
   }
-  loop.unroll = static_cast<uint32_t>(s.constant(unroll, "the count after 'unroll'", 1, INT32_MAX));
+  loop.unroll = static_cast<uint32_t>(s.constant(unroll, "the count after 'unroll'", 0, INT32_MAX));
   const Place place = s.place();
   s.end_statement();
   loop.body = s.nested(State::Nest::Loop, [&] {

@@ -312,7 +312,7 @@ void Printer::print(const ops::For& loop) {
   const std::string begin = index(loop.begin);
   std::string range = fmt::format("{}..{}", begin, spell(loop.end, Context::Typed));
   if (!pool_.is(loop.step, 1)) range += " step " + spell(loop.step, Context::Typed);
-  if (loop.unroll > 1) range += fmt::format(" unroll {}", loop.unroll);
+  if (loop.unroll != 1) range += fmt::format(" unroll {}", loop.unroll);
   line("for {} in {} {{", exprs_[loop.counter.index] = new_name("i"), range);
   block(loop.body);
   write_line("}");

@@ -152,7 +152,6 @@ class OperationChecker : Checker {
   void check(const ops::For& op) const {
     need(is_scalar_integer(op.counter), "its counter must be an integer");
     for (const Expr e : {op.begin, op.end, op.step}) expect("a bound or the step", e, pool_.type(op.counter));
-    need(op.unroll >= 1, "it cannot unroll 0 times");
   }
   void check(const ops::Loop& op) const { expect("its condition", op.condition, boolean); }
   void check(const ops::Independent&) const {}

@@ -49,7 +49,8 @@ int loads_left(std::string_view body, std::string_view sync = "") {
 TEST_CASE("a few constant trips become straight code") {
   CHECK(loops_left("for i in 0..3 { for j in 0..i { y[t] += x[(t + j) % 64] } }") == 0);
   CHECK(loops_left("for i in t..256 step 64 { y[t] += i }") == 0);
-  CHECK(loops_left("var d = 1\nwhile d < 64 { if t >= d { y[t] += x[t - d] }; barrier; d *= 2 }\ny[t] = d") == 0);
+  CHECK(loops_left("var d = 1\nwhile d < 64 { if t >= d { y[t] += x[t - d] }; barrier; d *= 2 }\ny[t] = d") ==
+        0);
   CHECK(loops_left("var d = 32\ndo { y[t] += d; d >>= 1 } while d > 0") == 0);
   CHECK(loops_left("var k = 2\nwhile k < 9 { var j = k\nwhile j > 0 { y[t] += j; j /= 2 }\nk *= 2 }") == 0);
 }
@@ -62,6 +63,7 @@ TEST_CASE("a loop that needs barriers stays whole until it has them") {
 
 TEST_CASE("loops that are long, heavy or of unknown length stay") {
   CHECK(loops_left("for i in 0..33 { y[t] += i }") == 1);
+  CHECK(loops_left("for i in 0..2 { for j in 0..2 unroll 0 { y[t] += i } }") == 2);
   CHECK(loops_left("for i in 0..n { y[t] += i }") == 1);
   CHECK(loops_left("for i in t..100 step 64 { y[t] += i }") == 1);
   CHECK(loops_left("for i in 0..30 { for j in 0..30 { y[t] += i * j } }") == 1);

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "heddle/views.hpp"
+#include "loop_copies.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
@@ -120,7 +121,7 @@ void TileCopy::write_narrow() {
   for (size_t i = across; i < coordinates.size(); i += shape_.size())
     coordinates[i] = pool_.add(coordinates[i], start);
   out_.emit(ops::For{start, pool_.integer(i32, 0), pool_.integer(i32, last + 1),
-                     pool_.integer(i32, strip[across]), 1, out_.nested(move)});
+                     pool_.integer(i32, strip[across]), kStaysRolled, out_.nested(move)});
 }
 
 }  // namespace heddle::tiles
