@@ -85,7 +85,7 @@ class AccessKernel {
 
   /// The same values, swapped in pairs, one for all, or a constant.
   Values operand() {
-    const Values v = some();
+    Values v = some();
     switch (below(8)) {
       case 0: return {v[1], v[0], v[3], v[2]};
       case 1: return Values(4, v[below(4)]);

@@ -20,6 +20,7 @@ std::vector<Opcode> checked_code(const std::string& text, std::string_view words
   const amdgpu::MachineKernel machine = machine_kernel(graph, budget);
   check_same(simulate(graph, machine, inputs), run_reference(graph, inputs), tolerance);
   std::vector<Opcode> opcodes;
+  opcodes.reserve(machine.program.lines.size());
   for (const amdgpu::Line& line : machine.program.lines) opcodes.push_back(line.instruction.opcode);
   return opcodes;
 }
