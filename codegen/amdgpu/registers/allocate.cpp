@@ -82,9 +82,9 @@ class Calendar {
 /// A group is named by the index of its leading temporary.
 class Scan {
  public:
-  Scan(const VirtualProgram& program, Liveness& liveness, uint32_t scalars, uint32_t vectors)
+  Scan(const VirtualProgram& program, std::vector<Life> lives, uint32_t scalars, uint32_t vectors)
       : program_(program),
-        liveness_(liveness),
+        lives_(std::move(lives)),
         times_(2 * program.steps.size() + 1),
         deaths_(times_, program.slots()),
         places_(program.slots()) {
@@ -97,10 +97,10 @@ class Scan {
     Calendar births(times_, program_.temporaries.size());
     for (auto group = static_cast<uint32_t>(program_.temporaries.size()); group-- > 0;) {
       const Temporary& temporary = program_.temporaries[group];
-      if (liveness_.leader(temporary.first) != temporary.first) continue;
+      if (lives_[temporary.first].leader != temporary.first) continue;
       Time birth = kNone;
       for (unsigned i = 0; i < temporary.size; ++i)
-        birth = std::min(birth, liveness_.begin(temporary.first + i));
+        birth = std::min(birth, lives_[temporary.first + i].begin);
       if (birth == kNone) continue;
       if (temporary.preset == Temporary::kAnywhere) {
         births.add(birth, group);
@@ -118,12 +118,8 @@ class Scan {
   }
 
   Allocation result() && {
-    std::vector<Life> lives(places_.size());
-    for (Slot slot = 0; slot < places_.size(); ++slot) {
-      lives[slot] = {liveness_.leader(slot), liveness_.begin(slot), liveness_.end(slot)};
-      places_[slot] = places_[lives[slot].leader];
-    }
-    return {.lives = std::move(lives),
+    for (Slot slot = 0; slot < places_.size(); ++slot) places_[slot] = places_[lives_[slot].leader];
+    return {.lives = std::move(lives_),
             .places = std::move(places_),
             .scalars = bank(Storage::Scalar).used(),
             .vectors = bank(Storage::Vector).used(),
@@ -142,7 +138,7 @@ class Scan {
       const Slot slot = temporary.first + i;
       places_[slot] = place + i;
       bank(temporary.bank).take(place + i, group);
-      deaths_.add(std::max(liveness_.end(slot), now + 1), slot);
+      deaths_.add(std::max(lives_[slot].end, now + 1), slot);
     }
   }
 
@@ -170,7 +166,7 @@ class Scan {
       const Temporary& temporary = program_.temporaries[group];
       float freed = 1;
       for (unsigned i = 0; i < temporary.size; ++i) {
-        freed += static_cast<float>(std::max(liveness_.end(temporary.first + i), now) - now);
+        freed += static_cast<float>(std::max(lives_[temporary.first + i].end, now) - now);
       }
       if (cheapest != kNone && costs_[group] / freed >= lowest) continue;
       cheapest = group;
@@ -181,15 +177,15 @@ class Scan {
   }
 
   void prepare_to_spill() {
-    costs_ = spill_costs(program_, liveness_);
+    costs_ = spill_costs(program_, lives_);
     spillable_.resize(costs_.size());
     for (const Temporary& temporary : program_.temporaries) {
-      if (temporary.spillable) spillable_[program_.temporary_index[liveness_.leader(temporary.first)]] = true;
+      if (temporary.spillable) spillable_[program_.temporary_index[lives_[temporary.first].leader]] = true;
     }
   }
 
   const VirtualProgram& program_;
-  Liveness& liveness_;
+  std::vector<Life> lives_;
   Time times_;
   Calendar deaths_;
   std::array<Bank, 4> banks_;
@@ -229,10 +225,9 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
           .accumulators = allocation.stack_words};
 }
 
-std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program,
+std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program, std::vector<Life> lives,
                                                     const RegisterBudget& budget) {
-  Liveness liveness(program);
-  Scan scan(program, liveness, kNone, kNone);
+  Scan scan(program, std::move(lives), kNone, kNone);
   scan.run();
   Allocation allocation = std::move(scan).result();
   if (allocation.scalars >= budget.scalars || allocation.vectors > budget.vectors ||
@@ -251,7 +246,7 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
     const uint32_t vectors = budget.vectors - lane_registers;
     Liveness liveness(program);
     coalesce(program, liveness);
-    Scan scan(program, liveness, scalars, vectors);
+    Scan scan(program, liveness.lives(), scalars, vectors);
     std::vector<uint32_t> victims = scan.run();
     if (victims.empty()) {
       Allocation allocation = std::move(scan).result();
@@ -266,9 +261,9 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
     if (headroom(Storage::Vector) != 0 &&
         move_sums_to_accumulators(program, liveness, std::exchange(words_for_sums, 0)))
       continue;
-    const std::vector<uint32_t> more =
-        Scan(program, liveness, scalars - headroom(Storage::Scalar), vectors - headroom(Storage::Vector))
-            .run();
+    const std::vector<uint32_t> more = Scan(program, liveness.lives(), scalars - headroom(Storage::Scalar),
+                                            vectors - headroom(Storage::Vector))
+                                           .run();
     spill(program, liveness, more.empty() ? victims : more);
   }
   return std::nullopt;

@@ -20,13 +20,6 @@ struct RegisterBudget {
 };
 RegisterBudget register_budget(const Chip& chip, uint32_t threads);
 
-/// Of a slot: the one that stands for all that share its register, and if that is itself, when they are live.
-struct Life {
-  Slot leader = 0;
-  Time begin = 0;
-  Time end = 0;
-};
-
 struct Allocation {
   std::vector<Life> lives;       // by slot
   std::vector<uint32_t> places;  // by slot: its register, lane or stack word
@@ -43,7 +36,8 @@ inline constexpr uint32_t kLanesInRegister = 64;
 /// much.
 std::optional<Allocation> allocate_registers(VirtualProgram& program, const RegisterBudget& budget);
 
-std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program,
+/// For lives that are known already.
+std::optional<Allocation> allocate_without_spilling(const VirtualProgram& program, std::vector<Life> lives,
                                                     const RegisterBudget& budget);
 
 /// The most of `budget` with which as many waves fit a compute unit as with this allocation.

@@ -1,15 +1,26 @@
 // A backward walk keeps the set of live slots, and the structure of the control flow says which sets to join.
-// A loop's end takes the set that the previous walk found at its head, and walks repeat until those sets
-// stand still. Vector instructions write only active lanes, so vector slots follow the path of one lane,
+// A loop's end takes the set that was last found at its head, and the loop is walked again until that set
+// stands still. Vector instructions write only active lanes, so vector slots follow the path of one lane,
 // which takes one side of a divergent If. Scalar slots follow the wave, which runs through both.
 // Sets are lists of their members, so a branch costs what is live there, however long the program is.
 #include "amdgpu/registers/liveness.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <utility>
 
 namespace heddle::amdgpu {
+namespace {
+
+/// A matrix instruction still reads its factors while it writes, and a scalar load that spared its address
+/// can be followed by another with no nop.
+Time end_of_read(const Step& step, unsigned source, Time now) {
+  const isa::Format format = isa::info(step.opcode).format;
+  return now + ((format == isa::Format::Mfma || format == isa::Format::Smem) && source < 2 ? 2 : 1);
+}
+
+}  // namespace
 
 class Liveness::Walker {
  public:
@@ -19,21 +30,20 @@ class Liveness::Walker {
   }
 
   void run() {
-    do {
-      changed_ = false;
-      loops_seen_ = 0;
-      out_.segments_.clear();
-      for (auto index = static_cast<uint32_t>(program_.steps.size()); index-- > 0;) {
-        const Step& step = program_.steps[index];
-        if (step.is_control()) {
-          cross(step, 2 * index);
-        } else {
-          pass(step, 2 * index);
-        }
+    for (auto index = static_cast<uint32_t>(program_.steps.size()); index-- > 0;) {
+      const Step& step = program_.steps[index];
+      if (step.kind == Step::Kind::EndLoop) {
+        enter_loop(index);
+      } else if (step.kind == Step::Kind::Loop) {
+        index = leave_loop(index);
+      } else if (step.is_control()) {
+        cross(step, 2 * index);
+      } else {
+        pass(step, 2 * index);
       }
-      // What is left is read on some path before anything is written to it.
-      keep_only({}, 0);
-    } while (changed_);
+    }
+    // What is left is read on some path before anything is written to it.
+    keep_only({}, 0);
   }
 
  private:
@@ -42,6 +52,8 @@ class Liveness::Walker {
     Set after;  // the If or the Loop
     std::optional<Set> otherwise;
     uint32_t loop = 0;
+    uint32_t end = 0;     // a loop's last step
+    size_t segments = 0;  // that had been recorded there
   };
   struct State {
     uint32_t index = kNone;     // in live_
@@ -112,12 +124,8 @@ class Liveness::Walker {
         begin_segment(step.dst.slot() + i, now + 1, copies ? step.src[0].slot() + i : kNone);
       if (step.reads_dst) read(step.dst, now + 1);
     }
-    // A matrix instruction still reads its factors while it writes, and a scalar load that spared its address
-    // can be followed by another with no nop.
-    const isa::Format format = isa::info(step.opcode).format;
-    const bool outlasts_write = format == isa::Format::Mfma || format == isa::Format::Smem;
     for (unsigned i = 0; i < step.src.size(); ++i) {
-      if (step.src[i].is_virtual()) read(step.src[i], now + (outlasts_write && i < 2 ? 2 : 1));
+      if (step.src[i].is_virtual()) read(step.src[i], end_of_read(step, i, now));
     }
   }
 
@@ -156,18 +164,33 @@ class Liveness::Walker {
         open_.pop_back();
         break;
       }
-      case Step::Kind::EndLoop:
-        open_.push_back({.after = live_, .loop = loops_seen_++});
-        if (heads_.size() < loops_seen_) heads_.emplace_back();
-        keep_only(heads_[open_.back().loop], now);
-        break;
-      case Step::Kind::Leave: add(open_.back().after, now); break;
-      default:
-        changed_ |= heads_[open_.back().loop].size() != live_.size();  // sets only grow
-        heads_[open_.back().loop] = live_;
-        drop_unwritten(now);
-        open_.pop_back();
+      default: add(open_.back().after, now);  // a Leave
     }
+  }
+
+  void enter_loop(uint32_t end) {
+    Open loop = {.after = live_, .loop = loops_seen_++, .end = end};
+    if (heads_.size() < loops_seen_) heads_.emplace_back();
+    keep_only({}, 2 * end);
+    loop.segments = out_.segments_.size();
+    add(heads_[loop.loop], 2 * end);
+    open_.push_back(std::move(loop));
+  }
+
+  /// Gives the step from which the walk goes on: the loop's end again, if more is live at its head than was
+  /// thought.
+  uint32_t leave_loop(uint32_t begin) {
+    const Open& loop = open_.back();
+    if (heads_[loop.loop].size() == live_.size()) {  // sets only grow
+      drop_unwritten(2 * begin);
+      open_.pop_back();
+      return begin;
+    }
+    heads_[loop.loop] = live_;
+    for (const Slot slot : live_) slots_[slot].end = 2 * loop.end;
+    out_.segments_.resize(loop.segments);
+    loops_seen_ = loop.loop + 1;
+    return loop.end;
   }
 
   const VirtualProgram& program_;
@@ -178,7 +201,6 @@ class Liveness::Walker {
   std::vector<Set> heads_;  // what is live at each loop's head
   uint32_t loops_seen_ = 0;
   uint32_t calls_ = 0;
-  bool changed_ = false;
 };
 
 Liveness::Liveness(const VirtualProgram& program) : classes_(program.slots()) {
@@ -258,6 +280,48 @@ void Liveness::join(Slot into, Slot from) {
   kept.segments += gone.segments;
   kept.begin = std::min(kept.begin, gone.begin);
   kept.end = std::max(kept.end, gone.end);
+}
+
+std::vector<Life> Liveness::lives() {
+  std::vector<Life> lives(classes_.size());
+  for (Slot slot = 0; slot < lives.size(); ++slot) lives[slot] = {leader(slot), begin(slot), end(slot)};
+  return lives;
+}
+
+/// A life spans its slot's reads and writes, and every boundary that it spanned before.
+std::vector<Life> lives_in_order(const VirtualProgram& program, std::span<const Life> old,
+                                 std::span<const uint32_t> order) {
+  std::vector<Life> lives(old.size());
+  std::vector<Time> boundaries;                                       // their new times
+  std::vector<uint32_t> boundaries_before(program.steps.size() + 2);  // by old step
+  for (uint32_t index = 0; index < order.size(); ++index) {
+    const Step& step = program.steps[order[index]];
+    const auto touch = [&](const Value& value, Time begin, Time end) {
+      for (Slot slot = value.slot(); slot < value.slot() + value.size; ++slot) {
+        lives[slot].begin = std::min(lives[slot].begin, begin);
+        lives[slot].end = std::max(lives[slot].end, end);
+      }
+    };
+    const Time now = 2 * index;
+    if (step.dst.is_virtual()) touch(step.dst, step.reads_dst ? now : now + 1, now + 2);
+    for (unsigned i = 0; i < step.src.size(); ++i) {
+      if (step.src[i].is_virtual()) touch(step.src[i], now, end_of_read(step, i, now));
+    }
+    if (!step.is_boundary()) continue;
+    boundaries.push_back(now);
+    ++boundaries_before[order[index] + 1];
+  }
+  std::partial_sum(boundaries_before.begin(), boundaries_before.end(), boundaries_before.begin());
+  for (Slot slot = 0; slot < lives.size(); ++slot) {
+    lives[slot].leader = old[slot].leader;
+    if (old[slot].leader != slot || old[slot].begin > old[slot].end) continue;
+    const uint32_t first = boundaries_before[(old[slot].begin + 1) / 2],
+                   end = boundaries_before[old[slot].end / 2 + 1];
+    if (first == end) continue;
+    lives[slot].begin = std::min(lives[slot].begin, boundaries[first]);
+    lives[slot].end = std::max(lives[slot].end, boundaries[end - 1]);
+  }
+  return lives;
 }
 
 std::vector<uint8_t> loop_depths(const VirtualProgram& program) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "amdgpu/virtual.hpp"
@@ -10,6 +11,13 @@ namespace heddle::amdgpu {
 
 /// Step i reads at time 2i and writes at time 2i + 1.
 using Time = uint32_t;
+
+/// Of a slot: the one that stands for all that share its register, and if that is itself, when they are live.
+struct Life {
+  Slot leader = 0;
+  Time begin = UINT32_MAX;
+  Time end = 0;
+};
 
 /// Slots that will share one register form a class, with the lifetimes of them all.
 class Liveness {
@@ -28,6 +36,8 @@ class Liveness {
   Time end(Slot slot) const { return classes_[slot].end; }
   /// Whether one is written while the other is live, other than by a copy between them.
   bool interfere(Slot a, Slot b);
+  /// By slot.
+  std::vector<Life> lives();
   void join(Slot into, Slot from);
 
  private:
@@ -67,6 +77,11 @@ class Liveness {
 /// Joins the two sides of every copy that it can, those in inner loops first. A temporary only ever joins
 /// one that has room for all of it, so afterwards the leaders' temporaries are the groups to allocate.
 void coalesce(const VirtualProgram& program, Liveness& liveness);
+
+/// The lives that a program has with its steps in a new order, which moves none across a boundary. Its
+/// operands must be leaders.
+std::vector<Life> lives_in_order(const VirtualProgram& program, std::span<const Life> old,
+                                 std::span<const uint32_t> order);
 
 /// How many loops surround each step.
 std::vector<uint8_t> loop_depths(const VirtualProgram& program);

@@ -101,14 +101,14 @@ class Spiller {
 
 }  // namespace
 
-std::vector<float> spill_costs(const VirtualProgram& program, Liveness& liveness) {
+std::vector<float> spill_costs(const VirtualProgram& program, std::span<const Life> lives) {
   std::vector<float> costs(program.temporaries.size());
   const std::vector<uint8_t> depths = loop_depths(program);
   for (size_t index = 0; index < program.steps.size(); ++index) {
     const Step& step = program.steps[index];
     const auto count = [&](const Value& value) {
       if (!value.is_virtual()) return;
-      costs[program.temporary_index[liveness.leader(value.slot())]] +=
+      costs[program.temporary_index[lives[value.slot()].leader]] +=
           static_cast<float>(value.size << 3 * depths[index]);
     };
     count(step.dst);

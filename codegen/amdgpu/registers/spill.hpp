@@ -8,7 +8,7 @@
 namespace heddle::amdgpu {
 
 /// For each leading temporary, how often its group is read or written, with loops counting several times.
-std::vector<float> spill_costs(const VirtualProgram& program, Liveness& liveness);
+std::vector<float> spill_costs(const VirtualProgram& program, std::span<const Life> lives);
 
 /// Gives each group led by one of `victims` a home in lanes or on the stack. Every step that touched it gets
 /// short-lived temporaries instead, and copies between those and the home. Leaves `liveness` out of date.

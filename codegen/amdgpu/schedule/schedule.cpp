@@ -9,117 +9,16 @@
 #include "amdgpu/schedule/schedule.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "amdgpu/schedule/graph.hpp"
+#include "amdgpu/schedule/room.hpp"
 
 namespace heddle::amdgpu {
 namespace {
 
 constexpr uint32_t kNone = DependenceGraph::kNone;
-
-/// Of scalar, vector and accumulation registers.
-constexpr size_t kBanks = 3;
-using Counts = std::array<int, kBanks>;
-size_t bank_of(Storage storage) {
-  return storage == Storage::Scalar ? 0 : storage == Storage::Vector ? 1 : 2;
-}
-
-/// The registers that are free at each step of the old order, as steps move up.
-class Room {
- public:
-  Room(const VirtualProgram& program, const Allocation& allocation, Counts limits)
-      : program_(program),
-        lives_(allocation.lives),
-        unread_(program.slots()),
-        births_(program.temporaries.size(), kNone) {
-    for (std::vector<int16_t>& free : free_) free.resize(program.steps.size() + 1);
-    for (const Temporary& temporary : program.temporaries) {
-      if (lives_[temporary.first].leader == temporary.first) count(temporary);
-    }
-    const Counts used = {static_cast<int>(allocation.scalars), static_cast<int>(allocation.vectors),
-                         static_cast<int>(allocation.stack_words)};
-    for (size_t bank = 0; bank < kBanks; ++bank) {
-      std::vector<int16_t>& free = free_[bank];
-      std::partial_sum(free.begin(), free.end(), free.begin());
-      // The gaps that alignment left will come again.
-      const int most = limits[bank] - (used[bank] + std::ranges::min(free));
-      for (int16_t& registers : free) registers = static_cast<int16_t>(registers + most);
-    }
-  }
-
-  void expect(const Step& step) {
-    for_each_source(step, [&](Slot slot, Storage) { ++unread_[slot]; });
-  }
-
-  /// Whether a unit may go before the step `oldest`.
-  bool admits(Unit unit, uint32_t oldest) const {
-    Counts taken = {};
-    for (uint32_t at = unit.first; at < unit.end; ++at) {
-      const Step& step = program_.steps[at];
-      if (is_unborn(step.dst, oldest))
-        taken[bank_of(step.dst.storage)] += program_.temporary_of(step.dst.slot()).size;
-    }
-    for (size_t bank = 0; bank < kBanks; ++bank) {
-      if (taken[bank] == 0) continue;
-      int16_t least = INT16_MAX;
-      for (uint32_t at = oldest; at < unit.first; ++at) least = std::min(least, free_[bank][at]);
-      if (least < taken[bank]) return false;
-    }
-    return true;
-  }
-
-  void issue(uint32_t at, uint32_t oldest) {
-    const Step& step = program_.steps[at];
-    Counts freed = {};
-    if (is_unborn(step.dst, oldest)) {
-      freed[bank_of(step.dst.storage)] -= program_.temporary_of(step.dst.slot()).size;
-      births_[program_.temporary_index[step.dst.slot()]] = 0;
-    }
-    for_each_source(step, [&](Slot slot, Storage storage) {
-      if (--unread_[slot] == 0 && (lives_[slot].end - 1) / 2 == at) ++freed[bank_of(storage)];
-    });
-    for (size_t bank = 0; bank < kBanks; ++bank) {
-      if (freed[bank] == 0) continue;
-      for (uint32_t i = oldest; i < at; ++i)
-        free_[bank][i] = static_cast<int16_t>(free_[bank][i] + freed[bank]);
-    }
-  }
-
- private:
-  template <class Visit>
-  static void for_each_source(const Step& step, Visit visit) {
-    for (const Value& source : step.src) {
-      for (unsigned i = 0; source.is_virtual() && i < source.size; ++i)
-        visit(source.slot() + i, source.storage);
-    }
-  }
-
-  /// As the allocator does, it takes a whole tuple from its first write, and gives back each part by itself.
-  void count(const Temporary& temporary) {
-    uint32_t& birth = births_[program_.temporary_index[temporary.first]];
-    const std::span<const Life> lives(&lives_[temporary.first], temporary.size);
-    for (const Life& life : lives) birth = std::min(birth, life.begin);
-    if (birth == kNone) return;
-    std::vector<int16_t>& free = free_[bank_of(temporary.bank)];
-    for (const Life& life : lives) {
-      --free[birth / 2];
-      ++free[std::max(life.end / 2, birth / 2 + 1)];
-    }
-  }
-
-  bool is_unborn(const Value& value, uint32_t oldest) const {
-    return value.is_virtual() && births_[program_.temporary_index[value.slot()]] > 2 * oldest;
-  }
-
-  const VirtualProgram& program_;
-  const std::vector<Life>& lives_;
-  std::array<std::vector<int16_t>, kBanks> free_;  // by bank, then after each step
-  std::vector<uint32_t> unread_;                   // by slot: its readers in this stretch that have yet to go
-  std::vector<uint32_t> births_;                   // by temporary
-};
 
 /// Nodes, the one with the earliest time first.
 class Queue {
@@ -143,19 +42,21 @@ class Queue {
 
 class Scheduler {
  public:
-  Scheduler(const VirtualProgram& program, const Allocation& allocation, const Chip& chip, Counts limits)
+  Scheduler(const VirtualProgram& program, const Allocation& allocation, const Chip& chip,
+            const RegisterBudget& limits)
       : steps_(program.steps), graph_(program, chip), room_(program, allocation, limits) {}
 
-  std::vector<Step> run() && {
+  /// Gives the steps in their new order, less the copies that have vanished.
+  std::vector<uint32_t> run() && {
     out_.reserve(steps_.size());
-    const std::vector<bool> carries = carries_flag();
+    const std::vector<uint8_t> carries = carries_flag();
     for (Unit unit; unit.end < steps_.size();) {
       unit.first = unit.end;
       bool is_boundary = steps_[unit.end].is_boundary();
-      while (carries[unit.end++]) is_boundary |= steps_[unit.end].is_boundary();
+      while (carries[unit.end++] != 0) is_boundary |= steps_[unit.end].is_boundary();
       if (is_boundary) {
         schedule_stretch();
-        out_.insert(out_.end(), steps_.begin() + unit.first, steps_.begin() + unit.end);
+        for (uint32_t at = unit.first; at < unit.end; ++at) out_.push_back(at);
       } else if (!has_vanished(unit)) {
         units_.push_back(unit);
       }
@@ -175,13 +76,13 @@ class Scheduler {
   };
 
   /// By step: whether a later one reads what SCC or VCC holds after it.
-  std::vector<bool> carries_flag() const {
-    std::vector<bool> carries(steps_.size());
+  std::vector<uint8_t> carries_flag() const {
+    std::vector<uint8_t> carries(steps_.size());
     bool scc = false, vcc = false;
     for (size_t at = steps_.size(); at-- > 0;) {
       const Step& step = steps_[at];
       const isa::OpcodeInfo& info = isa::info(step.opcode);
-      carries[at] = scc || vcc;
+      carries[at] = scc || vcc ? 1 : 0;
       scc = (scc && !info.has(isa::kWritesScc)) || info.has(isa::kReadsScc);
       vcc = (vcc && !step.writes_vcc()) || step.reads_vcc();
     }
@@ -220,7 +121,10 @@ class Scheduler {
       for (uint32_t at = units_[node].first; at < units_[node].end; ++at) room_.expect(steps_[at]);
       if (states_[node].waiting_for == 0) make_ready(node);
     }
-    while (oldest_ < units_.size()) issue(choose());
+    while (oldest_ < units_.size()) {
+      room_.advance_to(units_[oldest_].first);
+      issue(choose());
+    }
     units_.clear();
   }
 
@@ -281,7 +185,7 @@ class Scheduler {
     if (queue.empty() || queue.time() > states_[oldest_].old_time + kFarthestDeadline) return kNone;
     const Unit unit = units_[queue.node()];
     const uint32_t oldest = units_[oldest_].first;
-    return unit.first == oldest || (unit.first - oldest <= kFarthestInSteps && room_.admits(unit, oldest))
+    return unit.first == oldest || (unit.first - oldest <= kFarthestInSteps && room_.admits(unit))
                ? queue.node()
                : kNone;
   }
@@ -303,8 +207,8 @@ class Scheduler {
 
   void issue(uint32_t node) {
     for (uint32_t at = units_[node].first; at < units_[node].end; ++at) {
-      room_.issue(at, units_[oldest_].first);
-      out_.push_back(steps_[at]);
+      room_.issue(at);
+      out_.push_back(at);
     }
     clock_ = std::max(clock_, states_[node].arrival);
     if (states_[node].passes != 0) {
@@ -327,7 +231,7 @@ class Scheduler {
   const std::vector<Step>& steps_;
   DependenceGraph graph_;
   Room room_;
-  std::vector<Step> out_;
+  std::vector<uint32_t> out_;
   std::vector<Unit> units_;  // of the present stretch; they are its nodes
   std::vector<State> states_;
   Queue arriving_, ready_, ready_matrices_;
@@ -355,15 +259,20 @@ void schedule(VirtualProgram& program, Allocation& allocation, const Chip& chip,
   const RegisterBudget limits = budget_at_same_occupancy(chip, program.kernel, allocation, budget);
   rename_to_leaders(program, allocation);
   // The new order may leave more gaps between tuples than the old one.
-  for (const int spare : {2, 12}) {
-    const Counts counts = {static_cast<int>(limits.scalars) - 2 * spare,
-                           static_cast<int>(limits.vectors) - spare, static_cast<int>(limits.accumulators)};
-    std::vector<Step> old = std::exchange(program.steps, Scheduler(program, allocation, chip, counts).run());
-    if (std::optional<Allocation> fitting = allocate_without_spilling(program, limits)) {
-      allocation = std::move(*fitting);
-      return;
-    }
-    program.steps = std::move(old);
+  for (const uint32_t spare : {2, 12}) {
+    RegisterBudget aim = limits;
+    aim.scalars -= std::min(2 * spare, aim.scalars);
+    aim.vectors -= std::min(spare, aim.vectors);
+    const std::vector<uint32_t> order = Scheduler(program, allocation, chip, aim).run();
+    std::optional<Allocation> fitting =
+        allocate_without_spilling(program, lives_in_order(program, allocation.lives, order), limits);
+    if (!fitting) continue;
+    allocation = std::move(*fitting);
+    std::vector<Step> steps;
+    steps.reserve(order.size());
+    for (const uint32_t at : order) steps.push_back(program.steps[at]);
+    program.steps = std::move(steps);
+    return;
   }
 }
 
