@@ -67,11 +67,11 @@ enum class Kind : uint8_t {
   Opaque,       // results = texts[index] of (operands...); never on AMDGPU
   Fence,        // of `scope`; `order` is AcquireRelease, or Plain for a sequential one
   Mma,          // results = (a..., b..., c...); the results may be the very registers of c
-  // These six are never on AMDGPU.
-  AsyncCopy,  // (guard, shared address, source's guard, global address) of `index` bytes
-  BulkCopy,   // (guard, shared address, coordinates...) of a box of tensor_maps[index], the last axis first
-  Commit,     // makes a group of the copies of both kinds
-  Await,      // until at most `index` groups are pending
+  AsyncCopy,    // (guard, shared address, source's guard, global address) of `index` bytes
+  BulkCopy,     // (guard, shared address, coordinates...) of a box of tensor_maps[index], the last axis first
+  Commit,       // makes a group of the copies of both kinds
+  Await,        // until at most `index` groups are pending
+  // These two, and BulkCopy, are never on AMDGPU.
   LoadMatrices,  // results = (true, address), transposed if `index` is 1
   WarpgroupMma,  // results = products[index] of (true, b's address, a's address or words..., c...), as Mma
   Barrier,
@@ -94,6 +94,7 @@ struct Instruction {
   ops::Shuffle::Mode shuffle = ops::Shuffle::Mode::Xor;
   MatrixOp matrix = MatrixOp::MfmaF16;
   ops::Barrier barrier;
+  bool in_lanes = false;  // an AsyncCopy's lanes write consecutive words, from its shared address on
   uint8_t result_count = 0;
   uint8_t operand_count = 0;
   uint32_t first = 0;  // in Program::operands: the results, then the operands

@@ -82,7 +82,13 @@ std::span<const MatrixInstruction> matrix_instructions() {
 std::span<const Target> Target::all() {
   using enum MatrixOp;
   static const std::vector<Target> targets = {
-      {"gfx942", Family::Amdgpu, 64, 64 * 1024, {MfmaF16, MfmaBF16, MfmaI8, MfmaF32}, kCdna3Costs},
+      {.name = "gfx942",
+       .family = Family::Amdgpu,
+       .wave_size = 64,
+       .shared_bytes = 64 * 1024,
+       .matrix_ops = {MfmaF16, MfmaBF16, MfmaI8, MfmaF32},
+       .costs = kCdna3Costs,
+       .has_direct_loads = true},
       {.name = "sm_80",
        .family = Family::Ptx,
        .wave_size = 32,

@@ -4,12 +4,14 @@
 // trip that does not run, so the kernel touches just the bytes that it did.
 //
 // Asynchronous copies begin a trip, after an Await for the trip's own. Only a warpgroup's product goes ahead
-// of them, since it runs on while they are issued. Where the target has no such copies, a copy ends the trip,
-// and lower_tiles moves its loads to the beginning. The registers that wait in between are one of the stages,
-// so the ring has a slot less. The barriers come from insert_sync.
+// of them, since it runs on while they are issued. Any other copy ends the trip, and lower_tiles moves its
+// loads to the beginning. The registers that wait in between are a stage too, so a loop with only such copies
+// needs a slot less. The barriers come from insert_sync.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "heddle/rewrite.hpp"
@@ -57,9 +59,6 @@ class LoopPipeliner {
       if (const auto use = uses.find(id); use != uses.end()) add_stream(id, use->second);
       for (const Expr result : results_of(graph_[id])) changing_.insert(result);
     }
-    is_async_ = target_.has_async_copies && std::ranges::all_of(streams_, [&](const Stream& stream) {
-                  return stream.operand.axis == tiles::contiguous_axis(graph_, stream.source);
-                });
     return !streams_.empty();
   }
 
@@ -67,9 +66,16 @@ class LoopPipeliner {
   uint64_t choose_slots(uint64_t room) {
     uint64_t each = 0;
     for (const Stream& stream : streams_) each += stream.operand.bytes();
+    // A wait for direct loads is a wait for all of them, so they gain nothing from a third slot.
+    const uint32_t most = is_async_ && !target_.has_async_copies ? 2 : Tuning::kMaxStages;
+    if (most == 2 && 2 * each > room) {
+      for (Stream& stream : streams_) stream.route = Route::Registers;
+      is_async_ = false;
+      return choose_slots(room);
+    }
     const uint32_t in_registers = is_async_ ? 0 : 1;
     const uint32_t stages = tuning_.stages == Tuning::kAuto ? 3 - in_registers : tuning_.stages;
-    slots_ = std::min<uint64_t>(std::min(stages, Tuning::kMaxStages) - in_registers, room / each);
+    slots_ = std::min<uint64_t>(std::min(stages, most) - in_registers, room / each);
     ahead_ = std::max(slots_, 2U) - 1;
     return slots_ + in_registers < 2 ? 0 : slots_ * each;
   }
@@ -86,18 +92,22 @@ class LoopPipeliner {
   }
 
   std::string describe() const {
-    const auto bulk = std::ranges::count(streams_, Route::Bulk, &Stream::route);
-    std::string text =
-        fmt::format("{} of the loop's tiles {} copied {}, in {} stages", streams_.size(),
-                    streams_.size() == 1 ? "is" : "are", is_async_ ? "asynchronously" : "through registers",
-                    slots_ + (is_async_ ? 0 : 1));
-    if (!tuning_.tma || !target_.has_bulk_copies) return text;
-    text += fmt::format(", and {} by TMA", bulk);
-    if (bulk == std::ssize(streams_)) return text;
-    return text +
-           ", which needs 16-bit slices of a row-major tensor's last two axes, a power of two wide and known "
-           "to "
-           "be aligned to 16 bytes";
+    static constexpr std::array<std::string_view, 3> kRoutes = {"through registers", "asynchronously",
+                                                                "by TMA"};
+    std::vector<std::string> copies;
+    copies.reserve(streams_.size());
+    for (const Stream& stream : streams_) {
+      copies.push_back(fmt::format("'{}' {}", graph_[graph_[stream.source].buffer].name,
+                                   kRoutes[static_cast<size_t>(stream.route)]));
+    }
+    const bool misses_tma = tuning_.tma && target_.has_bulk_copies &&
+                            std::ranges::count(streams_, Route::Bulk, &Stream::route) < std::ssize(streams_);
+    return fmt::format(
+        "the loop is pipelined in {} stages, and copies {}{}", slots_ + (is_async_ ? 0 : 1),
+        fmt::join(copies, ", "),
+        misses_tma ? "; TMA needs 16-bit slices of a row-major tensor's last two axes, a power of two "
+                     "wide and known to be aligned to 16 bytes"
+                   : "");
   }
 
  private:
@@ -115,7 +125,21 @@ class LoopPipeliner {
     if (!is_known || !steady->second) return;
     const int axis =
         tiles::reads_transposed(target_, type) ? tiles::contiguous_axis(graph_, load.view) : use.k_axis();
-    streams_.push_back({id, use, load.view, {pool_.shape(load.result), type, axis}});
+    Stream& stream =
+        streams_.emplace_back(Stream{id, use, load.view, {pool_.shape(load.result), type, axis}});
+    if (axis != tiles::contiguous_axis(graph_, load.view) ||
+        !(target_.has_async_copies || suits_direct_loads(stream)))
+      return;
+    stream.route = Route::Async;
+    is_async_ = true;
+  }
+
+  bool suits_direct_loads(const Stream& stream) const {
+    const tiles::OperandShape& operand = stream.operand;
+    const uint32_t threads = graph_.thread_count();
+    return tuning_.direct && target_.has_direct_loads && std::has_single_bit(threads) &&
+           element_count(operand.shape) * size_of(operand.type) == operand.bytes() &&
+           operand.bytes() % (uint64_t{4} * threads) == 0;
   }
 
   /// Whether it changes with nothing in the loop but the counter.
@@ -133,7 +157,7 @@ class LoopPipeliner {
     out_.place = graph_[stream.load].place;
     stream.ring = tiles::add_operand_buffer(graph_, target_, stream.operand, slots_, out_.place);
     out_.emit(ops::Declare{stream.ring});
-    if (is_async_) stream.route = suits_copy_engine(stream) ? Route::Bulk : Route::Async;
+    if (stream.route == Route::Async && suits_copy_engine(stream)) stream.route = Route::Bulk;
   }
 
   bool suits_copy_engine(const Stream& stream) {
@@ -158,27 +182,32 @@ class LoopPipeliner {
 
   Expr slot_of(Expr trip) { return pool_.convert(pool_.with(Op::Rem, trip, slots_), i32); }
 
-  /// Copies the tiles of the trip that is `trips` after the one at `counter`, if it runs.
-  void copy(Expr counter, Expr trips, Expr slot, Expr runs) {
+  /// Copies the tiles of the trip that is `trips` after the one at `counter`, if it runs: either those that
+  /// go asynchronously, as one group, or the others.
+  void copy(bool async, Expr counter, Expr trips, Expr slot, Expr runs) {
     const Expr further = pool_.with(Op::Mul, trips, step_);
     const Expr guard =
         pool_.both(runs, pool_.apply(Op::Lt, pool_.convert(further, u32), distance(counter, loop_.end)));
     rewriter_.reset();
     rewriter_.replace(loop_.counter, pool_.add(counter, further));
     for (const Stream& stream : streams_) {
+      if ((stream.route != Route::Registers) != async) continue;
       out_.place = graph_[stream.load].place;
       out_.emit(ops::CopyTile{tiles::view_of_slot(graph_, stream.ring, stream.operand, slot),
                               rewriter_(stream.source), guard, stream.route});
     }
-    if (is_async_) out_.emit(ops::Commit{});
+    if (async && is_async_) out_.emit(ops::Commit{});
   }
 
   void write_prologue() {
     const Expr runs = pool_.apply(Op::Lt, loop_.begin, loop_.end);
     const Expr zero = pool_.integer(i32, 0);
-    if (ahead_ == 1) return copy(loop_.begin, zero, zero, runs);
+    const auto copy_all = [&](Expr trip) {
+      for (const bool async : {true, false}) copy(async, loop_.begin, trip, trip, runs);
+    };
+    if (ahead_ == 1) return copy_all(zero);
     const Expr trip = pool_.fresh(i32, {0, ahead_ - 1}, 0);
-    Block body = out_.nested([&] { copy(loop_.begin, trip, trip, runs); });
+    Block body = out_.nested([&] { copy_all(trip); });
     out_.emit(ops::For{trip, zero, pool_.integer(i32, ahead_), pool_.integer(i32, 1), 1, std::move(body)});
   }
 
@@ -192,14 +221,14 @@ class LoopPipeliner {
 
   void write_trip() {
     const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
-    const auto copy_ahead = [&] {
+    const auto copy_ahead = [&](bool async) {
       const Expr before = pool_.with(Op::Min, pool_.with(Op::Sub, pool_.convert(slot, u32), 1), slots_ - 1);
-      copy(loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
+      copy(async, loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
     };
     const NodeId first = streams_[0].use.product;
     const bool product_goes_first = is_async_ && is_by_warpgroups(first);
     if (is_async_) out_.emit(ops::Await{ahead_ - 1});
-    if (is_async_ && !product_goes_first) copy_ahead();
+    if (!product_goes_first) copy_ahead(true);
     // Each load goes to just before its product, where lower_tiles leaves it to the product.
     std::multimap<NodeId, NodeId> loads;
     std::set<NodeId> moved;
@@ -212,9 +241,9 @@ class LoopPipeliner {
     for (const NodeId id : loop_.body) {
       for (auto [load, end] = loads.equal_range(id); load != end; ++load) out_.append(load->second);
       if (!moved.contains(id)) out_.append(id);
-      if (product_goes_first && id == first) copy_ahead();
+      if (product_goes_first && id == first) copy_ahead(true);
     }
-    if (!is_async_) copy_ahead();
+    copy_ahead(false);
   }
 
   Graph& graph_;

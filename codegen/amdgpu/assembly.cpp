@@ -28,7 +28,7 @@ std::string explain(const Reason& reason, const Program& program) {
     case Reason::Kind::Early:
       return fmt::format("finishes {} from {}, which a loop would else wait for in every trip",
                          isa::to_text(reason.registers), earlier());
-    case Reason::Kind::Order: return "a fence or an ordered access";
+    case Reason::Kind::Order: return "a fence, an ordered access or an await";
     case Reason::Kind::Hazard:
       return fmt::format("hazard on {} after {}", isa::to_text(reason.registers), earlier());
     case Reason::Kind::Clause: return "ends a clause that could not be replayed";

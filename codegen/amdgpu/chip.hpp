@@ -18,6 +18,7 @@ struct WaitStates {
   uint8_t transcendental_to_valu;
   uint8_t packed_to_valu;
   uint8_t wide_store_to_overwrite;
+  uint8_t m0_to_lds_load;
   // These are added to the passes of a matrix instruction. Those with f32 inputs run on other hardware.
   int8_t matrix_to_use, f32_matrix_to_use;
   int8_t matrix_to_accumulator, f32_matrix_to_accumulator;
@@ -73,6 +74,7 @@ inline constexpr Chip kGfx942 = {
                     .transcendental_to_valu = 1,
                     .packed_to_valu = 1,
                     .wide_store_to_overwrite = 2,
+                    .m0_to_lds_load = 1,
                     .matrix_to_use = 3,
                     .f32_matrix_to_use = 2,
                     .matrix_to_accumulator = 1,

@@ -2,8 +2,8 @@
 // `s_nop n` gives n + 1. An instruction leaves behind guards, each of which says that some registers must
 // not be touched in some way for so many more states. The next instructions are padded until the guards that
 // they would break have run out. Where paths join, the guards of both hold, and loops repeat until no block's
-// entry changes. The rules cover the instructions that selection emits; there is no v_cmpx, SDWA, dot product
-// or use of M0 among them.
+// entry changes. The rules cover the instructions that selection emits; there is no v_cmpx, SDWA or dot
+// product among them.
 //
 // After a page fault the hardware may replay a run of adjacent memory instructions, a clause. So no member
 // may overwrite a source of the clause, and no store may follow a load. One nop ends the clause.
@@ -134,6 +134,8 @@ class Padder {
       const isa::OpcodeInfo& info = isa::info(instruction.opcode);
       if (info.is_salu() || info.format == isa::Format::Smem) {
         recent.pass(instruction.opcode == Opcode::s_nop ? instruction.immediate + 1 : 1);
+        if (instruction.dst == isa::kM0)
+          recent.guards.push_back({{isa::kM0, 1}, VmemReads, rules_.m0_to_lds_load, index});
         continue;
       }
       const isa::RegisterList writes = isa::writes(instruction);

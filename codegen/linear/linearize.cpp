@@ -268,6 +268,7 @@ class Linearizer {
     Access to = access(Kind::AsyncCopy, copy.to, id);
     const Address& source = usage_.staging_of(id).source;
     to.instruction.index = copy.bytes;
+    to.instruction.in_lanes = usage_.staging_of(id).in_lanes;
     to.instruction.source_offset = source.offset;
     const Operand reads = copy.from.guard ? values_(copy.from.guard) : constant(boolean, 1);
     writer_.emit(to.instruction, {to.guard, to.address, reads, values_(source.base)});

@@ -11,6 +11,8 @@ namespace {
 
 using ptx::TensorMap;
 
+constexpr uint32_t kLanes = 64, kWord = 4;
+
 Staging describe_product(Graph& graph, const ops::WarpgroupMma& op, Place place, AddressMaker& make) {
   const auto describe = [&](ViewId view, int k_axis) {
     if (auto descriptor = tiles::describe_operand(graph, view, k_axis)) return *std::move(descriptor);
@@ -75,6 +77,50 @@ Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make) {
   if (const auto* copy = node.as<ops::Copy>()) return {.source = make(copy->from, node.place)};
   if (const auto* copy = node.as<ops::CopyTile>()) return describe_bulk_copy(graph, *copy, node.place, make);
   return describe_product(graph, std::get<ops::WarpgroupMma>(node.operation), node.place, make);
+}
+
+bool LaneOrder::take_first_lane(const ops::Copy& copy, Address& address) {
+  if (graph_.wave_size != kLanes || copy.bytes != kWord || copy.from.guard) return false;
+  const auto [known, is_new] = known_.try_emplace(address.base);
+  if (is_new) known->second = first_lane_of(address.base);
+  const std::optional<Expr> first = known->second;
+  if (first) address.base = *first;
+  return first.has_value();
+}
+
+/// Sorts a sum's terms into those on which a wave agrees, and those that hang on the thread's index alone.
+bool LaneOrder::add_terms(Expr sum, Expr& of_thread, Expr& of_wave) {
+  if (!uniformity_) uniformity_.emplace(graph_);
+  const Expression x = pool_[sum];
+  if (uniformity_->of(sum) <= Stage::Workgroup) {
+    of_wave = pool_.add(of_wave, sum);
+  } else if (x.op == Op::Add) {
+    return add_terms(x.operand[0], of_thread, of_wave) && add_terms(x.operand[1], of_thread, of_wave);
+  } else {
+    of_thread = pool_.add(of_thread, sum);
+    return !x.has_values;
+  }
+  return true;
+}
+
+/// It tries every thread.
+std::optional<Expr> LaneOrder::first_lane_of(Expr base) {
+  Expr of_thread = pool_.integer(u32, 0), of_wave = of_thread;
+  if (!add_terms(base, of_thread, of_wave)) return std::nullopt;
+  uint32_t start = 0;
+  for (uint32_t thread = 0; thread < graph_.thread_count(); ++thread) {
+    const auto [x, y, z] = graph_.threads;
+    const Dim3 index{thread % x, thread / x % y, thread / x / y};
+    bool is_known = true;
+    const Scalar address = evaluate(pool_, of_thread, [&](const Expression& leaf) -> uint64_t {
+      is_known &= leaf.op == Op::Thread;
+      return is_known ? index.at(leaf.payload) : 0;
+    });
+    if (thread == 0) start = address.bits;
+    if (!is_known || address.bits != start + kWord * thread) return std::nullopt;
+  }
+  const Expr first_thread = pool_.with(Op::And, pool_.convert(graph_.flat_thread(), u32), ~(kLanes - 1));
+  return pool_.add(pool_.with(Op::Mul, first_thread, kWord), pool_.with(Op::Add, of_wave, start));
 }
 
 }  // namespace heddle::linear

@@ -1,13 +1,17 @@
 // What a copy to shared memory, or a warpgroup's product from there, needs beside its own address.
 #pragma once
 
+#include <map>
+
+#include "heddle/uniformity.hpp"
 #include "linear.hpp"
 #include "linear/addresses.hpp"
 
 namespace heddle::linear {
 
 struct Staging {
-  Address source;  // of a Copy, or of a product's `a` if that is a view
+  Address source;         // of a Copy, or of a product's `a` if that is a view
+  bool in_lanes = false;  // a Copy's own address is that of its wave's first lane
   WarpgroupProduct product;
 
   // Of a bulk copy.
@@ -19,5 +23,23 @@ struct Staging {
 
 /// Throws for views that the hardware cannot take. Adds expressions to the pool.
 Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make);
+
+/// Finds the copies that gfx942 can load straight to shared memory.
+class LaneOrder {
+ public:
+  explicit LaneOrder(Graph& graph) : graph_(graph), pool_(graph.exprs) {}
+
+  /// If each wave of 64 surely writes consecutive words, makes the address that of its first lane.
+  bool take_first_lane(const ops::Copy& copy, Address& address);
+
+ private:
+  bool add_terms(Expr sum, Expr& of_thread, Expr& of_wave);
+  std::optional<Expr> first_lane_of(Expr base);
+
+  Graph& graph_;
+  ExprPool& pool_;
+  std::optional<Uniformity> uniformity_;
+  std::map<Expr, std::optional<Expr>> known_;
+};
 
 }  // namespace heddle::linear

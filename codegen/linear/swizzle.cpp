@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "coordinates/swizzled.hpp"
 #include "expression/possible_bits.hpp"
 
 namespace heddle::linear {
@@ -42,30 +43,6 @@ void Swizzler::add_terms(Expr sum, uint32_t scale, uint32_t period, int depth_le
       bits_of_sum(parts.inner_bits, shifts ? possible_bits(pool_, sum) * scale : possible_bits(pool_, term));
 }
 
-/// `bits` are those that may be set in the offset.
-Expr Swizzler::apply(const Swizzle& swizzle, Expr offset, uint32_t bits) {
-  constexpr int kLineBit = std::countr_zero(Swizzle::kLine);
-  const auto part = [&](uint32_t mask, int down) {
-    const Expr moved = down >= 0 ? pool_.with(Op::Shr, offset, down) : pool_.with(Op::Shl, offset, -down);
-    return pool_.with(Op::And, moved, down >= 0 ? (mask & bits) >> down : (mask & bits) << -down);
-  };
-  if (swizzle.panel_bits != 0) {
-    const uint32_t panel = ((1U << swizzle.panel_bits) - 1) * Swizzle::kLine;
-    const uint32_t row = swizzle.block() - Swizzle::kLine - panel;
-    const Expr moved = pool_.apply(Op::Or, part(panel, -swizzle.row_bits), part(row, swizzle.panel_bits));
-    offset = pool_.apply(Op::Or, part(~(panel | row), 0), moved);
-    bits = swizzle.in_panels(bits);
-  }
-  std::map<int, uint32_t> sources;  // the bits that move down by each distance
-  for (int bit = 0; bit < std::ssize(swizzle.flips); ++bit) {
-    for (uint32_t onto = swizzle.flips[bit] * Swizzle::kPiece; onto != 0; onto &= onto - 1)
-      sources[kLineBit + bit - std::countr_zero(onto)] |= Swizzle::kLine << bit;
-  }
-  Expr flipped = offset;
-  for (const auto& [down, mask] : sources) flipped = pool_.apply(Op::Xor, flipped, part(mask, down));
-  return flipped;
-}
-
 Address Swizzler::operator()(BufferId buffer, const Address& plain, uint32_t start) {
   const Swizzle& swizzle = graph_[buffer].swizzle;
   const uint32_t period = swizzle.period();
@@ -86,7 +63,8 @@ Address Swizzler::operator()(BufferId buffer, const Address& plain, uint32_t sta
 
   Expr& base = parts.bases[{added, flipped}];
   if (!base) {
-    base = pool_.with(Op::Xor, apply(swizzle, pool_.with(Op::Add, parts.inner, added), bits), flipped);
+    base =
+        pool_.with(Op::Xor, swizzled(pool_, swizzle, pool_.with(Op::Add, parts.inner, added), bits), flipped);
     for (const Expr term : parts.outer) base = pool_.add(base, term);
   }
   return {base, static_cast<int32_t>(start + (constant - low) + (moved - flipped)), plain.space};

@@ -34,7 +34,6 @@ class Swizzler {
   };
 
   void add_terms(Expr sum, uint32_t scale, uint32_t period, int depth_left, Parts& parts);
-  Expr apply(const Swizzle& swizzle, Expr offset, uint32_t bits);
 
   Graph& graph_;
   ExprPool& pool_;

@@ -149,6 +149,7 @@ class Usage::Survey {
       sweep_up();
       return usage_[e].floor;
     });
+    LaneOrder lane_order(graph_);
     usage_.addresses_.resize(graph_.control.nodes.size());
     for (const uint32_t step : accesses_) {
       const NodeId id = steps_[step].node;
@@ -156,7 +157,9 @@ class Usage::Survey {
       const Element* element = element_of(node);
       usage_.addresses_[id.index] = element ? make(*element, node.place) : make(view_of(node), node.place);
       if (!source_of(node) && element != nullptr) continue;
-      const Staging& staging = usage_.stagings_[id.index] = describe_staging(graph_, node, make);
+      Staging& staging = usage_.stagings_[id.index] = describe_staging(graph_, node, make);
+      if (const auto* copy = node.as<ops::Copy>())
+        staging.in_lanes = lane_order.take_first_lane(*copy, usage_.addresses_[id.index]);
       if (staging.source.base) uses_.push_back({staging.source.base, steps_[step].scope, step});
       for (const Expr e : staging.corner) uses_.push_back({e, steps_[step].scope, step});
     }

@@ -52,7 +52,8 @@ struct Target {
   uint32_t shared_bytes = 0;  // the most that one workgroup may have
   std::vector<MatrixOp> matrix_ops;
   Costs costs;
-  bool has_async_copies = false;        // Copy
+  bool has_async_copies = false;        // a Copy of any width, to any place
+  bool has_direct_loads = false;        // one only of a word from each lane to consecutive words
   bool has_matrix_loads = false;        // LoadMatrices
   bool has_warpgroup_products = false;  // WarpgroupMma
   bool has_bulk_copies = false;         // a CopyTile that stays whole

@@ -18,6 +18,9 @@ struct Tuning {
   uint32_t band = kAuto;
   /// On sm_90, the tensor memory accelerator copies the tiles that it can.
   bool tma = false;
+  /// On gfx942, the tiles that can go straight to shared memory do. That saves registers, and costs
+  /// instructions and a second buffer.
+  bool direct = false;
 
   bool operator==(const Tuning&) const = default;
 };

@@ -63,9 +63,13 @@ std::vector<Axis> pipeline_axes(const Options& options, bool on_gpu) {
                                      options.stage_choices.empty() ? usual_stages : options.stage_choices),
                          tuning_axis("--band", &Tuning::band,
                                      options.band_choices.empty() ? usual_bands : options.band_choices)};
-  if (options.tuning.tma) {
-    axes.push_back({{{}, [](Options& chosen) { chosen.tuning.tma = false; }},
-                    {{"--tma"}, [](Options& chosen) { chosen.tuning.tma = true; }}});
+  for (const auto& [flag, member] :
+       {std::pair{"--tma", &Tuning::tma}, std::pair{"--direct", &Tuning::direct}}) {
+    if (!(options.tuning.*member)) continue;
+    const auto set_to = [field = member](bool on) {
+      return [=](Options& chosen) { chosen.tuning.*field = on; };
+    };
+    axes.push_back({{{}, set_to(false)}, {{flag}, set_to(true)}});
   }
   Axis& shuffles = axes.emplace_back();
   for (const std::string& policy : options.shuffle_choices) {

@@ -74,6 +74,7 @@ std::string tuning_options(const Tuning& tuning) {
   std::string words;
   if (tuning.stages != Tuning::kAuto) words += fmt::format(" --stages {}", tuning.stages);
   if (tuning.band != Tuning::kAuto) words += fmt::format(" --band {}", tuning.band);
+  if (tuning.direct) words += " --direct";
   return tuning.tma ? words + " --tma" : words;
 }
 

@@ -6,11 +6,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "coordinates/swizzled.hpp"
+#include "expression/possible_bits.hpp"
 #include "heddle/views.hpp"
 #include "loop_copies.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
+
+constexpr uint32_t kWord = 4;
 
 TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard)
     : graph_(graph),
@@ -38,10 +42,12 @@ void TileCopy::when(Expr condition, const std::function<void()>& then,
   out_.emit(ops::If{condition, out_.nested(then), otherwise ? out_.nested(otherwise) : Block{}});
 }
 
-/// Only for a plain slice of a tensor do the two corners tell.
+/// Only for a plain slice of a buffer do the two corners tell.
 Expr TileCopy::lies_inside(ViewId view) {
-  const bool is_plain = graph_[view].parent == graph_[graph_[view].buffer].view &&
-                        std::holds_alternative<maps::Slice>(graph_[graph_[view].map].how);
+  const bool is_turned = std::holds_alternative<maps::Transpose>(graph_[graph_[view].map].how);
+  const View& sliced = graph_[is_turned ? graph_[view].parent : view];
+  const bool is_plain = sliced.parent == graph_[sliced.buffer].view &&
+                        std::holds_alternative<maps::Slice>(graph_[sliced.map].how);
   std::vector<Expr> first, last;
   for (const uint32_t extent : shape_) {
     first.push_back(pool_.integer(i32, 0));
@@ -71,12 +77,58 @@ void TileCopy::load_early() {
 }
 
 void TileCopy::write() {
+  write_wide_or_narrow([&] { write_through_registers(); });
+}
+
+void TileCopy::write_through_registers() {
+  std::vector<Expr> words;
+  if (loaded_.empty()) words = memory_.load_runs(from_, fragment_.points, loads_);
+  for (const VariableId variable : loaded_) words.push_back(out_.read(variable));
+  fragment_.values = memory_.unpack_runs(words, graph_[to_].element, loads_);
+  memory_.store_runs(to_, fragment_, stores_);
+}
+
+/// The first element of each word that a thread fills, if the threads take the words in the order of their
+/// addresses. A swizzle with no panels is its own inverse.
+std::optional<Points> TileCopy::points_in_memory_order() {
+  const uint32_t size = size_of(graph_[to_].element), round = kWord * graph_.thread_count();
+  const Swizzle swizzle = graph_[graph_[to_].buffer].swizzle;
+  const int axis = contiguous_axis(graph_, to_);
+  if (shape_.size() != 2 || size > kWord || swizzle.panel_bits != 0) return std::nullopt;
+  const uint32_t pitch = shape_[axis] * size, bytes = shape_[1 - axis] * pitch;
+  const Strides strides = strides_of(graph_, to_);
+  if (!std::has_single_bit(round) || !std::has_single_bit(pitch) || bytes % round != 0 ||
+      !pool_.is(strides.steps[1 - axis], pitch) || possible_bits(pool_, strides.base) % swizzle.period() != 0)
+    return std::nullopt;
+
+  const Expr own = swizzled(pool_, swizzle, pool_.with(Op::Mul, graph_.flat_thread(), kWord), round - kWord);
+  Points points{2};
+  for (uint32_t first = 0; first < bytes; first += round) {
+    const Expr within = pool_.with(Op::Xor, own, swizzle(first) - first);
+    std::array<Expr, 2> point;
+    point[1 - axis] = pool_.with(Op::Add, pool_.with(Op::Div, within, pitch), first / pitch);
+    point[axis] = pool_.with(Op::Add, pool_.with(Op::Div, pool_.with(Op::Rem, within, pitch), size),
+                             first % pitch / size);
+    points.coordinates.insert(points.coordinates.end(), point.begin(), point.end());
+  }
+  return points;
+}
+
+/// Such a copy cannot fill with zeros, so only a tile in the interior takes it.
+void TileCopy::write_direct() {
+  const bool keeps_runs = loads_.width * size_of(graph_[to_].element) >= kWord &&
+                          loads_.width == stores_.width &&
+                          contiguous_axis(graph_, from_) == contiguous_axis(graph_, to_);
+  const std::optional<Points> points = keeps_runs ? points_in_memory_order() : std::nullopt;
+  if (!points) return write();
+  const auto direct = [&] {
+    for (size_t i = 0; i < points->size(); ++i) {
+      const std::vector<Expr> point((*points)[i].begin(), (*points)[i].end());
+      out_.emit(ops::Copy{{to_, point}, {from_, point}, kWord});
+    }
+  };
   write_wide_or_narrow([&] {
-    std::vector<Expr> words;
-    if (loaded_.empty()) words = memory_.load_runs(from_, fragment_.points, loads_);
-    for (const VariableId variable : loaded_) words.push_back(out_.read(variable));
-    fragment_.values = memory_.unpack_runs(words, graph_[to_].element, loads_);
-    memory_.store_runs(to_, fragment_, stores_);
+    when(pool_.both(lies_inside(from_), lies_inside(to_)), direct, [&] { write_through_registers(); });
   });
 }
 

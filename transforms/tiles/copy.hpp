@@ -15,11 +15,15 @@ class TileCopy {
   void write();
   /// By Copy nodes, as far as the views allow.
   void write_async();
+  /// The same where a wave's Copy must fill consecutive words.
+  void write_direct();
 
  private:
   void when(Expr condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
   void write_wide_or_narrow(const std::function<void()>& wide);
   void write_narrow();
+  void write_through_registers();
+  std::optional<Points> points_in_memory_order();
   Expr lies_inside(ViewId view);
 
   Graph& graph_;

@@ -56,7 +56,8 @@ class Lowering {
 
   Route route_of(const ops::CopyTile& copy) const {
     if (copy.route == Route::Bulk && target_.has_bulk_copies) return Route::Bulk;
-    return copy.route != Route::Registers && target_.has_async_copies ? Route::Async : Route::Registers;
+    const bool can_wait = target_.has_async_copies || target_.has_direct_loads;
+    return copy.route != Route::Registers && can_wait ? Route::Async : Route::Registers;
   }
 
   // A copy through registers loads at the beginning of its block, if it can.
@@ -127,7 +128,8 @@ class Lowering {
   bool replace(const ops::CopyTile& op, NodeId id) {
     note_tensor_tile(loaded_, op.from, {.is_owner = pool_.truth(false)});
     const Route route = route_of(op);
-    if (route == Route::Async) copy_of(op, id).write_async();
+    if (route == Route::Async && target_.has_async_copies) copy_of(op, id).write_async();
+    if (route == Route::Async && !target_.has_async_copies) copy_of(op, id).write_direct();
     if (route == Route::Registers) copy_of(op, id).write();
     return route != Route::Bulk;
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "amdgpu/select/arithmetic.hpp"
 
@@ -199,6 +200,21 @@ void store(Emitter& e, const MemoryOperand& to, Type type, std::span<const Value
   step.src[1] = e.gather(values);
   emit_in_order(e, step, to);
 }
+
+/// An offset in the instruction would move both addresses, so it has none. Both steps are ordered, which
+/// keeps them together.
+void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from) {
+  from.address = add(e, from.address, constant64(int64_t{std::exchange(from.offset, 0)}));
+  from.guard = to.guard;
+  Step step = access(e, global_load_lds_dword, from);
+  step.ordered = true;
+  const Value m0 = {.payload = isa::kM0.code, .storage = Storage::Fixed, .size = 1};
+  const Value start = e.in_scalar(add(e, to.address, constant32(to.offset)));
+  e.emit({.opcode = s_mov_b32, .ordered = true, .dst = m0, .src = {start}});
+  e.emit(step);
+}
+
+void await_loads_to_lds(Emitter& e) { wait_for(e, {.vm = 0}); }
 
 Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const Value& operand,
              bool returns) {

@@ -22,6 +22,10 @@ Value load(Emitter& e, const MemoryOperand& from, Type type, unsigned count);
 /// Whole words into scalar registers, with no guard. The launch must not have written them.
 Value load_uniform(Emitter& e, const MemoryOperand& from, unsigned words);
 void store(Emitter& e, const MemoryOperand& to, Type type, std::span<const Value> values);
+/// A word from each lane, straight to consecutive words of LDS. `to` is a scalar, and has the guard.
+void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from);
+/// Until those have landed.
+void await_loads_to_lds(Emitter& e);
 /// Gives the old value if `returns`.
 Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const Value& operand, bool returns);
 Value compare_and_swap(Emitter& e, const MemoryOperand& at, const Value& expected, const Value& desired);

@@ -92,6 +92,7 @@ class Selector {
     for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
       const linear::Instruction& instruction = program_.instructions[position_];
       note_origin(instruction);
+      if (instruction.kind >= Kind::If) first_lane_ = {};
       select(instruction, program_.results_of(instruction), program_.operands_of(instruction));
     }
     e_.emit({.opcode = Opcode::s_endpgm});
@@ -352,13 +353,14 @@ class Selector {
       case Kind::Opaque: throw InternalError("an opaque instruction has not been carried over");
       case Kind::Fence: return fence(e_, instruction.scope);
       case Kind::Mma: return multiply_matrices(matrix_opcode(instruction.matrix), results, operands);
-      case Kind::Commit:
-      case Kind::Await: return;
-      case Kind::AsyncCopy:
+      case Kind::AsyncCopy: return select_copy(instruction, memory(), operands);
+      case Kind::Commit: return;
+      case Kind::Await: return await_loads_to_lds(e_);
       case Kind::LoadMatrices:
       case Kind::WarpgroupMma:
       case Kind::BulkCopy:
-        throw Error("gfx942 has no asynchronous copy, load of matrices or warpgroup product");
+        throw Error({program_.file, instruction.place.line, instruction.place.column},
+                    "gfx942 has no load of matrices, warpgroup product or bulk copy");
       case Kind::Barrier:
         if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier();
         // A wave's own accesses to one kind of memory stay in order.
@@ -371,6 +373,30 @@ class Selector {
       case Kind::EndIf: return end_region(Step::Kind::EndIf);
       case Kind::EndLoop: return end_region(Step::Kind::EndLoop);
     }
+  }
+
+  /// A tile's copies share one address.
+  Value first_lane_of(const Value& vector) {
+    if (!first_lane_.first.same(vector) || e_.is_variable(vector)) {
+      first_lane_ = {vector, e_.fresh(Storage::Scalar, 1)};
+      e_.copy(first_lane_.second, vector);
+    }
+    return first_lane_.second;
+  }
+
+  void select_copy(const linear::Instruction& instruction, MemoryOperand to, Operands operands) {
+    MemoryOperand from{.guard = value_of(operands[2]),
+                       .address = value_of(operands[3]),
+                       .offset = instruction.source_offset};
+    if (instruction.in_lanes) {
+      if (to.address.is_vector()) to.address = first_lane_of(to.address);
+      return load_to_lds(e_, to, from);
+    }
+    if (!to.guard.is(UINT64_MAX)) from.guard = e_.alu(Opcode::s_and_b64, from.guard, to.guard);
+    const Value words = load(e_, from, u32, instruction.index / 4);
+    std::vector<Value> values(words.size);
+    for (unsigned i = 0; i < words.size; ++i) values[i] = words.slice(i, 1);
+    store(e_, to, u32, values);
   }
 
   /// The scalar cache does not see stores, so it serves only the loads that no store can come before.
@@ -587,6 +613,7 @@ class Selector {
   uint32_t next_region_ = 0;
   uint32_t pristine_until_ = UINT32_MAX;  // no store of the launch can come before an earlier position
   uint32_t scalar_words_ = 0;             // that have been loaded from tensors
+  std::pair<Value, Value> first_lane_;    // the latest vector that was read so, in this straight stretch
   uint32_t position_ = 0;
 };
 

@@ -70,6 +70,31 @@ TEST_CASE("a swizzle changes addresses, and no value") {
   }
 }
 
+TEST_CASE("a thread's copy fills with zeros, or does nothing, as its guards say") {
+  for (const auto& [place, bytes] : {std::pair{"thread.x", 4}, {"127 - thread.x", 4}, {"thread.x * 4", 16}}) {
+    for (const char* reads : {"", "when thread.x % 3 != 0"}) {
+      const std::string text =
+          fmt::format(R"(kernel k(n: i32, x: i32[512] align(16), y: i32[512]) grid(1) threads(128)
+          sync(manual) {{
+        shared s: i32[512] align(16)
+        for i in thread.x..512 step 128 {{ s[i] = -1 }}
+        barrier
+        copy(s[{}] when thread.x != n, x[thread.x * 4] {}, {})
+        commit
+        await(0)
+        barrier
+        for i in thread.x..512 step 128 {{ y[i] = s[i] }} }})",
+                      place, reads, bytes);
+      INFO(text);
+      Graph graph = parse(text);
+      check_compiled(graph, inputs_for(graph, "n=64"), 0);
+      graph.wave_size = 64;  // which lets the lanes be found in order
+      check_same(run_compiled(graph, "gfx942", inputs_for(graph, "n=64")),
+                 run_reference(graph, inputs_for(graph, "n=64")));
+    }
+  }
+}
+
 TEST_CASE("a mistake in a staging form is refused, with its cause") {
   const std::string buffer = "shared s: f16[64, 64] align(1024) swizzle(1, 2, 4)\n";
   const std::vector<std::pair<std::string, std::string>> cases = {

@@ -106,11 +106,12 @@ TEST_CASE("random GEMMs are right on every target, with any stages, aligned or n
     const Inputs inputs = small_inputs(graph, words);
     const Outcome want = run_reference(graph, inputs);
     for (const Target& target : Target::all()) {
-      const Tuning tuning{.stages = one_of({0, 0, 1, 2, 3, 4}), .tma = random() % 2 == 0};
+      const Tuning tuning{
+          .stages = one_of({0, 0, 1, 2, 3, 4}), .tma = random() % 2 == 0, .direct = random() % 2 == 0};
       const bool specialises = random() % 3 != 0;
-      INFO(fmt::format("seed {} on {}: {} --stages {}{}{}\n{}", seed, target.name, words, tuning.stages,
-                       tuning.tma ? " --tma" : "", specialises ? " --specialize alignment" : "",
-                       gemm.text()));
+      INFO(fmt::format("seed {} on {}: {} --stages {}{}{}{}\n{}", seed, target.name, words, tuning.stages,
+                       tuning.tma ? " --tma" : "", tuning.direct ? " --direct" : "",
+                       specialises ? " --specialize alignment" : "", gemm.text()));
       const CompileOptions options =
           specialises ? aligned(inputs, tuning) : CompileOptions{.tuning = tuning, .verify_each = true};
       Outcome got;
@@ -186,6 +187,22 @@ TEST_CASE(
     CHECK(compile(graph, target, options).layout.tensor_maps.size() ==
           (words == std::string("m=50 k=44") ? 1 : 2));
     check_same(simulate(graph, target, inputs, options), run_reference(graph, inputs));
+  }
+}
+
+TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge go through registers") {
+  const Target& target = Target::named("gfx942");
+  for (const auto& [type, k] : {std::pair{f16, 16U}, {f16, 32U}, {f16, 64U}, {i8, 128U}, {f32, 32U}}) {
+    for (const bool b_transposed : {false, true}) {
+      const Gemm gemm{.type = type, .k = k, .b_transposed = b_transposed};
+      INFO(gemm.text());
+      const Graph graph = parse(gemm.text());
+      const Inputs inputs = small_inputs(graph, "m=80 n=64 k=272 first=0");
+      const CompileOptions options = aligned(inputs, {.direct = true});
+      CHECK_THAT(compile_to_assembly(graph, target, options), HEDDLE_CONTAINS("global_load_lds_dword"));
+      CHECK_THAT(compile_to_assembly(graph, target, aligned(inputs)), !HEDDLE_CONTAINS("global_load_lds"));
+      check_same(simulate(graph, target, inputs, options), run_reference(graph, inputs));
+    }
   }
 }
 
