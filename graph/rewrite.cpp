@@ -27,6 +27,19 @@ BufferId clone_buffer(Graph& graph, BufferId original, Rewriter& rewriter) {
   return copy;
 }
 
+ViewId rebuilt_view(Graph& graph, ViewId original, ViewId parent, Rewriter& rewriter) {
+  View view = graph[original];
+  view.parent = parent;
+  view.buffer = graph[parent].buffer;
+  std::vector<Expr> extents = extents_of(graph, original);
+  for (Expr& extent : extents) extent = rewriter(extent);
+  auto how = graph[view.map].how;
+  if (auto* slice = std::get_if<maps::Slice>(&how)) {
+    for (Expr& start : slice->starts) start = rewriter(start);
+  }
+  return add_view(graph, std::move(view), extents, std::move(how));
+}
+
 }  // namespace
 
 void Rewriter::replace(Expr from, Expr to) {
@@ -70,21 +83,14 @@ ViewId Rewriter::operator()(ViewId id) {
   if (const ViewId known = look_up(views_, id)) return known;
   if (!graph_[id].parent) return id;
 
-  View view = graph_[id];
-  view.parent = (*this)(view.parent);
-  view.buffer = graph_[view.parent].buffer;
-  bool changed = view.parent != graph_[id].parent;
-  const auto rewrite_all = [&](std::vector<Expr>& exprs) {
-    for (Expr& e : exprs) {
-      const Expr rewritten = (*this)(e);
-      changed |= std::exchange(e, rewritten) != rewritten;
-    }
-  };
-  std::vector<Expr> extents = extents_of(graph_, id);
-  rewrite_all(extents);
-  auto how = graph_[view.map].how;
-  if (auto* slice = std::get_if<maps::Slice>(&how)) rewrite_all(slice->starts);
-  const ViewId result = changed ? add_view(graph_, std::move(view), extents, std::move(how)) : id;
+  const ViewId parent = (*this)(graph_[id].parent);
+  const IndexMap& map = graph_[graph_[id].map];
+  bool changes = parent != graph_[id].parent;
+  for (const DimensionId axis : map.from) changes |= (*this)(graph_[axis].size) != graph_[axis].size;
+  if (const auto* slice = std::get_if<maps::Slice>(&map.how)) {
+    for (const Expr start : slice->starts) changes |= (*this)(start) != start;
+  }
+  const ViewId result = changes ? rebuilt_view(graph_, id, parent, *this) : id;
   replace(id, result);
   return result;
 }

@@ -97,10 +97,13 @@ class Runner {
     if (verifies()) verify(graph);
   }
 
-  void operator()(const Transform& transform) {
+  /// Gives whether it had anything to remark.
+  bool operator()(const Transform& transform) {
+    const size_t before = remarks.size();
     std::ranges::move(transform.run(graph_, target_, options_), std::back_inserter(remarks));
     if (verifies()) verify_after(transform);
     announce(transform.name, graph_, options_);
+    return remarks.size() != before;
   }
 
   Remarks remarks;
@@ -165,8 +168,7 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
   }
   if (!graph.foreign) {  // whose compiler has done these, and whose author has placed its barriers
     run(kOrderWorkgroups);
-    run(kUnroll);
-    run(kSimplify);
+    if (run(kUnroll)) run(kSimplify);
     run(kUnrollSmall);
     run(kPromotePrivate);
     run(kReuseLoads);

@@ -43,10 +43,19 @@ class SmallUnroller {
   using Constants = std::map<VariableId, Expr>;
 
   void unroll_in(Block& block) {
+    const auto is_loop = [this](NodeId id) { return is_any_of<ops::For, ops::Loop>(graph_[id]); };
+    if (std::ranges::none_of(block, is_loop)) {
+      for (const NodeId id : block) unroll_below(graph_[id]);
+      return;
+    }
     Block result;
     result.reserve(block.size());
     append(block, result);
     block = std::move(result);
+  }
+
+  void unroll_below(Node& node) {
+    for (Block* inner : blocks_of(node)) unroll_in(*inner);
   }
 
   void append(const Block& block, Block& result) {
@@ -62,7 +71,7 @@ class SmallUnroller {
         append(*trips, result);
       } else {
         any_left_ |= is_any_of<ops::For, ops::Loop>(node);
-        for (Block* inner : blocks_of(node)) unroll_in(*inner);
+        unroll_below(node);
         result.push_back(id);
       }
     }

@@ -173,7 +173,6 @@ Address AddressMaker::unswizzled(const Element& element, Place place) {
   }
 
   Anchor& anchor = anchors_[element.view.index];
-  if (!anchor.address) anchor.steps = strides_of(graph_, element.view).steps;
   if (!anchor.address || anchor.indices != indices_) {
     anchor.indices = indices_;
     anchor.address = address_of(element.view, indices_, place);
@@ -183,6 +182,7 @@ Address AddressMaker::unswizzled(const Element& element, Place place) {
   auto offset = static_cast<uint64_t>(peel(pool_, base));
   for (size_t axis = 0; axis < distances_.size(); ++axis) {
     if (distances_[axis] == 0) continue;
+    if (anchor.steps.empty()) anchor.steps = strides_of(graph_, element.view).steps;
     if (const auto step = pool_.as_integer(anchor.steps[axis])) {
       offset += static_cast<uint64_t>(*step) * static_cast<uint64_t>(distances_[axis]);
     } else {

@@ -14,6 +14,7 @@ namespace heddle {
 namespace {
 
 constexpr uint32_t kEmpty = Expr{}.index;
+constexpr uint32_t kLargePool = 4096;  // a smaller one grows fourfold at a time
 
 constexpr auto kOpNames = std::to_array<std::string_view>(
     {"constant",  "parameter", "thread",      "group",       "groups",       "threads", "address", "value",
@@ -179,6 +180,7 @@ Expr ExprPool::intern(Expression e) {
   expressions_.push_back(e);
   if (2 * size_t{index} >= slots_.size()) {
     slots_.assign(std::bit_ceil(8 * size_t{index}), kEmpty);
+    if (index < kLargePool) expressions_.reserve(slots_.size() / 2);
     for (uint32_t i = 0; i <= index; ++i) {
       if (expressions_[i].op != Op::Value) slot_for(Key::of(expressions_[i]), slots_, expressions_) = i;
     }

@@ -205,6 +205,23 @@ TEST_CASE("a costly value that several branches use is computed once") {
   CHECK(count(checked(graph), Op::Div) == 1);
 }
 
+TEST_CASE("several bounds tests share what they all use") {
+  const Graph graph =
+      kernel_of("n: i32, y: i32[96, 2]", "if t < 9 { y[t, 0] = t ^ n }\nif t > 5 { y[t, 1] = t ^ n }");
+  CHECK(count(checked(graph, "n=5"), Op::Xor) == 1);
+}
+
+TEST_CASE("loads that a barrier parts from their branch need no guards and no negative offsets") {
+  const Program program = checked(kernel_of("x: i32[96]", R"(shared s: i32[96]
+s[t] = x[t]
+for d in 1..4 { if t >= d { s[t] += s[t - d] } }
+x[t] = s[t])"));
+  CHECK(count(program, Kind::Load) == 8);
+  CHECK(count_if(program, 0, [&](const Instruction& i) {
+          return i.kind == Kind::Load && (i.offset < 0 || !program.operands_of(i)[0].is_constant());
+        }) == 0);
+}
+
 TEST_CASE("an unrolled sum keeps up with its loads") {
   const Graph graph = kernel_of(
       "x: f32[96, 256], w: f32[256], y: f32[96]",

@@ -336,3 +336,23 @@ TEST_CASE("the pool keeps one copy of each expression, and refuses operands that
   CHECK_THROWS_AS(pool.apply(Op::Sqrt, x), Error);
   CHECK_THROWS_AS(pool.add(pool.iota(3), pool.iota(5)), Error);
 }
+
+TEST_CASE("a comparison of multiples drops the constant's low bits, and keeps its value") {
+  for (const Type type : {i8, u8}) {
+    ExprPool pool;
+    const Expr x = pool.with(Op::Mul, pool.parameter({0}, type), 4);
+    const Expr limit = pool.with(Op::Mul, pool.parameter({1}, type), 8);
+    const auto below = [&](int64_t c) { return pool.apply(Op::Lt, pool.with(Op::Add, x, c), limit); };
+    CHECK(below(7) == below(4));
+    int wrong = 0;
+    for (const int64_t c : {-5, -1, 3, 6, 127}) {
+      for (uint64_t both = 0; both < uint64_t{64} * 32; ++both) {
+        const uint64_t a = both % 64, b = both / 64;
+        const auto leaf = [&](const Expression& e) { return e.payload == 0 ? a : b; };
+        const uint64_t want = evaluate(Op::Lt, boolean, type, (a * 4 + c) & 0xFF, b * 8);
+        wrong += evaluate(pool, below(c), leaf).bits != want ? 1 : 0;
+      }
+    }
+    CHECK(wrong == 0);
+  }
+}

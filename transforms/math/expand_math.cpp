@@ -6,6 +6,7 @@
 // linearize expands what an address takes from them.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
@@ -42,9 +43,21 @@ class MathExpansion {
   }
 
  private:
+  /// Whether no start on a view's path needs expanding.
+  bool is_settled(ViewId id) {
+    for (; graph_[id].parent; id = graph_[id].parent) {
+      const auto* slice = std::get_if<maps::Slice>(&graph_[graph_[id].map].how);
+      if (slice != nullptr &&
+          std::ranges::any_of(slice->starts, [this](Expr e) { return rewriter_(e) != e; }))
+        return false;
+    }
+    return true;
+  }
+
   ViewId expand(ViewId id) {
     if (!graph_[id].parent) return id;
     if (const auto found = views_.find(id.index); found != views_.end()) return found->second;
+    if (is_settled(id)) return id;
     View view = graph_[id];
     view.parent = expand(view.parent);
     bool changed = view.parent != graph_[id].parent;
