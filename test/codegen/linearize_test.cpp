@@ -58,12 +58,13 @@ TEST_CASE("a variable is copied only where its old value outlives an assignment"
     const std::string text = fmt::format("var a = x[t]; var b = t\n{}\nx[t] = a * 1000 + b", body);
     return count(checked(kernel_of("n: i32, x: i32[96]", text), "n=5"), Kind::Copy, 1);
   };
-  CHECK(copies_in_loop("for i in 0..n { a += b; b = b * 3 + a }") == 0);
-  CHECK(copies_in_loop("for i in 0..n { let old = a; a = b; b = old }") == 3);
-  CHECK(copies_in_loop("for i in 0..n { let late = a * 3; a += 1; b ^= late }") <= 1);
-  CHECK(copies_in_loop("for i in 0..n { let old = a; for j in 0..t % 3 { a += old } }") <= 2);
-  CHECK(copies_in_loop("for i in 0..n { let next = a * 5; if next % 3 == 0 { a = next }; b += next }") == 1);
-  CHECK(copies_in_loop("for i in 0..n { for j in 0..b % 4 { b += 1; a += j } }") == 1);
+  CHECK(copies_in_loop("for i in 0..n unroll 0 { a += b; b = b * 3 + a }") == 0);
+  CHECK(copies_in_loop("for i in 0..n unroll 0 { let old = a; a = b; b = old }") == 3);
+  CHECK(copies_in_loop("for i in 0..n unroll 0 { let late = a * 3; a += 1; b ^= late }") <= 1);
+  CHECK(copies_in_loop("for i in 0..n unroll 0 { let old = a; for j in 0..t % 3 { a += old } }") <= 2);
+  CHECK(copies_in_loop(
+            "for i in 0..n unroll 0 { let next = a * 5; if next % 3 == 0 { a = next }; b += next }") == 1);
+  CHECK(copies_in_loop("for i in 0..n unroll 0 { for j in 0..b % 4 { b += 1; a += j } }") == 1);
 }
 
 TEST_CASE("accumulators are updated in place") {
@@ -170,7 +171,7 @@ TEST_CASE("a step that is not positive traps, and so does a false assertion") {
 TEST_CASE("invariants leave a loop within a budget, and cheap ones stay in an arm of a choice") {
   const auto lowered = [](std::string_view body) {
     return checked(kernel_of("n: i32, x: i32[96]",
-                             fmt::format("var a = x[t]\nfor i in 0..n step n / 3 {{ {} }}\nx[t] = a", body)),
+                             fmt::format("var a = x[t]\nfor i in 0..n unroll 0 {{ {} }}\nx[t] = a", body)),
                    "n=3");
   };
   CHECK(count(lowered("a += t * n"), Op::Mul, 1) == 0);
@@ -183,7 +184,7 @@ TEST_CASE("invariants leave a loop within a budget, and cheap ones stay in an ar
 
 TEST_CASE("neighbours share an address, and a loop adds only what it changes") {
   const Graph graph = kernel_of("n: i32, x: f32[n, n, 99], y: f32[96]", R"(var sum = 0.0
-for i in 0..n { assert i != 7; sum += x[i, 1, t] + x[i, 1, t + 3] + x[i, 2, t] }
+for i in 0..n unroll 0 { sum += x[i, 1, t] + x[i, 1, t + 3] + x[i, 2, t] }
 y[t] = sum)");
   const Program program = checked(graph, "n=3", 1e-6);
   CHECK(count(program, Op::Mul, 1) == 2);  // by the stride, and by the size
@@ -247,8 +248,8 @@ TEST_CASE("a counter is uniform unless it is seen after lanes have parted") {
     return std::ranges::count_if(program.registers,
                                  [](const linear::Register& r) { return r.variable && r.uniform; });
   };
-  CHECK(uniform_variables("if t < 50 { for i in 0..n { assert i < 99 } }") == 1);
-  CHECK(uniform_variables("for i in 0..t { assert i < 99 }") == 1);
+  CHECK(uniform_variables("if t < 50 { for i in 0..n unroll 0 { y[t] += i } }") == 1);
+  CHECK(uniform_variables("for i in 0..t unroll 0 { y[t] += i }") == 1);
   CHECK(uniform_variables("var i = 0\nwhile i < t { i += n }\ny[t] = i") == 0);
 }
 
