@@ -93,7 +93,8 @@ class Liveness::Walker {
 
   /// While the walk lasts, a segment's `next` holds its slot.
   void record(Slot slot, Time begin, Time end, Slot copied_from) {
-    out_.segments_.push_back({begin, end, copied_from, slot});
+    const Segment segment = {begin, end, copied_from, slot};
+    out_.segments_.push_back(segment);
   }
 
   void enliven(Slot slot, Time until) {

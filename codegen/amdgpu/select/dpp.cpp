@@ -92,22 +92,23 @@ class Folder {
   }
 
   void write_out() {
-    std::vector<Step> out;
-    out.reserve(steps_.size());
+    std::vector<NewStep> moves;
+    uint32_t count = 0;
     Value in_vcc;  // as the last step left it
     for (size_t at = 0; at < steps_.size(); ++at) {
       if (is_folded_[at]) continue;
-      Step step = steps_[at];
+      Step& step = steps_[count++] = steps_[at];
       const Value mask = step.dpp ? step.src[2] : Value{};
       if (!mask.is_none()) {
         if (!mask.same(in_vcc))
-          out.push_back({.opcode = Opcode::s_mov_b64, .origin = step.origin, .dst = kVcc, .src = {mask}});
+          moves.push_back(
+              {count - 1, {.opcode = Opcode::s_mov_b64, .origin = step.origin, .dst = kVcc, .src = {mask}}});
         step.src[2] = kVcc;
       }
       in_vcc = mask;
-      out.push_back(step);
     }
-    steps_ = std::move(out);
+    steps_.resize(count);
+    insert_steps(program_, moves);
   }
 
   VirtualProgram& program_;

@@ -1,7 +1,6 @@
 #include "amdgpu/select/emitter.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace heddle::amdgpu {
 namespace {
@@ -11,10 +10,6 @@ using isa::Opcode;
 constexpr uint32_t kNever = UINT32_MAX;
 constexpr uint32_t kRecentSteps = 48;
 constexpr uint32_t kMoveReuseSteps = 96;
-
-uint8_t signed_width(int64_t value) {
-  return std::bit_width(static_cast<uint64_t>(value < 0 ? ~value : value)) + 1;
-}
 
 }  // namespace
 
@@ -49,36 +44,6 @@ Opcode swapped(Opcode opcode) {
   }
 }
 
-Value constant32(uint32_t bits) {
-  return {.payload = bits,
-          .storage = Storage::Constant,
-          .size = 1,
-          .bits = static_cast<uint8_t>(std::bit_width(bits)),
-          .signed_bits = signed_width(static_cast<int32_t>(bits)),
-          .zeros = static_cast<uint8_t>(std::countr_zero(bits)),
-          .uniform = true};
-}
-
-Value constant64(uint64_t bits) {
-  return {.payload = bits,
-          .storage = Storage::Constant,
-          .size = 2,
-          .bits = static_cast<uint8_t>(std::bit_width(bits)),
-          .signed_bits = signed_width(static_cast<int64_t>(bits)),
-          .uniform = true};
-}
-
-Value with_bits(Value value, unsigned bits) {
-  value.bits = std::min<unsigned>({value.bits, bits, 32U * value.size});
-  value.signed_bits = std::min<unsigned>(value.signed_bits, value.bits + 1U);
-  return value;
-}
-
-Value with_zeros(Value value, unsigned zeros) {
-  value.zeros = std::max<unsigned>(value.zeros, std::min(zeros, 32U));
-  return value;
-}
-
 Value Emitter::add(const Temporary& temporary) {
   for (unsigned i = 0; i < temporary.size; ++i) written_by_.push_back(kNever);
   return with_bits(program_.add(temporary), 64);
@@ -86,10 +51,6 @@ Value Emitter::add(const Temporary& temporary) {
 
 Value Emitter::fresh(Storage bank, unsigned size) {
   return add({.size = static_cast<uint8_t>(size), .bank = bank});
-}
-
-bool Emitter::is_variable(const Value& value) const {
-  return value.is_virtual() && program_.temporary_of(value.slot()).variable;
 }
 
 void Emitter::emit(Step step) {

@@ -1,7 +1,9 @@
 // Appends steps to a virtual program, and makes their operands legal on the way.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <span>
 #include <vector>
 
@@ -9,12 +11,42 @@
 
 namespace heddle::amdgpu {
 
-Value constant32(uint32_t bits);
-Value constant64(uint64_t bits);
+constexpr uint8_t signed_width(int64_t value) {
+  return std::bit_width(static_cast<uint64_t>(value < 0 ? ~value : value)) + 1;
+}
+
+constexpr Value constant32(uint32_t bits) {
+  return {.payload = bits,
+          .storage = Storage::Constant,
+          .size = 1,
+          .bits = static_cast<uint8_t>(std::bit_width(bits)),
+          .signed_bits = signed_width(static_cast<int32_t>(bits)),
+          .zeros = static_cast<uint8_t>(std::countr_zero(bits)),
+          .uniform = true};
+}
+
+constexpr Value constant64(uint64_t bits) {
+  return {.payload = bits,
+          .storage = Storage::Constant,
+          .size = 2,
+          .bits = static_cast<uint8_t>(std::bit_width(bits)),
+          .signed_bits = signed_width(static_cast<int64_t>(bits)),
+          .uniform = true};
+}
+
 /// `value`, with the promise that it fits in so many bits.
-Value with_bits(Value value, unsigned bits);
+constexpr Value with_bits(Value value, unsigned bits) {
+  value.bits = std::min<unsigned>({value.bits, bits, 32U * value.size});
+  value.signed_bits = std::min<unsigned>(value.signed_bits, value.bits + 1U);
+  return value;
+}
+
 /// `value`, with the promise that so many of its lowest bits are zero.
-Value with_zeros(Value value, unsigned zeros);
+constexpr Value with_zeros(Value value, unsigned zeros) {
+  value.zeros = std::max<unsigned>(value.zeros, std::min(zeros, 32U));
+  return value;
+}
+
 /// Whether it is a constant that needs no literal in an operand of this type.
 bool is_inline(const Value& value, isa::Type type);
 /// The opcode that gives the same result with its first two sources swapped, or s_nop.
@@ -34,7 +66,9 @@ class Emitter {
   Lanes lanes_in(const Value& mask) const { return amdgpu::lanes_in(program_, mask); }
   Value fresh(Storage bank, unsigned size);
   Value add(const Temporary& temporary);
-  bool is_variable(const Value& value) const;
+  bool is_variable(const Value& value) const {
+    return value.is_virtual() && program_.temporary_of(value.slot()).variable;
+  }
 
   /// Appends a step as it is.
   void emit(Step step);

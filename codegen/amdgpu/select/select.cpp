@@ -142,13 +142,17 @@ class Selector {
 
   /// Finds what must be known before the walk reaches it.
   void survey() {
+    const auto is_flag = [](const linear::Register& reg) { return reg.variable && reg.type == boolean; };
+    if (std::ranges::any_of(program_.registers, is_flag)) flags_.resize(program_.registers.size());
     std::vector<uint32_t> blocks = {0};
     for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
       const linear::Instruction& instruction = program_.instructions[position_];
       const Kind kind = instruction.kind;
       const Operands operands = program_.operands_of(instruction);
-      note_flags(program_.results_of(instruction), blocks.back());
-      note_flags(operands, blocks.back());
+      if (!flags_.empty()) {
+        note_flags(program_.results_of(instruction), blocks.back());
+        note_flags(operands, blocks.back());
+      }
       if (pristine_until_ == UINT32_MAX && may_reveal_stores(program_, instruction)) end_pristine_code();
       if (kind == Kind::Else) regions_[open_.back()].otherwise = position_;
       if (kind == Kind::Else || kind == Kind::EndIf || kind == Kind::EndLoop) {
@@ -208,7 +212,6 @@ class Selector {
     for (const linear::Operand& operand : operands) {
       if (operand.type != boolean || operand.is_constant() || !program_.registers[operand.reg].variable)
         continue;
-      flags_.resize(program_.registers.size());
       Flag& uses = flags_[operand.reg];
       if (uses.first > position_) uses = {.first = position_, .block = block};
       uses.last = position_;
