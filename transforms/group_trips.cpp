@@ -76,14 +76,14 @@ class Grouper {
     const int64_t step = pool_.as_integer(loop.step).value_or(0);
     if (step <= 0 || step > kLongestStep || size_of(pool_.type(loop.counter)) < 4 || !is_plain(loop.body))
       return 1;
-    const std::optional<uint64_t> weight = scales_.weigh(loop.body, kMostWeight);
+    const uint64_t weight = scales_.weigh(loop.body, kMostWeight).value_or(0);
     const uint64_t most = most_trips(pool_, loop).value_or(UINT64_MAX);
-    if (weight.value_or(0) == 0 || most < 2 * kLeastGroup) return 1;
+    if (weight == 0 || most < 2 * kLeastGroup) return 1;
     const Allowance allowed = pool_.as_constant(trip_count(pool_, loop)) ? kConstantTrips
                               : pool_.as_constant(loop.begin)            ? kConstantBegin
                                                                          : kOther;
     return std::bit_floor(
-        std::max(kLeastGroup, std::min({allowed.trips, allowed.weight / *weight, most / 2})));
+        std::max(kLeastGroup, std::min({allowed.trips, allowed.weight / weight, most / 2})));
   }
 
   /// Gives the groups and then the other trips, and leaves the loop none.
