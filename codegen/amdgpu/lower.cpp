@@ -385,8 +385,7 @@ Program lower_to_machine(VirtualProgram& program, const Allocation& allocation,
       KernelInfo::kUserSgprs + std::count(kernel.reads_group.begin(), kernel.reads_group.end(), true);
   kernel.scalar_registers =
       std::max(allocation.scalars + (kernel.scratch_bytes > kScratchReach ? 1 : 0), inputs);
-  kernel.vector_registers =
-      std::max(allocation.vectors + (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister, 1U);
+  kernel.vector_registers = std::max(allocation.vectors + lane_registers(allocation), 1U);
 
   if (std::ranges::any_of(program.steps, names_whole_pairs)) {
     kernel.scalar_registers += kernel.scalar_registers % 2;

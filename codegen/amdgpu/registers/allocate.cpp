@@ -211,13 +211,14 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
     return all / granule / divide_up(std::max(each, 1U), granule);
   };
   const uint32_t workgroups = chip.shared_bytes / std::max(kernel.shared_bytes, 1U);
-  const uint32_t waves =
-      std::min({chip.waves_in_simd,
-                divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
-                waves_with(chip.vector_registers_in_simd,
-                           divide_up(allocation.vectors, 4) * 4 + allocation.stack_words, kGranule),
-                waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
-                           kScalarGranule)});
+  const uint32_t waves = std::min(
+      {chip.waves_in_simd,
+       divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
+       waves_with(chip.vector_registers_in_simd,
+                  divide_up(allocation.vectors + lane_registers(allocation), 4) * 4 + allocation.stack_words,
+                  kGranule),
+       waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
+                  kScalarGranule)});
   const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
   const uint32_t share = chip.vector_registers_in_simd / waves / kGranule * kGranule;
   return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),
@@ -230,7 +231,8 @@ std::optional<Allocation> allocate_without_spilling(const VirtualProgram& progra
   Scan scan(program, std::move(lives), kNone, kNone);
   scan.run();
   Allocation allocation = std::move(scan).result();
-  if (allocation.scalars >= budget.scalars || allocation.vectors > budget.vectors ||
+  if (allocation.scalars >= budget.scalars ||
+      allocation.vectors + lane_registers(allocation) > budget.vectors ||
       allocation.stack_words > budget.accumulators)
     return std::nullopt;
   return allocation;
@@ -240,18 +242,18 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
   // Spilling a little more than is needed leaves room for the reloads, which saves rounds.
   constexpr uint32_t kHeadroom = 8, kFewestVectors = 24;
   const uint32_t scalars = budget.scalars - 1;
-  uint32_t lane_registers = 0;
+  uint32_t reserved = 0;
   uint32_t words_for_sums = budget.accumulators;  // only while the stack is empty
-  while (lane_registers + kFewestVectors <= budget.vectors) {
-    const uint32_t vectors = budget.vectors - lane_registers;
+  while (reserved + kFewestVectors <= budget.vectors) {
+    const uint32_t vectors = budget.vectors - reserved;
     Liveness liveness(program);
     coalesce(program, liveness);
     Scan scan(program, liveness.lives(), scalars, vectors);
     std::vector<uint32_t> victims = scan.run();
     if (victims.empty()) {
       Allocation allocation = std::move(scan).result();
-      lane_registers = (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister;
-      if (allocation.vectors + lane_registers <= budget.vectors) return allocation;
+      reserved = lane_registers(allocation);
+      if (allocation.vectors + reserved <= budget.vectors) return allocation;
       continue;
     }
     const auto headroom = [&](Storage bank) {

@@ -31,6 +31,11 @@ struct Allocation {
 
 inline constexpr uint32_t kLanesInRegister = 64;
 
+/// The vector registers that hold spilled scalars. They come after the others.
+inline uint32_t lane_registers(const Allocation& allocation) {
+  return (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister;
+}
+
 /// Adds spill code to the program where it must. It leaves room within the budget for the vector registers
 /// that hold the lanes, and for one scalar register to address the stack. Gives nothing if even that is too
 /// much.

@@ -158,7 +158,7 @@ void check_shape(const VirtualProgram& program, const Allocation& allocation, si
 void validate_allocation(const VirtualProgram& program, const Allocation& allocation,
                          const RegisterBudget& budget) {
   if (allocation.scalars >= budget.scalars ||
-      allocation.vectors + (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister > budget.vectors) {
+      allocation.vectors + lane_registers(allocation) > budget.vectors) {
     throw InternalError("register allocation: over the budget");
   }
   for (size_t index = 0; index < program.steps.size(); ++index) {

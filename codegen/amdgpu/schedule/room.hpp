@@ -24,7 +24,7 @@ class Room {
   void issue(uint32_t at);
 
  private:
-  static constexpr size_t kBanks = 3;  // scalar, vector and accumulation registers
+  static constexpr size_t kBanks = 4;  // from Storage::Scalar on
   using Counts = std::array<int32_t, kBanks>;
   struct Place {
     Counts free = {};   // after this step, in the old order

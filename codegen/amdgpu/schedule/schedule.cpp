@@ -255,14 +255,14 @@ void rename_to_leaders(VirtualProgram& program, const Allocation& allocation) {
 
 void schedule(VirtualProgram& program, Allocation& allocation, const Chip& chip,
               const RegisterBudget& budget) {
-  if (allocation.lanes != 0 || allocation.stack_words > budget.accumulators) return;
+  if (allocation.stack_words > budget.accumulators) return;
   const RegisterBudget limits = budget_at_same_occupancy(chip, program.kernel, allocation, budget);
   rename_to_leaders(program, allocation);
   // The new order may leave more gaps between tuples than the old one.
-  for (const uint32_t spare : {2, 12}) {
+  for (const uint32_t spare : {2, 12, 32}) {
     RegisterBudget aim = limits;
-    aim.scalars -= std::min(2 * spare, aim.scalars);
-    aim.vectors -= std::min(spare, aim.vectors);
+    aim.scalars -= std::min(spare + 2, aim.scalars);
+    aim.vectors -= std::min(spare + lane_registers(allocation), aim.vectors);
     const std::vector<uint32_t> order = Scheduler(program, allocation, chip, aim).run();
     std::optional<Allocation> fitting =
         allocate_without_spilling(program, lives_in_order(program, allocation.lives, order), limits);

@@ -7,7 +7,7 @@
 namespace heddle::amdgpu {
 
 /// Reorders a program to hide latency, and allocates it anew. Both stay as they are if that would cost a wave
-/// of occupancy, or if the program spills to lanes or to scratch memory.
+/// of occupancy, or if the program spills to scratch memory.
 void schedule(VirtualProgram& program, Allocation& allocation, const Chip& chip,
               const RegisterBudget& budget);
 
