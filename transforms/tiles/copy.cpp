@@ -150,14 +150,14 @@ void TileCopy::write_wide_or_narrow(const std::function<void()>& wide) {
 }
 
 void TileCopy::write_narrow() {
-  constexpr uint64_t kInFlight = 8;  // loads of a thread
   const bool is_store = graph_[graph_[to_].buffer].space == Space::Global;
+  const uint64_t in_flight = is_store ? 2 : 8;  // loads of a thread; those from shared memory are quick
   const int axis = contiguous_axis(graph_, is_store ? to_ : from_);
   const size_t across = axis == 0 ? shape_.size() - 1 : 0;
   const uint64_t slice = element_count(shape_) / shape_[across];
   Shape strip = shape_;
   strip[across] = std::min<uint64_t>(
-      shape_[across], std::bit_floor(std::max<uint64_t>(kInFlight * graph_.thread_count() / slice, 1)));
+      shape_[across], std::bit_floor(std::max<uint64_t>(in_flight * graph_.thread_count() / slice, 1)));
 
   const Type type = graph_[to_].element;
   Fragment part = memory_.spread(
