@@ -62,6 +62,26 @@ class LoopPipeliner {
     return !streams_.empty();
   }
 
+  /// Whether a tile stays where it is because the loop might change it.
+  bool is_hindered() const { return is_hindered_; }
+
+  /// Whether the tiles that would wait in registers fit there, beside the sums.
+  bool has_registers() const {
+    uint64_t bytes = 0;
+    std::set<NodeId> products;
+    for (const Stream& stream : streams_) {
+      if (stream.route == Route::Registers) bytes += stream.operand.bytes();
+      if (products.insert(stream.use.product).second)
+        bytes += 4 * element_count(pool_.shape(results_of(graph_[stream.use.product])[0]));
+    }
+    constexpr uint32_t kForFragments = 24;
+    const uint32_t threads = graph_.thread_count();
+    // Up to one wave a SIMD, the sums can go to registers of their own.
+    const bool is_alone = threads <= 4 * target_.wave_size;
+    return is_alone || std::ranges::count(streams_, Route::Registers, &Stream::route) == 0 ||
+           bytes / 4 / threads + kForFragments <= tiles::spare_registers(target_, threads);
+  }
+
   /// Gives the bytes that the rings take: 0 if the smallest do not fit.
   uint64_t choose_slots(uint64_t room) {
     uint64_t each = 0;
@@ -76,6 +96,10 @@ class LoopPipeliner {
     const uint32_t in_registers = is_async_ ? 0 : 1;
     const uint32_t stages = tuning_.stages == Tuning::kAuto ? 3 - in_registers : tuning_.stages;
     slots_ = std::min<uint64_t>(std::min(stages, most) - in_registers, room / each);
+    // Waves that wait for their own products need a second workgroup beside them more than a third slot.
+    if (tuning_.stages == Tuning::kAuto && !target_.has_warpgroup_products &&
+        slots_ * each > target_.shared_bytes / 2)
+      slots_ = std::min(slots_, 2U);
     ahead_ = std::max(slots_, 2U) - 1;
     return slots_ + in_registers < 2 ? 0 : slots_ * each;
   }
@@ -122,7 +146,9 @@ class LoopPipeliner {
     for_each_expr(graph_, load.view, [&](Expr e) { is_known &= is_known_ahead(e); });
     const auto [steady, is_new] = steady_.try_emplace(buffer);
     if (is_new) steady->second = tiles::is_steady_in(graph_, loop_.body, buffer);
-    if (!is_known || !steady->second) return;
+    if (!is_known) return;
+    is_hindered_ |= !steady->second;
+    if (!steady->second) return;
     const int axis =
         tiles::reads_transposed(target_, type) ? tiles::contiguous_axis(graph_, load.view) : use.k_axis();
     Stream& stream =
@@ -214,9 +240,8 @@ class LoopPipeliner {
   bool is_by_warpgroups(NodeId product) const {
     const auto& op = std::get<ops::MatMul>(graph_[product].operation);
     const Shape& a = pool_.shape(op.a);
-    return target_.has_warpgroup_products &&
-           tiles::suits_warpgroups(
-               {pool_.type(op.a), a[0], pool_.shape(op.b)[1], a[1], graph_.thread_count()});
+    return tiles::suits_warpgroups(
+        target_, {pool_.type(op.a), a[0], pool_.shape(op.b)[1], a[1], graph_.thread_count()});
   }
 
   void write_trip() {
@@ -226,7 +251,8 @@ class LoopPipeliner {
       copy(async, loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
     };
     const NodeId first = streams_[0].use.product;
-    const bool product_goes_first = is_async_ && is_by_warpgroups(first);
+    const bool product_goes_first =
+        streams_[0].route == Route::Async && streams_.back().route == Route::Async && is_by_warpgroups(first);
     if (is_async_) out_.emit(ops::Await{ahead_ - 1});
     if (!product_goes_first) copy_ahead(true);
     // Each load goes to just before its product, where lower_tiles leaves it to the product.
@@ -260,6 +286,7 @@ class LoopPipeliner {
   std::vector<Stream> streams_;
   int64_t step_ = 0;
   bool is_async_ = false;
+  bool is_hindered_ = false;
   uint32_t slots_ = 0;
   uint32_t ahead_ = 0;  // trips between a copy and its product
 };
@@ -270,13 +297,25 @@ class Pipeliner {
       : graph_(graph), target_(target), tuning_(tuning), uses_(tiles::find_operand_loads(graph)) {}
 
   Remarks run() {
-    // A quarter is left for whatever else is staged.
-    if (!uses_.empty())
-      visit(graph_.control.body, uint64_t{tiles::spare_shared_bytes(graph_, target_)} * 3 / 4);
+    if (!uses_.empty()) visit(graph_.control.body, room_for_rings());
     return std::move(remarks_);
   }
 
  private:
+  /// Whatever else is staged gets a quarter, and at least one step of the largest product.
+  uint64_t room_for_rings() const {
+    constexpr uint64_t kStepBytes = 32, kForSlabs = 6144;
+    const uint64_t spare = tiles::spare_shared_bytes(graph_, target_);
+    uint64_t left = spare / 4;
+    for_each_node(graph_, graph_.control.body, [&](NodeId id) {
+      const auto* product = graph_[id].as<ops::MatMul>();
+      if (product == nullptr) return;
+      const Shape& shape = graph_.exprs.shape(product->result);
+      left = std::max(left, (shape[0] + shape[1]) * kStepBytes + kForSlabs);
+    });
+    return spare - std::min(spare, left);
+  }
+
   /// Inner loops come first. Gives the most of `room` that is taken at any point.
   uint64_t visit(Block& block, uint64_t room) {
     uint64_t most = 0;
@@ -294,12 +333,23 @@ class Pipeliner {
 
   uint64_t pipeline(NodeId id, uint64_t room, Block& before) {
     LoopPipeliner loop(graph_, target_, tuning_, id);
-    if (!loop.find_streams(uses_)) return 0;
+    const auto remark = [&](std::string text) {
+      remarks_.push_back({"pipeline_loops", graph_[id].place, std::move(text)});
+    };
+    const bool has_streams = loop.find_streams(uses_);
+    if (loop.is_hindered())
+      remark(
+          "a tile is not fetched ahead: the loop has a barrier, or writes a tensor that may overlap it and "
+          "is not noalias");
+    if (!has_streams) return 0;
     const uint64_t bytes = loop.choose_slots(room);
-    if (bytes != 0) std::ranges::copy(loop.rewrite(), std::back_inserter(before));
-    remarks_.push_back(
-        {"pipeline_loops", graph_[id].place,
-         bytes != 0 ? loop.describe() : "the loop is not pipelined: shared memory has no room"});
+    if (bytes == 0 || !loop.has_registers()) {
+      remark(fmt::format("the loop is not pipelined: there is no room in {}",
+                         bytes == 0 ? "shared memory" : "the registers"));
+      return 0;
+    }
+    std::ranges::copy(loop.rewrite(), std::back_inserter(before));
+    remark(loop.describe());
     return bytes;
   }
 

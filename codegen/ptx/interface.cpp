@@ -62,17 +62,19 @@ Interface::Interface(const linear::Program& program, const Target& target)
     throw Error({program.file}, fmt::format("the arguments take {} bytes, and {} allows {}",
                                             program.argument_bytes, target.name, kMaxArgumentBytes));
   }
-  if ((!program.products.empty() && !target.has_warpgroup_products) ||
-      (!program.tensor_maps.empty() && !target.has_bulk_copies)) {
-    throw Error({program.file}, fmt::format("{} has no warpgroup products and no bulk copies", target.name));
+  for (const linear::Instruction& i : program.instructions) {
+    has_async_copies_ |= i.kind == linear::Kind::AsyncCopy;
+    if ((i.kind == linear::Kind::WarpgroupMma && !target.has_warpgroup_products) ||
+        (i.kind == linear::Kind::BulkCopy && !target.has_bulk_copies)) {
+      throw Error({program.file, i.place.line, i.place.column},
+                  fmt::format("{} has no warpgroup products and no bulk copies", target.name));
+    }
   }
   if (!program.foreign && shared_bytes() > target.shared_bytes) {
     throw Error({program.file},
                 fmt::format("the kernel needs {} bytes of shared memory with its mbarriers, and {} has {}",
                             shared_bytes(), target.name, target.shared_bytes));
   }
-  has_async_copies_ = std::ranges::any_of(
-      program.instructions, [](const linear::Instruction& i) { return i.kind == linear::Kind::AsyncCopy; });
   name_symbols();
 }
 

@@ -25,6 +25,11 @@ bool WarpgroupWriter::may_overlap(uint32_t position) {
       case Kind::Barrier:
       case Kind::Fence:
       case Kind::Opaque: return false;
+      case Kind::BulkCopy:
+      case Kind::Commit:
+      case Kind::Await:  // ptxas would not overlap products with one thread's work on the mbarriers
+        if (!program_.tensor_maps.empty()) return false;
+        break;
       case Kind::If:
       case Kind::Loop: ++depth; break;
       case Kind::EndIf:

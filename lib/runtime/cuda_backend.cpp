@@ -323,6 +323,10 @@ class CudaModule final : public Module {
 };
 
 std::unique_ptr<Module> Cuda::load(const Kernel& kernel) {
+  if (!target_.has_warpgroup_products && kernel.code.bytes.find(".target sm_90a") != std::string::npos) {
+    throw Error(fmt::format("{} uses instructions that only Hopper has; compile it for {} to run it on {}",
+                            kernel.code.entry, target_.name, name_));
+  }
   return std::make_unique<CudaModule>(*this, kernel);
 }
 

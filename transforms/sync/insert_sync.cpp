@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <set>
 
+#include "heddle/uniformity.hpp"
 #include "sync/convergence.hpp"
 
 namespace heddle {
@@ -52,10 +53,9 @@ void require_no_tiles(const AccessTrace& trace) {
   }
 }
 
-bool copies_to_staging(const Graph& graph) {
-  if (std::ranges::none_of(graph.coordinates.buffers, &Buffer::staging)) return false;
+bool copies_to_staging(const Graph& graph, const Block& block) {
   bool found = false;
-  for_each_node(graph, graph.control.body, [&](NodeId id) {
+  for_each_node(graph, block, [&](NodeId id) {
     const Node& node = graph[id];
     found |= (node.as<ops::Copy>() || node.as<ops::CopyTile>()) && graph[graph[view_of(node)].buffer].staging;
   });
@@ -63,22 +63,46 @@ bool copies_to_staging(const Graph& graph) {
 }
 
 /// An asynchronous copy counts as made where it stands, but lands at an Await. So each of those gets a
-/// barrier, which then serves other dependences too.
-void publish_copies(Graph& graph, Block& block, std::vector<NodeId>& barriers) {
-  for (size_t at = 0; at < block.size(); ++at) {
-    const NodeId id = block[at];
-    for (Block* inner : blocks_of(graph[id])) publish_copies(graph, *inner, barriers);
-    if (graph[id].as<ops::Await>() == nullptr) continue;
-    barriers.push_back(graph.add(ops::Barrier{Scope::Workgroup, false}, graph[id].place));
-    block.insert(block.begin() + static_cast<ptrdiff_t>(++at), barriers.back());
+/// barrier, which then serves other dependences too. One that only some threads reach, in a block with no
+/// copy to a staging buffer, is for the author's own copies.
+class Publisher {
+ public:
+  explicit Publisher(Graph& graph) : graph_(graph) {}
+
+  /// Gives the barriers.
+  std::vector<NodeId> run() && {
+    if (std::ranges::any_of(graph_.coordinates.buffers, &Buffer::staging) &&
+        copies_to_staging(graph_, graph_.control.body))
+      visit(graph_.control.body);
+    return std::move(barriers_);
   }
-}
+
+ private:
+  void visit(Block& block) {
+    for (size_t at = 0; at < block.size(); ++at) {
+      const NodeId id = block[at];
+      for (Block* inner : blocks_of(graph_[id])) visit(*inner);
+      if (graph_[id].as<ops::Await>() == nullptr || (!copies_to_staging(graph_, block) && is_partial(id)))
+        continue;
+      barriers_.push_back(graph_.add(ops::Barrier{Scope::Workgroup, false}, graph_[id].place));
+      block.insert(block.begin() + static_cast<ptrdiff_t>(++at), barriers_.back());
+    }
+  }
+
+  bool is_partial(NodeId id) {
+    if (!uniformity_) uniformity_.emplace(graph_);
+    return uniformity_->around(id) > Stage::Workgroup;
+  }
+
+  Graph& graph_;
+  std::optional<Uniformity> uniformity_;
+  std::vector<NodeId> barriers_;
+};
 
 }  // namespace
 
 Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions options) {
-  std::vector<NodeId> landings;
-  if (copies_to_staging(graph)) publish_copies(graph, graph.control.body, landings);
+  const std::vector<NodeId> landings = Publisher(graph).run();
   AccessTrace trace(graph);
   require_no_tiles(trace);
   options.wave_size = target.wave_size;

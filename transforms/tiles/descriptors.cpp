@@ -64,6 +64,18 @@ bool are_evenly_spaced(const Rows& rows, uint32_t unit) {
 
 }  // namespace
 
+bool is_wholly_inside(Graph& graph, ViewId view) {
+  ExprPool& pool = graph.exprs;
+  const Shape shape = shape_of(graph, view).value();
+  for (const uint32_t row : {0U, shape[0] - 1}) {
+    for (const uint32_t column : {0U, shape[1] - 1}) {
+      if (!pool.is(is_inside(graph, view, std::array{pool.integer(i32, row), pool.integer(i32, column)}), 1))
+        return false;
+    }
+  }
+  return true;
+}
+
 std::optional<MatrixDescriptor> describe_operand(Graph& graph, ViewId view, int k_axis) {
   const std::optional<Rows> rows = rows_of(graph, view);
   if (!rows) return std::nullopt;
@@ -81,7 +93,8 @@ std::optional<MatrixDescriptor> describe_operand(Graph& graph, ViewId view, int 
 std::optional<Boxes> boxes_of(Graph& graph, const ops::CopyTile& copy) {
   const std::optional<Rows> rows = rows_of(graph, copy.to);
   const uint32_t size = size_of(graph[copy.to].element);
-  if (!rows || rows->axis != 1 || rows->bytes != rows->pitch || rows->count > kMostBox || size > 4)
+  if (!rows || rows->axis != 1 || rows->bytes != rows->pitch || rows->count > kMostBox || size > 4 ||
+      !is_wholly_inside(graph, copy.to))
     return std::nullopt;
   const bool has_panels = rows->swizzle.panel_bits != 0;
   if (has_panels && rows->count != 1U << rows->swizzle.row_bits) return std::nullopt;
@@ -96,6 +109,10 @@ std::optional<Boxes> boxes_of(Graph& graph, const ops::CopyTile& copy) {
       !std::ranges::all_of(extents_of(graph, whole), is_narrow) ||
       !graph.exprs.is(strides_of(graph, whole).steps.back(), size))
     return std::nullopt;
+
+  const std::vector<Expr> strides = strides_of(graph, whole).steps;
+  const auto is_misaligned = [&](Expr bytes) { return graph.exprs.as_integer(bytes).value_or(0) % 16 != 0; };
+  if (std::any_of(strides.begin(), strides.end() - 1, is_misaligned)) return std::nullopt;
 
   Boxes boxes{slice->starts, Shape(rank, 1), rows->pitch / rows->panel_bytes,
               rows->count * rows->panel_bytes};

@@ -18,6 +18,10 @@ struct MatrixDescriptor {
   std::vector<uint32_t> steps;  // the bytes to each 16 of k
 };
 
+/// Whether a matrix surely lies inside all that it came from. Neither engine minds the bounds of shared
+/// memory.
+bool is_wholly_inside(Graph& graph, ViewId view);
+
 /// None where the tensor cores cannot read the view, or that cannot be shown.
 std::optional<MatrixDescriptor> describe_operand(Graph& graph, ViewId view, int k_axis);
 
@@ -29,7 +33,8 @@ struct Boxes {
   uint32_t bytes = 0;        // of each; they follow one another in shared memory
 };
 
-/// None where the copy engine cannot fill the one view from the other. It does not look at alignments.
+/// None where the copy engine cannot fill the one view from the other. It takes on trust the alignments that
+/// are not constant.
 std::optional<Boxes> boxes_of(Graph& graph, const ops::CopyTile& copy);
 
 }  // namespace heddle::tiles

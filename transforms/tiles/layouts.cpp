@@ -39,28 +39,36 @@ std::pair<uint32_t, uint32_t> arrange(uint32_t waves, uint32_t rows, uint32_t co
 }
 
 // The same for warpgroups, of four waves down. Each takes a part that the hardware can address and hold.
-std::optional<std::pair<uint32_t, uint32_t>> arrange_warpgroups(const ProductShape& shape) {
+std::optional<std::pair<uint32_t, uint32_t>> arrange_warpgroups(const Target& target,
+                                                                const ProductShape& shape) {
   using Mma = ops::WarpgroupMma;
-  constexpr uint32_t kRegisters = 65536, kMostOfThread = 256, kOtherRegisters = 40;
-  if (size_of(shape.operand) != 2 || shape.threads % Mma::kThreads != 0 || shape.m % Mma::kRows != 0 ||
-      shape.n % 8 != 0 || shape.k % Mma::kStep != 0)
+  if (!target.has_warpgroup_products || size_of(shape.operand) != 2 || shape.threads % Mma::kThreads != 0 ||
+      shape.m % Mma::kRows != 0 || shape.n % 8 != 0 || shape.k % Mma::kStep != 0)
     return std::nullopt;
   const uint32_t groups = shape.threads / Mma::kThreads;
   const uint32_t down = std::gcd(groups, shape.m / Mma::kRows);
   const uint32_t across = std::min(std::bit_floor(groups / down), shape.n / 8);
   const uint32_t sums = shape.m / down * shape.n / across / Mma::kThreads;
   const bool suits = (across == 1 || std::has_single_bit(shape.n)) && shape.n / across <= Mma::kMostColumns &&
-                     sums + kOtherRegisters <= std::min(kMostOfThread, kRegisters / shape.threads);
+                     sums <= spare_registers(target, shape.threads);
   if (!suits || 2 * down * across <= groups) return std::nullopt;
   return std::pair{4 * down, across};
 }
 
 // Where a lane holds one short run of k, it takes those of several instructions as one wide run. The sum over
 // k does not mind which instruction gets which part, as long as both operands agree.
-void widen_runs(ProductLayout& p, uint32_t depth) {
+void widen_runs(ProductLayout& p, const ProductShape& shape, uint32_t registers) {
   if (p.a.registers.size() > 1) return;
-  const uint32_t bytes = count_of(p.a.registers) * size_of(p.instruction->operand);
-  p.repeats = run_length(ceil_div(depth, p.instruction->k), kWidestAccess / bytes);
+  const uint32_t size = size_of(shape.operand);
+  const uint32_t bytes = count_of(p.a.registers) * size;
+  // A step's operands must still fit, in shared memory and beside the sums.
+  const uint64_t staged = uint64_t{shape.m + shape.n + 16} * p.instruction->k * size;
+  const uint64_t sums = count_of(p.c.registers) * p.rows * p.columns;
+  const uint64_t held = uint64_t{p.rows + p.columns} * bytes / 4;
+  const uint64_t room =
+      std::min(shape.shared_bytes / staged, sums < registers ? (registers - sums) / held : UINT32_MAX);
+  p.repeats =
+      run_length(ceil_div(shape.k, p.instruction->k), std::min<uint64_t>(kWidestAccess / bytes, room));
   for (Layout* operand : {&p.a, &p.b}) {
     operand->registers[0].size *= p.repeats;
     operand->threads[1].stride *= p.repeats;
@@ -135,7 +143,15 @@ const MatrixInstruction* instruction_for(const Target& target, Type operand) {
   return op == target.matrix_ops.end() ? nullptr : &describe(*op);
 }
 
-bool suits_warpgroups(const ProductShape& shape) { return arrange_warpgroups(shape).has_value(); }
+uint32_t spare_registers(const Target& target, uint32_t threads) {
+  constexpr uint32_t kSimds = 4, kMostOfThread = 256, kForAddresses = 40;
+  const uint32_t waves = ceil_div(threads, kSimds * target.wave_size);
+  return std::min(kMostOfThread, target.costs.registers / waves) - kForAddresses;
+}
+
+bool suits_warpgroups(const Target& target, const ProductShape& shape) {
+  return arrange_warpgroups(target, shape).has_value();
+}
 
 std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape) {
   const MatrixInstruction* found = instruction_for(target, shape.operand);
@@ -146,14 +162,13 @@ std::optional<ProductLayout> product_layout(const Target& target, const ProductS
   if (p.swapped) p = {&mma, true, moved(mma.b, kSwapped), moved(mma.a, kSwapped), moved(mma.c, kSwapped)};
   const uint32_t m = p.swapped ? mma.n : mma.m;
   const uint32_t n = p.swapped ? mma.m : mma.n;
-  const auto groups =
-      shape.by_warpgroups && target.has_warpgroup_products ? arrange_warpgroups(shape) : std::nullopt;
+  const auto groups = shape.by_warpgroups ? arrange_warpgroups(target, shape) : std::nullopt;
   const auto [down, across] = groups ? *groups
                                      : arrange(shape.threads / target.wave_size, ceil_div(shape.m, m),
                                                ceil_div(shape.n, n), mma, shape.whole_rows);
   p.rows = ceil_div(shape.m, m * down);
   p.columns = ceil_div(shape.n, n * across);
-  widen_runs(p, shape.k);
+  widen_runs(p, shape, spare_registers(target, shape.threads));
   p.is_exact = p.rows * m * down == shape.m && p.columns * n * across == shape.n && shape.k % p.step() == 0;
   const uint32_t together =
       p.c.registers.size() == 1 && size_of(shape.operand) == 2 && p.columns % 2 == 0 ? 2 : 1;

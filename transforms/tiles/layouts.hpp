@@ -21,6 +21,9 @@ Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int al
 /// Moves each digit to `axes[its axis]`. Where that is kBroadcast, threads repeat and registers go.
 Layout moved(const Layout& layout, std::span<const int> axes);
 
+/// The registers that a thread may have, less those that addresses and the like need.
+uint32_t spare_registers(const Target& target, uint32_t threads);
+
 /// Null where the target has none for the type.
 const MatrixInstruction* instruction_for(const Target& target, Type operand);
 
@@ -43,11 +46,12 @@ struct ProductShape {
   Type operand = f16;
   uint32_t m = 0, n = 0, k = 0;
   uint32_t threads = 0;
-  bool whole_rows = false;     // keep each row in few waves
-  bool by_warpgroups = false;  // if the target and the shape allow
+  uint32_t shared_bytes = UINT32_MAX;  // that staging its operands may take
+  bool whole_rows = false;             // keep each row in few waves
+  bool by_warpgroups = false;          // if the target and the shape allow
 };
 
-bool suits_warpgroups(const ProductShape& shape);
+bool suits_warpgroups(const Target& target, const ProductShape& shape);
 
 /// None where the target has no instruction for the type.
 std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape);

@@ -10,6 +10,7 @@
 #include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
 #include "tiles/copy.hpp"
+#include "tiles/descriptors.hpp"
 #include "tiles/plan.hpp"
 #include "tiles/product.hpp"
 #include "tiles/reduce.hpp"
@@ -26,9 +27,9 @@ class Lowering {
       : graph_(graph),
         pool_(graph.exprs),
         target_(target),
-        plan_(plan_layouts(graph, target)),
         out_(graph),
         memory_(graph, out_, spare_shared_bytes(graph, target)),
+        plan_(plan_layouts(graph, target, memory_.budget())),
         elements_(graph, memory_),
         is_made_(pool_.size()) {}
 
@@ -54,8 +55,8 @@ class Lowering {
     elements_.leave_block(entered);
   }
 
-  Route route_of(const ops::CopyTile& copy) const {
-    if (copy.route == Route::Bulk && target_.has_bulk_copies) return Route::Bulk;
+  Route route_of(const ops::CopyTile& copy) {
+    if (copy.route == Route::Bulk && target_.has_bulk_copies && boxes_of(graph_, copy)) return Route::Bulk;
     const bool can_wait = target_.has_async_copies || target_.has_direct_loads;
     return copy.route != Route::Registers && can_wait ? Route::Async : Route::Registers;
   }
@@ -255,9 +256,9 @@ class Lowering {
   Graph& graph_;
   ExprPool& pool_;
   const Target& target_;
-  Plan plan_;
   BlockWriter out_;
   TileMemory memory_;
+  Plan plan_;
   Elements elements_;
   std::vector<bool> is_made_;
   std::map<VariableId, std::vector<VariableId>> registers_;

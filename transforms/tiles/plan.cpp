@@ -57,7 +57,8 @@ struct Link {
 
 class Planner {
  public:
-  Planner(Graph& graph, const Target& target) : graph_(graph), pool_(graph.exprs), target_(target) {}
+  Planner(Graph& graph, const Target& target, uint32_t shared_bytes)
+      : graph_(graph), pool_(graph.exprs), target_(target), shared_bytes_(shared_bytes) {}
 
   Plan run() {
     add(graph_.control.body);
@@ -190,6 +191,12 @@ class Planner {
     if (pool_[operand].op == Op::Value) users_[operand].insert(user);
   }
 
+  uint32_t shared_bytes_for(NodeId product) {
+    const auto staged = plan_.staged.find(product);
+    return staged != plan_.staged.end() && staged->second[0] && staged->second[1] ? UINT32_MAX
+                                                                                  : shared_bytes_;
+  }
+
   void settle_product(NodeId id) {
     const auto& op = *graph_[id].as<ops::MatMul>();
     const uint32_t threads = graph_.thread_count();
@@ -208,6 +215,7 @@ class Planner {
          .n = shape[1],
          .k = pool_.shape(op.a)[1],
          .threads = threads,
+         .shared_bytes = shared_bytes_for(id),
          .whole_rows = has_reduction_ || products_.size() > 1,
          .by_warpgroups = std::ranges::none_of(operands, [this](size_t i) { return is_in_shared(i); })});
     settle(values_[op.result], product ? product->c : blocked(shape, pool_.type(op.result), threads, 1, 0));
@@ -237,7 +245,8 @@ class Planner {
   // An operand that the author has put in shared memory is read from there, and not staged a second time. A
   // small one that is loaded before its product's loop stays in registers throughout.
   void load_as_fragments(size_t index, Layout layout, uint32_t step) {
-    constexpr uint64_t kMostHeld = 256, kMostBytesKept = 128;
+    constexpr uint64_t kMostHeld = 256;
+    const uint64_t most_words_kept = spare_registers(target_, graph_.thread_count()) / 6;
     const Slot& operand = slots_[index];
     layout.registers.push_back({ceil_div(operand.shape[operand.summed], step), operand.summed, step});
     const uint64_t held = count_of(layout.registers);
@@ -246,8 +255,8 @@ class Planner {
       return leaf.loops < operand.loops && leaf.contiguous != Digit::kBroadcast &&
              leaf.contiguous == link.axes[operand.summed];
     };
-    if ((held <= kMostHeld && is_in_shared(index)) ||
-        (held * size_of(operand.type) <= kMostBytesKept && has_only_leaves_that(index, comes_before_loop)))
+    if ((held <= kMostHeld && is_in_shared(index)) || (held * size_of(operand.type) / 4 <= most_words_kept &&
+                                                       has_only_leaves_that(index, comes_before_loop)))
       settle(index, std::move(layout));
   }
 
@@ -308,6 +317,7 @@ class Planner {
   Graph& graph_;
   ExprPool& pool_;
   const Target& target_;
+  uint32_t shared_bytes_;
   std::vector<Slot> slots_;
   std::vector<Link> links_;
   std::map<Expr, size_t> values_;
@@ -325,6 +335,8 @@ class Planner {
 
 }  // namespace
 
-Plan plan_layouts(Graph& graph, const Target& target) { return Planner(graph, target).run(); }
+Plan plan_layouts(Graph& graph, const Target& target, uint32_t shared_bytes) {
+  return Planner(graph, target, shared_bytes).run();
+}
 
 }  // namespace heddle::tiles

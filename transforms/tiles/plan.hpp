@@ -23,6 +23,7 @@ struct Plan {
   std::set<NodeId> spared;
 };
 
-Plan plan_layouts(Graph& graph, const Target& target);
+/// Staging may take so many bytes of shared memory.
+Plan plan_layouts(Graph& graph, const Target& target, uint32_t shared_bytes);
 
 }  // namespace heddle::tiles

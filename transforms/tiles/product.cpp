@@ -82,7 +82,9 @@ class Multiplier {
                                 reads_transposed(target_, type_) && !layout.registers.empty() &&
                                 layout.registers[0].stride == 1;
       operand.axis = lies_as_held ? layout.registers[0].axis : operand.k_axis;
-      if (by_warpgroups && shape[operand.axis] < ops::WarpgroupMma::kStep) operand.axis = operand.k_axis;
+      const bool is_too_narrow = by_warpgroups && shape[operand.axis] < ops::WarpgroupMma::kStep;
+      if (is_too_narrow || 2 * slab_of(operand, step_).bytes() > memory_.budget())
+        operand.axis = operand.k_axis;
     }
   }
 
@@ -95,13 +97,7 @@ class Multiplier {
   }
 
   bool can_be_read_by_warpgroups(const Operand& operand, ViewId staged) {
-    const Shape& shape = pool_.shape(operand.tile);
-    const auto is_inside_at = [&](int64_t row, int64_t column) {
-      return pool_.is(
-          is_inside(graph_, staged, std::array{pool_.integer(i32, row), pool_.integer(i32, column)}), 1);
-    };
-    return is_inside_at(0, 0) && is_inside_at(shape[0] - 1, shape[1] - 1) &&
-           describe_operand(graph_, staged, operand.k_axis);
+    return describe_operand(graph_, staged, operand.k_axis) && is_wholly_inside(graph_, staged);
   }
 
   OperandShape slab_of(const Operand& operand, uint32_t length) const {

@@ -186,6 +186,15 @@ TEST_CASE("a loop is pipelined within the shared memory that the GPU at hand has
   CHECK(compile(graph, Device::cuda().target(), options).code.resources.shared_bytes <= 99 << 10);
 }
 
+TEST_CASE("a later GPU refuses Hopper's own instructions, and says what to do") {
+  if (!has_cuda_header()) return;
+  const Setting library(kCuda.variable, kCuda.library);
+  const Setting chip("STAND_IN_CHIP", "100");
+  CHECK_NOTHROW(Device::cuda().load(compile(example("saxpy"), Target::named("sm_90"))));
+  CHECK_THROWS_WITH(Device::cuda().load(compile(example("gemm"), Target::named("sm_90"))),
+                    HEDDLE_CONTAINS("compile it for sm_80"));
+}
+
 TEST_CASE("a launch has the driver encode its tensor maps") {
   if (!has_cuda_header()) return;
   const Setting library(kCuda.variable, kCuda.library);

@@ -95,6 +95,43 @@ TEST_CASE("a thread's copy fills with zeros, or does nothing, as its guards say"
   }
 }
 
+TEST_CASE("a bulk copy stays inside its view of shared memory, and takes another route where it must") {
+  for (const char* views :
+       {"view part = s[0 +: 32, 0 +: 64]\nview to = part[0 +: 64, 0 +: 64]\nview from = x[0 +: 64, 0 +: 64]",
+        "view to = s[n * 64 +: 64, 0 +: 64]\nview from = x[0 +: 64, 0 +: 64]",
+        "view to = s[0 +: 64, 0 +: 64]\nview from = reshape(x, 64, 64)"}) {
+    INFO(views);
+    const Graph graph = manual(fmt::format(R"(shared s: f16[64, 64] align(1024) swizzle(1, 2, 4)
+      s[0 +: 64, 0 +: 64] = f16(7)
+      barrier
+      {}
+      copy_tile(to, from) bulk
+      commit
+      await(0)
+      barrier
+      y[thread.x] = f32(s[thread.x / 2, thread.x % 64]))",
+                                           views));
+    const Inputs inputs = small_inputs(graph, "n=3");
+    check_same(run_compiled(graph, "sm_90", inputs), run_reference(graph, inputs));
+  }
+}
+
+TEST_CASE("an author's own await may stand in divergent control beside a pipelined loop") {
+  const Graph graph = manual(R"(shared s: f16[128, 8] align(16)
+    if thread.x < n {
+      copy(s[thread.x, 0], x[thread.x, 0], 16)
+      commit
+      await(0)
+      y[thread.x] = f32(s[thread.x, 1])
+    }
+    var acc = zeros(f32, 64, 16)
+    for j in 0..n step 16 { acc += x[0 +: 64, j +: 16] @ x[j +: 16, 0 +: 16] }
+    y[64 +: 64] = reshape(reduce_sum(acc, 1), 64))");
+  const Inputs inputs = small_inputs(graph, "n=48");
+  for (const char* target : {"sm_80", "sm_90"})
+    check_same(run_compiled(graph, target, inputs), run_reference(graph, inputs));
+}
+
 TEST_CASE("a mistake in a staging form is refused, with its cause") {
   const std::string buffer = "shared s: f16[64, 64] align(1024) swizzle(1, 2, 4)\n";
   const std::vector<std::pair<std::string, std::string>> cases = {

@@ -85,6 +85,29 @@ TEST_CASE("a loop gets fewer stages where shared memory is short") {
   CHECK_THAT(remark({.m = 128, .n = 128, .k = 128}, "gfx942"), HEDDLE_CONTAINS("no room"));
 }
 
+TEST_CASE("a product fits beside the author's shared memory if one instruction's operands do") {
+  const Target& target = Target::named("gfx942");
+  for (const int words : {13000, 14300}) {
+    const Graph graph =
+        parse(fmt::format(R"(kernel k(n: i32, a: f16[128, n], b: f16[n, 128], c: f32[128, 128])
+        grid(1) threads(256) {{
+      shared s: f32[{}]
+      s[thread.x] = 1.0
+      var acc = zeros(f32, 128, 128)
+      for j in 0..n step 64 {{ acc += a[0 +: 128, j +: 64] @ b[j +: 64, 0 +: 128] }}
+      c[0 +: 128, 0 +: 128] = acc + s[7] }})",
+                          words));
+    const Inputs inputs = small_inputs(graph, "n=80");
+    check_same(simulate(graph, target, inputs, {}), run_reference(graph, inputs));
+  }
+}
+
+TEST_CASE("tiles do not wait in registers that the sums need") {
+  const Graph graph = parse(Gemm{.m = 256, .n = 256, .k = 32, .threads = 1024}.text());
+  CHECK(count<ops::CopyTile>(pipelined(graph, "gfx942")) == 0);
+  CHECK(compile(graph, Target::named("gfx942")).code.resources.spilled_bytes == 0);
+}
+
 TEST_CASE("random GEMMs are right on every target, with any stages, aligned or not") {
   const char* setting = std::getenv("HEDDLE_RANDOM_GEMMS");
   for (int seed = 0; seed < (setting != nullptr ? std::stoi(setting) : 24); ++seed) {
