@@ -79,7 +79,7 @@ class LoopPipeliner {
     // Up to one wave a SIMD, the sums can go to registers of their own.
     const bool is_alone = threads <= 4 * target_.wave_size;
     return is_alone || std::ranges::count(streams_, Route::Registers, &Stream::route) == 0 ||
-           bytes / 4 / threads + kForFragments <= tiles::spare_registers(target_, threads);
+           bytes / 4 / std::bit_floor(threads) + kForFragments <= tiles::spare_registers(target_, threads);
   }
 
   /// Gives the bytes that the rings take: 0 if the smallest do not fit.

@@ -12,9 +12,22 @@ using linear::Instruction;
 using linear::Kind;
 using linear::Operand;
 
+WarpgroupWriter::WarpgroupWriter(Text& text, const linear::Program& program, MemoryWriter& memory)
+    : text_(text), program_(program), memory_(memory) {
+  if (program.products.empty()) return;
+  is_sum_.resize(program.registers.size());
+  for (const Instruction& i : program.instructions) {
+    if (i.kind != Kind::WarpgroupMma) continue;
+    for (const Operand& sum : program.results_of(i)) is_sum_[sum.reg] = true;
+  }
+}
+
+/// ptxas does not tell a finished product's sums from a running one's, and would add a wait of its own.
 bool WarpgroupWriter::touches_running(const Instruction& i) const {
   const std::span all(program_.operands.data() + i.first, size_t{i.result_count} + i.operand_count);
-  return std::ranges::any_of(all, [this](const Operand& o) { return !o.is_constant() && running_[o.reg]; });
+  return std::ranges::any_of(all, [&](const Operand& o) {
+    return !o.is_constant() && (running_[o.reg] || (is_sum_[o.reg] && i.kind != Kind::WarpgroupMma));
+  });
 }
 
 bool WarpgroupWriter::may_overlap(uint32_t position) {

@@ -7,8 +7,7 @@ namespace heddle::ptx {
 
 class WarpgroupWriter {
  public:
-  WarpgroupWriter(Text& text, const linear::Program& program, MemoryWriter& memory)
-      : text_(text), program_(program), memory_(memory) {}
+  WarpgroupWriter(Text& text, const linear::Program& program, MemoryWriter& memory);
 
   /// To be called before each instruction, of any kind.
   void prepare_for(uint32_t position) {
@@ -27,6 +26,7 @@ class WarpgroupWriter {
   Text& text_;
   const linear::Program& program_;
   MemoryWriter& memory_;
+  std::vector<bool> is_sum_;   // by register: whether any product writes it
   std::vector<bool> running_;  // by register: whether a product still uses it. Empty where none runs.
   uint32_t clear_until_ = 0;   // the end of a branch or a loop that they may run through
 };
