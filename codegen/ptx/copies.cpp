@@ -13,7 +13,6 @@ namespace heddle::ptx {
 
 using linear::Instruction;
 using linear::Kind;
-using linear::Operand;
 
 CopyWriter::CopyWriter(Text& text, const linear::Program& program, const Interface& interface,
                        MemoryWriter& memory)

@@ -41,8 +41,8 @@ std::optional<Rows> rows_of(Graph& graph, ViewId view) {
     return std::nullopt;
 
   const Buffer& buffer = graph[graph[view].buffer];
-  const Rows rows{axis,          shape[1 - axis], shape[axis] * size, pitch, std::min(pitch, Swizzle::kLine),
-                  buffer.swizzle};
+  Rows rows{axis,          shape[1 - axis], shape[axis] * size, pitch, std::min(pitch, Swizzle::kLine),
+            buffer.swizzle};
   const Swizzle wanted = hardware_swizzle(pitch, 8);
   const bool suits = rows.swizzle.flips == wanted.flips && rows.swizzle.panel_bits == wanted.panel_bits &&
                      rows.swizzle.row_bits >= wanted.row_bits && rows.bytes % Swizzle::kPiece == 0 &&
