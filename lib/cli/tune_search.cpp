@@ -3,8 +3,9 @@
 // Heddle has a bug. The reference finds every fault, so no candidate that would hang reaches a GPU.
 #include <fmt/format.h>
 
-#include <map>
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "cli/build.hpp"
 #include "cli/tune.hpp"
@@ -29,14 +30,62 @@ Inputs inputs_for(const Signature& signature, const std::vector<std::string>& wo
 
 /// The launch's words, with those of --verify-at in place of the same names.
 std::vector<std::string> words_to_verify(const Options& options) {
-  std::map<std::string, std::string> words;
-  for (const auto* list : {&options.arguments, &options.verify_at}) {
-    for (const std::string& word : *list) words[runtime::split_assignment(word).first] = word;
+  std::set<std::string> replaced;
+  for (const std::string& word : options.verify_at) replaced.insert(runtime::split_assignment(word).first);
+  std::vector<std::string> words = options.verify_at;
+  for (const std::string& word : options.arguments) {
+    if (!replaced.contains(runtime::split_assignment(word).first)) words.push_back(word);
   }
-  std::vector<std::string> list;
-  list.reserve(words.size());
-  for (const auto& [name, word] : words) list.push_back(word);
-  return list;
+  return words;
+}
+
+/// One for each parameter, and 0 for a tensor.
+std::vector<Scalar> scalars_of(const Signature& signature, const Inputs& inputs) {
+  std::vector<Scalar> values(signature.parameters().size());
+  for (const auto& [name, input] : inputs) {
+    if (const auto* scalar = std::get_if<Scalar>(&input)) values[signature.index_of(name)] = *scalar;
+  }
+  return values;
+}
+
+bool has_empty_grid(const Graph& graph, std::span<const Scalar> values) {
+  return std::ranges::any_of(graph.grid, [&](Expr extent) {
+    Formulas formulas;
+    const Formula formula = formulas.add(graph, extent);
+    return formulas.evaluate(values)[formula.index].bits == 0;
+  });
+}
+
+bool has_elements(const Inputs& inputs) {
+  return std::ranges::any_of(inputs, [](const auto& entry) {
+    const auto* array = std::get_if<runtime::Array>(&entry.second);
+    return array != nullptr && array->size() != 0;
+  });
+}
+
+/// Any candidate would match on an empty launch, and cost nothing.
+void refuse_empty(const Graph& graph, const Signature& signature, const Inputs& inputs,
+                  std::string_view launch) {
+  const bool has_no_groups = has_empty_grid(graph, scalars_of(signature, inputs));
+  if (!has_no_groups && has_elements(inputs)) return;
+  throw Error(signature.location(),
+              fmt::format("{} is empty: {}, so there is nothing to compare", launch,
+                          has_no_groups ? "its grid has no workgroups" : "its tensors have no elements"));
+}
+
+/// Results can only be compared on the same inputs, so those do not grow with a candidate's integers.
+void refuse_larger_tensors(const Signature& signature, const Inputs& inputs) {
+  const std::vector<Scalar> values = scalars_of(signature, inputs);
+  for (const Signature::Entry& tensor : signature.parameters()) {
+    const auto* array = std::get_if<runtime::Array>(&inputs.at(tensor.name));
+    if (array == nullptr) continue;
+    const int64_t needed = signature.geometry(tensor, values).end;
+    if (std::cmp_less_equal(needed, array->size())) continue;
+    throw Error(
+        fmt::format("it needs {1} elements of {0}, but all candidates share one {0} of {2}; pass a larger "
+                    "one as {0}=FILE.npy",
+                    tensor.name, needed, array->size()));
+  }
 }
 
 bool is_same(const Code& a, const Code& b) {
@@ -84,6 +133,16 @@ class Searcher {
     return runtime::run(reference_, reference_.load(graph), checked_).tensors;
   }
 
+  void check_launches(const Graph& graph) const {
+    const Signature signature(graph);
+    const auto check = [&](const Inputs& inputs, std::string_view launch) {
+      refuse_empty(graph, signature, inputs, launch);
+      refuse_larger_tensors(signature, inputs);
+    };
+    if (measured_) check(*measured_, "the launch");
+    check(checked_, measured_ ? "the launch of --verify-at" : "the launch");
+  }
+
   /// Finds the inputs and the right results, and gives the kernel's name. The integers that have several
   /// values keep the kernel's own, unless the launch does not run with those.
   std::string choose_standard(const std::vector<Candidate>& candidates) {
@@ -99,8 +158,9 @@ class Searcher {
         const Graph graph = source_.graph(choice);
         const Signature signature(graph);
         checked_ = inputs_for(signature, words_to_verify(options_), options_.seed);
-        standard_ = interpret(graph);
         if (!options_.verify_at.empty()) measured_ = inputs_for(signature, options_.arguments, options_.seed);
+        check_launches(graph);
+        standard_ = interpret(graph);
         tolerance_ = options_.tolerance.value_or(runtime::tolerance_for(graph));
         family_ = {choice.defines, std::nullopt, standard_};
         return graph.name;
@@ -182,6 +242,7 @@ class Searcher {
   void attempt(const Candidate& candidate, Trial& trial) {
     if (candidate.options.defines != family_.defines) family_ = {candidate.options.defines};
     const Graph graph = source_.graph(candidate.options);
+    check_launches(graph);
     const Inputs& inputs = measured_ ? *measured_ : checked_;
     const CompileOptions how = compile_options(candidate.options, inputs);
     const Kernel kernel = compile(graph, target_, how);

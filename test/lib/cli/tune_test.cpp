@@ -62,4 +62,27 @@ TEST_CASE_METHOD(Desk, "tune says what is wrong with its lists") {
   fails(1, "tune k.hed n=1 --on gpu", "there is no GPU");
 }
 
+TEST_CASE_METHOD(Desk, "tune refuses an argument that is given twice") {
+  put("k.hed", kFill);
+  fails(1, "tune k.hed n=64 n=32", "given twice");
+  fails(1, "tune k.hed n=64 n=32 --verify-at n=8", "given twice");
+  fails(1, "tune k.hed n=64 --verify-at n=8,n=4", "given twice");
+}
+
+TEST_CASE_METHOD(Desk, "tune refuses an empty launch") {
+  add_example("transpose");
+  fails(1, "tune transpose.hed m=0 n=64", "the launch is empty: its grid has no workgroups");
+  fails(1, "tune transpose.hed m=0 n=64 --verify-at m=8", "the launch is empty");
+  fails(1, "tune transpose.hed m=64 n=64 --verify-at m=0 -D T=8,16", "the launch of --verify-at is empty");
+  put("k.hed", kFill);
+  fails(1, "tune k.hed n=0", "its tensors have no elements");
+}
+
+TEST_CASE_METHOD(Desk, "tune says how to give a candidate the larger tensor that it needs") {
+  put("k.hed", "kernel k<B = 2>(x: f32[B], y: f32[1]) grid(1) threads(1) { y[0] = x[0] }");
+  CHECK_THAT(succeeds("tune k.hed -D B=1,2,4"),
+             HEDDLE_CONTAINS("-D B=4: it needs 4 elements of x, but all candidates share one x of 2"));
+  CHECK_THAT(succeeds("tune k.hed x=x.npy -D B=1,2,4"), HEDDLE_CONTAINS("3 match the reference"));
+}
+
 }  // namespace heddle::test
