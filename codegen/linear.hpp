@@ -79,6 +79,7 @@ enum class Kind : uint8_t {
   If,          // (condition) ... [Else ...] EndIf
   Else,
   EndIf,
+  /// `index` is 1 if no later compiler should unroll it.
   Loop,  // ... LeaveUnless (condition) ... EndLoop, with exactly one LeaveUnless, at the loop's own level
   LeaveUnless,
   EndLoop,

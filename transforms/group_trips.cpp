@@ -12,6 +12,7 @@
 
 #include "loop_copies.hpp"
 #include "node_kinds.hpp"
+#include "register_room.hpp"
 
 namespace heddle {
 namespace {
@@ -32,7 +33,8 @@ constexpr Allowance kOther = {kLeastGroup, 0};
 
 class Grouper {
  public:
-  explicit Grouper(Graph& graph) : graph_(graph), pool_(graph.exprs), scales_(graph), rewriter_(graph) {}
+  explicit Grouper(Graph& graph)
+      : graph_(graph), pool_(graph.exprs), scales_(graph), room_(graph), rewriter_(graph) {}
 
   Remarks run() {
     search(graph_.control.body);
@@ -45,7 +47,8 @@ class Grouper {
     for (size_t at = 0; at < block.size(); ++at) {
       Node& node = graph_[block[at]];
       auto* loop = node.as<ops::For>();
-      const uint64_t group = loop != nullptr && loop->unroll != kStaysRolled ? group_for(*loop) : 1;
+      const uint64_t group =
+          loop != nullptr && loop->unroll != kStaysRolled ? group_for(*loop, block[at]) : 1;
       if (group == 1) {
         for (Block* inner : blocks_of(node)) search(*inner);
         continue;
@@ -72,7 +75,7 @@ class Grouper {
   }
 
   /// The trips in a group; 1 leaves the loop alone.
-  uint64_t group_for(const ops::For& loop) {
+  uint64_t group_for(const ops::For& loop, NodeId id) {
     const int64_t step = pool_.as_integer(loop.step).value_or(0);
     if (step <= 0 || step > kLongestStep || size_of(pool_.type(loop.counter)) < 4 || !is_plain(loop.body))
       return 1;
@@ -82,8 +85,9 @@ class Grouper {
     const Allowance allowed = pool_.as_constant(trip_count(pool_, loop)) ? kConstantTrips
                               : pool_.as_constant(loop.begin)            ? kConstantBegin
                                                                          : kOther;
-    return std::bit_floor(
-        std::max(kLeastGroup, std::min({allowed.trips, allowed.weight / weight, most / 2})));
+    const uint64_t wanted =
+        std::max(kLeastGroup, std::min({allowed.trips, allowed.weight / weight, most / 2}));
+    return std::bit_floor(room_.trips_of(id, wanted));
   }
 
   /// Gives the groups and then the other trips, and leaves the loop none.
@@ -95,7 +99,7 @@ class Grouper {
     const bool may_wrap = pool_[loop.end].range.high > INT32_MAX - kLongestStep;
     const uint64_t grouped = (trips - (may_wrap && trips != 0 ? 1 : 0)) / group * group;
     const Expr end = pool_.add(loop.begin, steps(grouped));
-    ops::For groups{pool_.fresh(pool_.type(loop.counter)), loop.begin, end, steps(group)};
+    ops::For groups{pool_.fresh(pool_.type(loop.counter)), loop.begin, end, steps(group), kStaysRolled};
     groups.body = copy_trips(graph_, rewriter_, loop, groups.counter, group);
     Block all = copy_trips(graph_, rewriter_, loop, end, trips - grouped);
     all.insert(all.begin(), graph_.add(std::move(groups), place));
@@ -103,13 +107,23 @@ class Grouper {
     return all;
   }
 
+  /// A test that the whole workgroup shares, and that fails only if no thread has a group to make. It spares
+  /// a short loop the limit and the test of each lane. There is none unless the end is shared too.
+  Expr may_have_group(const ops::For& loop, uint64_t group) {
+    const int64_t least = pool_[loop.begin].range.low;
+    const auto reach = static_cast<int64_t>((group - 1) * pool_[loop.step].payload);
+    if (pool_[loop.end].stage > Stage::Workgroup || least < 0 || least > INT32_MAX - reach) return {};
+    return pool_.apply(Op::Lt, pool_.integer(pool_.type(loop.counter), least + reach), loop.end);
+  }
+
   /// From a counter below this, a group's last trip is before the end, and the step after it does not wrap.
-  Expr group_limit(const ops::For& loop, uint64_t group) {
+  Expr group_limit(const ops::For& loop, uint64_t group, bool is_guarded) {
     const Type type = pool_.type(loop.counter);
     const uint64_t greatest = greatest_of(type);
     const uint64_t step = pool_[loop.step].payload;
     const uint64_t reach = (group - 1) * step;
-    Expr end = pool_.apply(Op::Max, loop.end, pool_.constant({type, ~greatest + reach}));
+    Expr end =
+        is_guarded ? loop.end : pool_.apply(Op::Max, loop.end, pool_.constant({type, ~greatest + reach}));
     if (step > 1) end = pool_.apply(Op::Min, end, pool_.constant({type, greatest - step + 1}));
     return pool_.sub(end, pool_.constant({type, reach}));
   }
@@ -132,15 +146,17 @@ class Grouper {
     out.place = place;
     return out.nested([&] {
       const VariableId next = out.variable("next", loop.begin);
+      const Expr guard = may_have_group(loop, group);
       Expr first;
       ops::Loop groups;
       groups.head = out.nested([&] { first = read_counter(out, next, loop); });
-      groups.condition = pool_.apply(Op::Lt, first, group_limit(loop, group));
+      groups.condition = pool_.apply(Op::Lt, first, group_limit(loop, group, static_cast<bool>(guard)));
       groups.tail = out.nested([&] {
         for (const NodeId copy : copy_trips(graph_, rewriter_, loop, first, group)) out.append(copy);
         out.assign(next, pool_.with(Op::Add, first, span));
       });
-      out.emit(std::move(groups));
+      const Block all = {graph_.add(std::move(groups), place)};
+      out.append(guard ? graph_.add(ops::If{guard, all}, place) : all.front());
       loop.begin = read_counter(out, next, loop);
     });
   }
@@ -148,6 +164,7 @@ class Grouper {
   Graph& graph_;
   ExprPool& pool_;
   Scales scales_;
+  RegisterRoom room_;
   Rewriter rewriter_;
   Remarks remarks_;
 };

@@ -8,12 +8,13 @@
 #include "heddle/effects.hpp"
 #include "heddle/rewrite.hpp"
 #include "node_kinds.hpp"
+#include "register_room.hpp"
 
 namespace heddle {
 namespace {
 
-/// An older value is not worth a register for so long.
-constexpr size_t kMostRemembered = 32;
+/// A loop needs registers of its own, so only this part of the spare ones may hold values through it.
+constexpr uint64_t kShareThroughLoops = 4;
 
 class Reuser {
  public:
@@ -36,13 +37,16 @@ class Reuser {
       walk(head_of->tail);
     }
     loads_.resize(outer);
+    words_before_.resize(outer + 1);
     forgotten_ = std::min(forgotten_, outer);
   }
 
   bool keeps(NodeId id) {
     Node& node = graph_[id];
-    if (is_any_of<ops::For, ops::Loop>(node) && !loads_.empty())
+    if (is_any_of<ops::For, ops::Loop>(node) && !loads_.empty()) {
+      forget_beyond(spare_words(graph_) / kShareThroughLoops);
       for_each_node(graph_, {id}, [this](NodeId inner) { end_loads(graph_[inner]); });
+    }
     if (auto* loop = node.as<ops::Loop>()) {
       walk(loop->head, loop);
       return true;
@@ -63,6 +67,8 @@ class Reuser {
       return false;
     }
     loads_.push_back(&load);
+    words_before_.push_back(words_before_.back() + words_of(graph_.exprs, load.results));
+    forget_beyond(spare_words(graph_));
     return true;
   }
 
@@ -86,14 +92,17 @@ class Reuser {
   }
 
   /// A load that falls out of these is forgotten for good, since no write is checked against it.
-  std::span<const ops::Load*> latest() {
-    if (loads_.size() > forgotten_ + kMostRemembered) forgotten_ = loads_.size() - kMostRemembered;
-    return std::span(loads_).subspan(forgotten_);
+  std::span<const ops::Load*> latest() { return std::span(loads_).subspan(forgotten_); }
+
+  /// An older value is not worth its registers for so long.
+  void forget_beyond(uint64_t words) {
+    while (words_before_.back() - words_before_[forgotten_] > words) ++forgotten_;
   }
 
   Graph& graph_;
   Rewriter rewriter_;
-  std::vector<const ops::Load*> loads_;  // null once ended
+  std::vector<const ops::Load*> loads_;    // null once ended
+  std::vector<uint64_t> words_before_{0};  // each of those, and the next
   size_t forgotten_ = 0;
   Remarks remarks_;
 };

@@ -1,7 +1,7 @@
 // From the outside in, each loop of scalar code whose number of trips is constant becomes copies of its body,
-// if those are light enough. All threads make the same trips, so lockstep keeps its meaning. The trips of a
-// `while` loop are counted by running its assignments of constants, which finds counters that double or
-// halve.
+// if those are light enough and their loads fit in registers. All threads make the same trips, so lockstep
+// keeps its meaning. The trips of a `while` loop are counted by running its assignments of constants, which
+// finds counters that double or halve.
 //
 // The pipeline runs it before and after barriers are placed. A loop that writes what threads share waits for
 // the second time, since the prover would be asked about each pair of its copies.
@@ -13,6 +13,7 @@
 
 #include "loop_copies.hpp"
 #include "node_kinds.hpp"
+#include "register_room.hpp"
 
 namespace heddle {
 namespace {
@@ -32,6 +33,7 @@ class SmallUnroller {
     // An inner loop's bounds may come from an outer `while` loop's variable, which only simplify forwards.
     for (int round = 0; round < kMostRounds; ++round) {
       any_unrolled_ = any_left_ = false;
+      room_.emplace(graph_);
       unroll_in(graph_.control.body);
       if (any_unrolled_) simplify(graph_);
       if (!any_unrolled_ || !any_left_) break;
@@ -62,7 +64,7 @@ class SmallUnroller {
     for (const NodeId id : block) {
       Node& node = graph_[id];
       std::optional<Block> trips;
-      if (const auto* counted = node.as<ops::For>()) trips = all_trips(*counted);
+      if (const auto* counted = node.as<ops::For>()) trips = all_trips(*counted, id);
       if (const auto* loop = node.as<ops::Loop>()) trips = all_trips(*loop, result);
       if (trips) {
         any_unrolled_ = true;
@@ -77,9 +79,8 @@ class SmallUnroller {
     }
   }
 
-  /// One that indexes a private array cannot wait, or the array would stay in memory.
-  bool should_wait(const Block& trip) const {
-    if (graph_.sync == Sync::Manual) return false;
+  /// One that indexes a private array is never held back, or the array would stay in memory.
+  bool is_held_back(const Block& trip, uint64_t trips, NodeId counted) {
     bool writes = false;
     bool is_private = false;
     for_each_node(graph_, trip, [&](NodeId id) {
@@ -87,22 +88,25 @@ class SmallUnroller {
       if (const ViewId view = view_of(graph_[id]))
         is_private |= graph_[graph_[view].buffer].space == Space::Private;
     });
-    return writes && !is_private;
+    if (is_private) return false;
+    if (writes && graph_.sync != Sync::Manual) return true;
+    return counted && room_->trips_of(counted, trips) < trips;
   }
 
-  /// Takes the copies out of the kernel's allowance, if they are light.
-  bool affords(const Block& trip, uint64_t trips) {
+  /// Takes the copies out of the kernel's allowance, if they are light. `counted` is a `for` loop's node.
+  bool affords(const Block& trip, uint64_t trips, NodeId counted = {}) {
     if (trips > kMostTrips) return false;
     const std::optional<uint64_t> weight = scales_.weigh(trip, kMostWeight / std::max<uint64_t>(trips, 1));
-    if (!weight || should_wait(trip) || spent_ + trips * *weight > kMostWeightInAll) return false;
+    if (!weight || spent_ + trips * *weight > kMostWeightInAll || is_held_back(trip, trips, counted))
+      return false;
     spent_ += trips * *weight;
     return true;
   }
 
-  std::optional<Block> all_trips(const ops::For& loop) {
+  std::optional<Block> all_trips(const ops::For& loop, NodeId id) {
     if (loop.unroll == kStaysRolled || most_trips(pool_, loop).value_or(UINT64_MAX) > kMostTrips) return {};
     const std::optional<Scalar> trips = pool_.as_constant(trip_count(pool_, loop));
-    if (!trips || !affords(loop.body, trips->bits)) return {};
+    if (!trips || !affords(loop.body, trips->bits, id)) return {};
     return copy_trips(graph_, rewriter_, loop, loop.begin, trips->bits);
   }
 
@@ -158,6 +162,7 @@ class SmallUnroller {
   ExprPool& pool_;
   Rewriter rewriter_;
   Scales scales_;
+  std::optional<RegisterRoom> room_;  // measured anew in each round
   Remarks remarks_;
   std::set<uint32_t> remarked_;  // statements
   uint64_t spent_ = 0;

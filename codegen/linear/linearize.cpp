@@ -360,7 +360,7 @@ class Linearizer {
     const bool is_guarded = !enters.is_constant() || enters.bits == 0;
     if (is_guarded) writer_.emit({.kind = Kind::If}, {enters});
     writer_.copy(counter, begin);
-    writer_.emit({.kind = Kind::Loop});
+    writer_.emit({.kind = Kind::Loop, .index = loop.unroll == 0 ? 1U : 0U});
     if (!tests_last) writer_.emit({.kind = Kind::LeaveUnless}, {is_inside(counter)});
     values_.bind(loop.counter, writer_.cast(Op::Convert, counter, declared));
     lower(loop.body);

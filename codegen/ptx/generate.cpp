@@ -73,7 +73,7 @@ class KernelWriter {
     if (instruction.kind != Kind::Else) members_.follow(at);
     if (instruction.kind == Kind::Loop) {
       loops_.push_back({.begin = at});
-      text_.label(open_label());
+      label_trip();
     } else if (instruction.kind == Kind::LeaveUnless) {
       write_test(at);
     } else if (!products_.write(text_, at) && !halves_.write(text_, at)) {
@@ -176,7 +176,13 @@ class KernelWriter {
     const auto is_pure = [](const Instruction& i) { return i.kind == Kind::Compute || i.kind == Kind::Copy; };
     if (program_.foreign || head.size() > kLongestRepeatedTest || !std::ranges::all_of(head, is_pure)) return;
     loop.repeated_test = at;
+    label_trip();
+  }
+
+  /// ptxas would unroll a loop of groups again, and spill the loads and addresses that the groups keep few.
+  void label_trip() {
     text_.label(open_label());
+    if (program_.instructions[loops_.back().begin].index != 0) text_.line({".pragma \"nounroll\""}, {});
   }
 
   void write_end_of_loop() {

@@ -287,4 +287,27 @@ TEST_CASE("origins lead from lines of PTX to lines of the source") {
 }
 
 }  // namespace
+TEST_CASE("unrolled loops of wide loads neither spill under ptxas nor cost gfx942 a wave") {
+  std::string crowded = "private a: f64[20]\nfor i in 0..20 { a[i] = x[t + i] }\n";
+  crowded += "for r in 0..256 { m += x[t + r * n] * x[r * n + 2 * t] }\n";
+  crowded += "for i in 0..20 { y[t + i * 1024] = a[i] * m }";
+  const std::string bodies[] = {
+      "for i in 0..32 { m += x[t + i * 1024] }\nlet mean = m / 32.0\n"
+      "for i in 0..32 { let d = x[t + i * 1024] - mean; m += d * d }\ny[t] = m",
+      "for i in 0..32 { m = max(m, x[t + i * 1024]) }\nfor r in 0..n { m += x[r + t] / m }\n"
+      "for i in 1..32 { m += x[t + i * 1024] * m }\ny[t] = m",
+      "for r in 0..n { for i in 0..32 { m = m * 3.0 + x[(t * (2 * i + 1) ^ i) & 65535] } }\ny[t] = m",
+      crowded};
+  const int threads = GENERATE(256, 1024);
+  for (const std::string& body : bodies) {
+    INFO(threads << " threads: " << body);
+    const Graph graph = parse(
+        fmt::format("kernel k(n: i32, x: f64[200000] noalias, y: f64[32768] noalias) grid(1) threads({}) {{\n"
+                    "let t = thread.x\nvar m = f64(0.0)\n{}\n}}",
+                    threads, body));
+    check_assembles(graph);
+    CHECK(compile(graph, Target::named("gfx942")).code.resources.vector_registers <= 64);
+  }
+}
+
 }  // namespace heddle::test

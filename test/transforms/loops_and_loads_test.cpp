@@ -131,3 +131,40 @@ TEST_CASE("an element is loaded again where it may have changed") {
   CHECK(loads_left("if t < n { z[t] = x[t] }; y[t] = x[t]") == 2);
   CHECK(loads_left("let a = x[t]; barrier; z[t] = a + x[t]", "sync(manual)") == 2);
 }
+
+TEST_CASE("a loop is straight code only if its loads fit in registers") {
+  CHECK(loops_left("var s = 0\nfor i in 0..16 { s += x[t ^ i] + z[t ^ i] }\ny[t] = s") == 0);
+  CHECK(loops_left("var s = 0\nfor i in 0..17 { s += x[t ^ i] + z[t ^ i] }\ny[t] = s") == 1);
+  CHECK(loops_left("var s = 0\nfor i in 0..17 { s += x[t ^ i] + z[i] }\ny[t] = s") == 0);
+  CHECK(loops_left("var s = 0\nfor i in 0..32 { s += x[t / 2 + i] + z[t / 2 + i] }\ny[t] = s") == 0);
+  CHECK(loops_left("var s = 0\nfor i in 0..20 { s += x[t / 4 + 2 * i] + x[t / 4 + 2 * i + 1] }\ny[t] = s") ==
+        0);
+}
+
+TEST_CASE("loads are remembered by their words, the workgroup's size and the loops between") {
+  const auto loaded_again = [](Type type, int threads, int loads, std::string_view between = "") {
+    Graph graph = parse(fmt::format(
+        R"(kernel k(n: i32, x: {0}[64], y: {0}[1024]) grid(1) threads({1}) {{
+          var s = x[0]
+          for i in 1..{2} unroll 64 {{ s += x[i] }}
+          {3}
+          y[thread.x] = s * x[0]
+        }})",
+        name_of(type), threads, loads, between));
+    unroll(graph);
+    return reuse_loads(graph).empty();
+  };
+  CHECK(!loaded_again(f32, 256, 32));
+  CHECK(loaded_again(f64, 256, 17));
+  CHECK(!loaded_again(f64, 1024, 8));
+  CHECK(loaded_again(f64, 1024, 9));
+  CHECK(loaded_again(f32, 256, 9, "for r in 0..n { s *= s }"));
+}
+
+TEST_CASE("one test of a shared end skips the groups of a short loop") {
+  for (const char* range : {"t..n step 2", "0..n", "u32(t)..u32(n) step 3", "u64(t)..u64(n)"}) {
+    const std::string body = fmt::format("for i in {} {{ y[t] = y[t] * 3 + i32(i) }}", range);
+    CHECK(count<ops::If>(transformed(group_trips, body, "sync(manual)")) == 1);
+  }
+  CHECK(count<ops::If>(transformed(group_trips, "for i in 0..n + t { y[t] += i }", "sync(manual)")) == 0);
+}
