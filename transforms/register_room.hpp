@@ -19,6 +19,8 @@ class RegisterRoom {
 
   /// How many trips of a `for` loop have room for their loads, up to `wanted`, and at least one.
   uint64_t trips_of(NodeId loop, uint64_t wanted);
+  /// Has the next question measure the graph anew.
+  void forget_lives() { live_.clear(); }
 
  private:
   // In half words.

@@ -27,13 +27,13 @@ constexpr int kMostRounds = 3;
 class SmallUnroller {
  public:
   explicit SmallUnroller(Graph& graph)
-      : graph_(graph), pool_(graph.exprs), rewriter_(graph), scales_(graph) {}
+      : graph_(graph), pool_(graph.exprs), rewriter_(graph), scales_(graph), room_(graph) {}
 
   Remarks run() {
     // An inner loop's bounds may come from an outer `while` loop's variable, which only simplify forwards.
     for (int round = 0; round < kMostRounds; ++round) {
       any_unrolled_ = any_left_ = false;
-      room_.emplace(graph_);
+      room_.forget_lives();
       unroll_in(graph_.control.body);
       if (any_unrolled_) simplify(graph_);
       if (!any_unrolled_ || !any_left_) break;
@@ -90,7 +90,7 @@ class SmallUnroller {
     });
     if (is_private) return false;
     if (writes && graph_.sync != Sync::Manual) return true;
-    return counted && room_->trips_of(counted, trips) < trips;
+    return counted && room_.trips_of(counted, trips) < trips;
   }
 
   /// Takes the copies out of the kernel's allowance, if they are light. `counted` is a `for` loop's node.
@@ -162,7 +162,7 @@ class SmallUnroller {
   ExprPool& pool_;
   Rewriter rewriter_;
   Scales scales_;
-  std::optional<RegisterRoom> room_;  // measured anew in each round
+  RegisterRoom room_;
   Remarks remarks_;
   std::set<uint32_t> remarked_;  // statements
   uint64_t spent_ = 0;
