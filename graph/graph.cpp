@@ -1,5 +1,7 @@
 #include "heddle/graph.hpp"
 
+#include <algorithm>
+
 namespace heddle {
 namespace {
 
@@ -76,8 +78,13 @@ struct OperandVisitor {
   }
 };
 
-bool has_blocks(const Node& node) {
-  return node.as<ops::If>() || node.as<ops::For>() || node.as<ops::Loop>() || node.as<ops::Independent>();
+/// Null for those that it does not have. Walks take these, and so allocate nothing.
+std::array<Block*, 2> block_pair_of(Node& node) {
+  if (auto* op = node.as<ops::If>()) return {&op->then, &op->otherwise};
+  if (auto* op = node.as<ops::For>()) return {&op->body};
+  if (auto* op = node.as<ops::Loop>()) return {&op->head, &op->tail};
+  if (auto* op = node.as<ops::Independent>()) return {&op->body};
+  return {};
 }
 
 }  // namespace
@@ -103,15 +110,12 @@ Expr Graph::flat_thread() {
 }
 
 std::vector<Block*> blocks_of(Node& node) {
-  if (auto* op = node.as<ops::If>()) return {&op->then, &op->otherwise};
-  if (auto* op = node.as<ops::For>()) return {&op->body};
-  if (auto* op = node.as<ops::Loop>()) return {&op->head, &op->tail};
-  if (auto* op = node.as<ops::Independent>()) return {&op->body};
-  return {};
+  const std::array<Block*, 2> pair = block_pair_of(node);
+  return {pair.begin(), std::ranges::find(pair, nullptr)};
 }
 
 std::vector<const Block*> blocks_of(const Node& node) {
-  if (!has_blocks(node)) return {};
+  if (block_pair_of(writable(node))[0] == nullptr) return {};
   const std::vector<Block*> blocks = blocks_of(writable(node));
   return {blocks.begin(), blocks.end()};
 }
@@ -175,8 +179,9 @@ void for_each_node(const Graph& graph, const Block& block, const std::function<v
   for (const NodeId id : block) {
     visit(id);
     Node& node = writable(graph[id]);
-    if (!has_blocks(node)) continue;
-    for (const Block* inner : blocks_of(node)) for_each_node(graph, *inner, visit);
+    for (const Block* inner : block_pair_of(node)) {
+      if (inner != nullptr) for_each_node(graph, *inner, visit);
+    }
   }
 }
 

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <utility>
 
 #include "heddle/rewrite.hpp"
 #include "heddle/transforms.hpp"
@@ -56,7 +57,8 @@ class LoopPipeliner {
     if (pool_.type(loop_.counter) != i32 || step_ <= 0 || step_ > kLongestStep) return false;
     if (pool_[loop_.end].range.high - pool_[loop_.begin].range.low <= step_) return false;
     for (const NodeId id : loop_.body) {
-      if (const auto use = uses.find(id); use != uses.end()) add_stream(id, use->second);
+      const auto use = uses.find(id);
+      if (use != uses.end() && holds(use->second.product)) add_stream(id, use->second);
       for (const Expr result : results_of(graph_[id])) changing_.insert(result);
     }
     return !streams_.empty();
@@ -115,6 +117,32 @@ class LoopPipeliner {
     return prologue;
   }
 
+  /// An operand of a warpgroup that is loaded before the loop goes to shared memory there, once. It then
+  /// takes no registers. Gives the bytes that this takes.
+  uint64_t stage_invariants(const std::map<NodeId, tiles::OperandUse>& uses, Block& before, uint64_t room) {
+    constexpr size_t kFarthest = 64;  // nodes back, which keeps the search linear
+    uint64_t taken = 0;
+    for (size_t at = before.size() - std::min(before.size(), kFarthest); at < before.size(); ++at) {
+      const NodeId id = before[at];
+      const auto use = uses.find(id);
+      if (use == uses.end() || !holds(use->second.product) || !is_by_warpgroups(use->second.product))
+        continue;
+      auto& load = std::get<ops::LoadTile>(graph_[id].operation);
+      const tiles::OperandShape operand{pool_.shape(load.result), pool_.type(load.result),
+                                        tiles::contiguous_axis(graph_, load.view)};
+      if (!is_tensor(load.view) || taken + operand.bytes() > room) continue;
+      taken += operand.bytes();
+      const Place place = graph_[id].place;
+      const BufferId buffer = tiles::add_operand_buffer(graph_, target_, operand, 1, place);
+      const ViewId staged = tiles::view_of_slot(graph_, buffer, operand, pool_.integer(i32, 0));
+      before[at] = graph_.add(ops::CopyTile{staged, std::exchange(load.view, staged)}, place);
+      before.insert(before.begin() + static_cast<ptrdiff_t>(at++), graph_.add(ops::Declare{buffer}, place));
+      Block& body = std::get<ops::For>(graph_[id_].operation).body;
+      body.insert(std::ranges::find(body, use->second.product), id);
+    }
+    return taken;
+  }
+
   std::string describe() const {
     static constexpr std::array<std::string_view, 3> kRoutes = {"through registers", "asynchronously",
                                                                 "by TMA"};
@@ -135,13 +163,18 @@ class LoopPipeliner {
   }
 
  private:
+  bool holds(NodeId id) const { return std::ranges::find(loop_.body, id) != loop_.body.end(); }
+
+  bool is_tensor(ViewId view) const {
+    const Buffer& buffer = graph_[graph_[view].buffer];
+    return buffer.space == Space::Global && buffer.parameter;
+  }
+
   void add_stream(NodeId id, const tiles::OperandUse& use) {
     const ops::LoadTile load = std::get<ops::LoadTile>(graph_[id].operation);
     const BufferId buffer = graph_[load.view].buffer;
     const Type type = pool_.type(load.result);
-    if (graph_[buffer].space != Space::Global || !graph_[buffer].parameter ||
-        tiles::instruction_for(target_, type) == nullptr)
-      return;
+    if (!is_tensor(load.view) || tiles::instruction_for(target_, type) == nullptr) return;
     bool is_known = true;
     for_each_expr(graph_, load.view, [&](Expr e) { is_known &= is_known_ahead(e); });
     const auto [steady, is_new] = steady_.try_emplace(buffer);
@@ -332,6 +365,7 @@ class Pipeliner {
   }
 
   uint64_t pipeline(NodeId id, uint64_t room, Block& before) {
+    room -= std::min(room, kept_);
     LoopPipeliner loop(graph_, target_, tuning_, id);
     const auto remark = [&](std::string text) {
       remarks_.push_back({"pipeline_loops", graph_[id].place, std::move(text)});
@@ -348,8 +382,13 @@ class Pipeliner {
                          bytes == 0 ? "shared memory" : "the registers"));
       return 0;
     }
-    std::ranges::copy(loop.rewrite(), std::back_inserter(before));
+    const Block prologue = loop.rewrite();
+    const uint64_t kept = loop.stage_invariants(uses_, before, room - std::min(room, bytes + most_));
+    before.insert(before.end(), prologue.begin(), prologue.end());
     remark(loop.describe());
+    // Those operands may wait through other loops, and so count against all.
+    kept_ += kept;
+    most_ = std::max(most_, bytes);
     return bytes;
   }
 
@@ -357,6 +396,8 @@ class Pipeliner {
   const Target& target_;
   const Tuning& tuning_;
   std::map<NodeId, tiles::OperandUse> uses_;
+  uint64_t kept_ = 0;  // bytes of operands that are staged before their loops
+  uint64_t most_ = 0;  // of one loop's rings, so far
   Remarks remarks_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/slots.hpp"
 #include "heddle/views.hpp"
 
 namespace heddle {
@@ -174,7 +175,8 @@ std::optional<Dependence> Dependences::between(const Access& source, const Acces
   if (!distance.loop && is_stored_in_place(source, sink)) return std::nullopt;
   if (is_authors(source.buffer, sink.buffer) && !may_replace(source, sink, distance)) return std::nullopt;
   if (graph_[source.buffer].staging || graph_[sink.buffer].staging) {
-    if (!is_ring(source, sink) || prove(source, sink, distance, scope, effort)) verdict = {Evidence::Tile};
+    if (!is_ring(source, sink) || !are_other_slots(trace_, source.view, sink.view, distance.loop))
+      verdict = {Evidence::Tile};
   } else if (source.buffer != sink.buffer && graph_[source.buffer].parameter &&
              graph_[sink.buffer].parameter) {
     verdict = {Evidence::InPlace};

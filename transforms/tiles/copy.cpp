@@ -26,7 +26,7 @@ TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to
       guard_(guard ? guard : pool_.truth(true)),
       shape_(shape_of(graph, to).value()),
       fragment_(memory.spread(blocked(shape_, graph[to].element, graph.thread_count(),
-                                      contiguous_axis(graph, from), contiguous_axis(graph, to)),
+                                      memory.contiguous_axis_of(from), memory.contiguous_axis_of(to)),
                               shape_)),
       loads_(memory.find_runs(from, fragment_.points)),
       stores_(memory.find_runs(to, fragment_.points)),
@@ -93,7 +93,7 @@ void TileCopy::write_through_registers() {
 std::optional<Points> TileCopy::points_in_memory_order() {
   const uint32_t size = size_of(graph_[to_].element), round = kWord * graph_.thread_count();
   const Swizzle swizzle = graph_[graph_[to_].buffer].swizzle;
-  const int axis = contiguous_axis(graph_, to_);
+  const int axis = memory_.contiguous_axis_of(to_);
   if (shape_.size() != 2 || size > kWord || swizzle.panel_bits != 0) return std::nullopt;
   const uint32_t pitch = shape_[axis] * size, bytes = shape_[1 - axis] * pitch;
   const Strides strides = strides_of(graph_, to_);
@@ -118,7 +118,7 @@ std::optional<Points> TileCopy::points_in_memory_order() {
 void TileCopy::write_direct() {
   const bool keeps_runs = loads_.width * size_of(graph_[to_].element) >= kWord &&
                           loads_.width == stores_.width &&
-                          contiguous_axis(graph_, from_) == contiguous_axis(graph_, to_);
+                          memory_.contiguous_axis_of(from_) == memory_.contiguous_axis_of(to_);
   const std::optional<Points> points = keeps_runs ? points_in_memory_order() : std::nullopt;
   if (!points) return write();
   const auto direct = [&] {
@@ -151,8 +151,8 @@ void TileCopy::write_wide_or_narrow(const std::function<void()>& wide) {
 
 void TileCopy::write_narrow() {
   const bool is_store = graph_[graph_[to_].buffer].space == Space::Global;
-  const uint64_t in_flight = is_store ? 2 : 8;  // loads of a thread; those from shared memory are quick
-  const int axis = contiguous_axis(graph_, is_store ? to_ : from_);
+  const uint64_t in_flight = is_store ? 2 : 4;  // loads of a thread; those from shared memory are quick
+  const int axis = memory_.contiguous_axis_of(is_store ? to_ : from_);
   const size_t across = axis == 0 ? shape_.size() - 1 : 0;
   const uint64_t slice = element_count(shape_) / shape_[across];
   Shape strip = shape_;

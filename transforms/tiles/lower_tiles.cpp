@@ -159,7 +159,7 @@ class Lowering {
   }
 
   OperandShape stored_shape(ViewId view) {
-    return {shape_of(graph_, view).value(), graph_[view].element, contiguous_axis(graph_, view)};
+    return {shape_of(graph_, view).value(), graph_[view].element, memory_.contiguous_axis_of(view)};
   }
 
   // A product may leave each lane one word of a row. A trip through shared memory then makes the stores wide.

@@ -108,6 +108,16 @@ std::vector<size_t> TileMemory::Runs::firsts(size_t count) const {
   return found;
 }
 
+std::optional<size_t> TileMemory::unit_axis_of(ViewId view) {
+  const auto [known, is_new] = unit_axes_.try_emplace(view);
+  if (is_new) known->second = unit_axis(graph_, view);
+  return known->second;
+}
+
+int TileMemory::contiguous_axis_of(ViewId view) {
+  return static_cast<int>(unit_axis_of(view).value_or(graph_[graph_[view].map].from.size() - 1));
+}
+
 Expr TileMemory::condition_for(ViewId view, size_t axis, size_t width) {
   Expr& condition = run_conditions_[{view, width}];
   if (!condition) {
@@ -119,8 +129,7 @@ Expr TileMemory::condition_for(ViewId view, size_t axis, size_t width) {
 
 TileMemory::Runs TileMemory::find_runs(ViewId view, const Points& points) {
   const Type type = graph_[view].element;
-  if (!unit_axes_.contains(view)) unit_axes_[view] = unit_axis(graph_, view);
-  const std::optional<size_t> axis = unit_axes_[view];
+  const std::optional<size_t> axis = unit_axis_of(view);
   if (!axis || type == boolean) return {};
 
   Runs runs{kWidestAccess / size_of(type)};
@@ -273,7 +282,7 @@ void TileMemory::store(ViewId view, const Fragment& fragment) {
 std::optional<std::vector<Expr>> TileMemory::load_matrices(ViewId view, const Layout& fragments, int k_axis,
                                                            uint32_t k) {
   const uint32_t size = size_of(graph_[view].element);
-  const std::optional<size_t> axis = unit_axis(graph_, view);
+  const std::optional<size_t> axis = unit_axis_of(view);
   const bool transposed = axis && std::cmp_not_equal(*axis, k_axis);
   if (!axis || (transposed && size != 2) || !pool_.is(condition_for(view, *axis, kWidestAccess / size), 1))
     return std::nullopt;

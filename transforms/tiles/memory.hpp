@@ -20,6 +20,9 @@ class TileMemory {
   /// The points that a layout gives each thread, with no values yet.
   Fragment spread(const Layout& layout, const Shape& shape) { return spreader_(layout, shape); }
 
+  /// `contiguous_axis`, remembered.
+  int contiguous_axis_of(ViewId view);
+
   /// Elements outside the view read as 0, and are dropped by a store.
   std::vector<Expr> load(ViewId view, const Points& points);
   /// The same elements, as `pack` would give them.
@@ -63,6 +66,7 @@ class TileMemory {
   void store_runs(ViewId view, const Fragment& fragment, const Runs& runs);
 
  private:
+  std::optional<size_t> unit_axis_of(ViewId view);
   Expr condition_for(ViewId view, size_t axis, size_t width);
   std::vector<Expr> load_distinct(ViewId view, const Points& points, const Runs& runs);
   std::vector<Expr> load_words(ViewId view, const Points& points, const Runs& runs);

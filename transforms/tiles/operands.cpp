@@ -79,36 +79,31 @@ ViewId view_of_slot(Graph& graph, BufferId buffer, const OperandShape& operand, 
 
 std::map<NodeId, OperandUse> find_operand_loads(const Graph& graph) {
   const ExprPool& pool = graph.exprs;
-  std::map<Expr, std::pair<NodeId, const Block*>> loads;
+  std::map<Expr, NodeId> loads;
   std::map<NodeId, OperandUse> uses;
   std::set<NodeId> used_otherwise;
   std::set<Expr> seen;
   const std::function<void(Expr)> use_otherwise = [&](Expr e) {
     if (!pool[e].is_tile() || !seen.insert(e).second) return;
-    if (const auto load = loads.find(e); load != loads.end()) used_otherwise.insert(load->second.first);
+    if (const auto load = loads.find(e); load != loads.end()) used_otherwise.insert(load->second);
     for (const Expr operand : pool[e].operands()) use_otherwise(operand);
   };
-  const auto multiply = [&](Expr operand, OperandUse use, const Block& block) {
+  const auto multiply = [&](Expr operand, OperandUse use) {
     use.is_transposed = pool[operand].op == Op::Transpose;
     const auto load = loads.find(use.is_transposed ? pool[operand].operand[0] : operand);
-    if (load == loads.end() || load->second.second != &block || !uses.emplace(load->second.first, use).second)
-      use_otherwise(operand);
+    if (load == loads.end() || !uses.emplace(load->second, use).second) use_otherwise(operand);
   };
-  const std::function<void(const Block&)> walk = [&](const Block& block) {
-    for (const NodeId id : block) {
-      const Node& node = graph[id];
-      if (const auto* load = node.as<ops::LoadTile>()) {
-        loads[load->result] = {id, &block};
-      } else if (const auto* product = node.as<ops::MatMul>()) {
-        multiply(product->a, {id, 0}, block);
-        multiply(product->b, {id, 1}, block);
-      } else if (!loads.empty()) {
-        for_each_operand(node, use_otherwise);
-      }
-      for (const Block* inner : blocks_of(node)) walk(*inner);
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    const Node& node = graph[id];
+    if (const auto* load = node.as<ops::LoadTile>()) {
+      loads[load->result] = id;
+    } else if (const auto* product = node.as<ops::MatMul>()) {
+      multiply(product->a, {id, 0});
+      multiply(product->b, {id, 1});
+    } else if (!loads.empty()) {
+      for_each_operand(node, use_otherwise);
     }
-  };
-  walk(graph.control.body);
+  });
   for (const NodeId load : used_otherwise) uses.erase(load);
   return uses;
 }

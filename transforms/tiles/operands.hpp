@@ -44,7 +44,7 @@ struct OperandUse {
   /// Of the loaded tile.
   int k_axis() const { return (side == 0) != is_transposed ? 1 : 0; }
 };
-/// By the LoadTile, of those that have their product in their own block.
+/// By the LoadTile.
 std::map<NodeId, OperandUse> find_operand_loads(const Graph& graph);
 
 /// Whether a load from the buffer gives the same wherever in the block it stands.

@@ -98,7 +98,7 @@ class Planner {
     if (!operand_loads_) operand_loads_ = find_operand_loads(graph_);
     const auto use = operand_loads_->find(nodes[0]);
     const auto next = std::ranges::find_if(nodes, [&](NodeId id) { return !graph_[id].as<ops::LoadTile>(); });
-    if (use == operand_loads_->end() || *next != use->second.product) return;
+    if (use == operand_loads_->end() || next == nodes.end() || *next != use->second.product) return;
     plan_.staged[*next][use->second.side] = use->second.is_transposed ? transpose(graph_, view) : view;
     plan_.spared.insert(nodes[0]);
   }
