@@ -100,6 +100,11 @@ target_link_libraries(heddle_internals INTERFACE heddle::heddle fmt::fmt)
 file(GLOB command_sources CONFIGURE_DEPENDS lib/cli/*.cpp)
 add_executable(heddle ${command_sources})
 target_link_libraries(heddle PRIVATE heddle_internals CLI11::CLI11)
+# Compiling spends a seventh of its time in glibc's allocator. The library leaves that choice to its program.
+find_library(MIMALLOC_LIBRARY mimalloc)
+if(MIMALLOC_LIBRARY AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  target_link_libraries(heddle PRIVATE ${MIMALLOC_LIBRARY})
+endif()
 # Optimising CLI11 would add a third of a minute to the build, and save nothing that can be measured.
 set_source_files_properties(lib/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")

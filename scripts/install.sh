@@ -3,7 +3,7 @@
 # What Heddle needs from Debian and from conda-forge, and how ./dev installs it.
 
 build_packages=(g++ cmake ninja-build pkg-config libboost-graph-dev libyaml-cpp-dev libfmt-dev libz3-dev
-  libcli11-dev libamdhip64-dev catch2)
+  libcli11-dev libmimalloc-dev libamdhip64-dev catch2)
 llvm_packages=(llvm-22 llvm-22-dev lld-22 clang-22)
 lint_packages=(clang-format-22 clang-tidy-22 shellcheck mypy python3-numpy)
 

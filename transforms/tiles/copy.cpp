@@ -16,7 +16,8 @@ namespace heddle::tiles {
 
 constexpr uint32_t kWord = 4;
 
-TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard)
+TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard,
+                   bool is_hot)
     : graph_(graph),
       pool_(graph.exprs),
       out_(out),
@@ -24,6 +25,7 @@ TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to
       to_(to),
       from_(from),
       guard_(guard ? guard : pool_.truth(true)),
+      is_hot_(is_hot),
       shape_(shape_of(graph, to).value()),
       fragment_(memory.spread(blocked(shape_, graph[to].element, graph.thread_count(),
                                       memory.contiguous_axis_of(from), memory.contiguous_axis_of(to)),
@@ -69,7 +71,7 @@ void TileCopy::load_early() {
       out_.assign(loaded_[i], words[i]);
     }
   };
-  const Expr inside = lies_inside(from_);
+  const Expr inside = is_hot_ ? lies_inside(from_) : pool_.truth(false);
   when(pool_.both(guard_, is_wide_), [&] {
     if (pool_.is(inside, 0)) return load(true);
     when(inside, [&] { load(false); }, [&] { load(true); });
@@ -151,7 +153,7 @@ void TileCopy::write_wide_or_narrow(const std::function<void()>& wide) {
 
 void TileCopy::write_narrow() {
   const bool is_store = graph_[graph_[to_].buffer].space == Space::Global;
-  const uint64_t in_flight = is_store ? 2 : 4;  // loads of a thread; those from shared memory are quick
+  const uint64_t in_flight = is_hot_ ? 4 : 2;  // loads of a thread
   const int axis = memory_.contiguous_axis_of(is_store ? to_ : from_);
   const size_t across = axis == 0 ? shape_.size() - 1 : 0;
   const uint64_t slice = element_count(shape_) / shape_[across];

@@ -7,8 +7,9 @@ namespace heddle::tiles {
 
 class TileCopy {
  public:
-  /// With no guard it is always made.
-  TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard = {});
+  /// With no guard it is always made. One that `is_hot`, as in a loop of products, is worth more code.
+  TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard = {},
+           bool is_hot = false);
 
   /// Writes the loads now, so that they have time to arrive before `write`.
   void load_early();
@@ -32,6 +33,7 @@ class TileCopy {
   TileMemory& memory_;
   ViewId to_, from_;
   Expr guard_;
+  bool is_hot_;
   Shape shape_;
   Fragment fragment_;
   TileMemory::Runs loads_, stores_;

@@ -79,7 +79,8 @@ class Lowering {
   }
 
   TileCopy& copy_of(const ops::CopyTile& op, NodeId id) {
-    return copies_.try_emplace(id, graph_, out_, memory_, op.to, op.from, op.guard).first->second;
+    return copies_.try_emplace(id, graph_, out_, memory_, op.to, op.from, op.guard, is_in_product_loop_)
+        .first->second;
   }
 
   void lower(NodeId id) {
@@ -93,7 +94,12 @@ class Lowering {
       throw Error(graph_.location(node.place), error.message());
     }
     for (const Expr result : results_of(node)) is_made_[result.index] = true;
+    const bool was_in_product_loop = is_in_product_loop_;
+    if (const auto* loop = node.as<ops::For>())
+      is_in_product_loop_ |=
+          std::ranges::any_of(loop->body, [this](NodeId inner) { return plan_.products.contains(inner); });
     for (Block* inner : blocks_of(node)) lower(*inner);
+    is_in_product_loop_ = was_in_product_loop;
   }
 
   Fragment evaluate(Expr tile, const Layout& layout) {
@@ -263,6 +269,7 @@ class Lowering {
   std::vector<bool> is_made_;
   std::map<VariableId, std::vector<VariableId>> registers_;
   std::map<NodeId, TileCopy> copies_;
+  bool is_in_product_loop_ = false;
   std::vector<TensorTile> loaded_;
   std::vector<TensorTile> stored_;
   Remarks remarks_;
