@@ -15,6 +15,7 @@
 #include "heddle/compile.hpp"
 #include "heddle/text.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 #include "sim/reference/reference.hpp"
 #include "sync/insert_sync.hpp"
 

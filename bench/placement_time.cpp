@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "heddle/text.hpp"
-#include "heddle/transforms.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

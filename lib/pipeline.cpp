@@ -8,18 +8,13 @@
 
 #include "amdgpu/generate.hpp"
 #include "contract/plan.hpp"
-#include "group_trips.hpp"
-#include "heddle/carry.hpp"
 #include "heddle/compile.hpp"
-#include "heddle/recover.hpp"
 #include "heddle/verify.hpp"
 #include "linear.hpp"
 #include "math/native.hpp"
-#include "order_workgroups.hpp"
-#include "promote_private.hpp"
+#include "passes.hpp"
 #include "ptx/generate.hpp"
-#include "reuse_loads.hpp"
-#include "unroll_small.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle {
 namespace {

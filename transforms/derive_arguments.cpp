@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "heddle/rewrite.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

@@ -3,7 +3,7 @@
 // count is a constant, the groups are larger and the rest is straight code. Grouping changes which trips of
 // two threads run together, so it waits until only barriers order them; by then no analysis needs the loop's
 // counter to be affine either.
-#include "group_trips.hpp"
+#include "passes.hpp"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 // chiplets, each with an L2 cache of its own, a band is first cut into one stretch for each; the few that are
 // left over keep their places. Each step is a bijection of the band. A grid so wide that 32 bits would not do
 // gets bands of one row, which the launcher decides.
-#include "order_workgroups.hpp"
+#include "passes.hpp"
 
 #include <fmt/format.h>
 

@@ -16,8 +16,8 @@
 #include <utility>
 
 #include "heddle/rewrite.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 #include "tiles/descriptors.hpp"
 #include "tiles/layouts.hpp"
 #include "tiles/memory.hpp"

@@ -9,8 +9,8 @@
 #include <algorithm>
 
 #include "heddle/effects.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

@@ -1,7 +1,7 @@
 // A private buffer leaves memory if its address is never taken, and each access to it moves one of its own
 // elements, at a constant place, with no guard. Each element that is touched becomes a variable. The Declare
 // becomes their first assignments, so that they last as long as the buffer did.
-#include "promote_private.hpp"
+#include "passes.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // One walk keeps the latest loads whose results are in scope. A node that may write a buffer, in any thread,
 // ends the loads from it, and one that may show other threads' writes ends them all. They stay ended in an
 // `else`, which runs after its `if`, and a loop ends them before it begins.
-#include "reuse_loads.hpp"
+#include "passes.hpp"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "heddle/rewrite.hpp"
-#include "heddle/transforms.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "heddle/rewrite.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/uniformity.hpp"
 #include "loop_copies.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

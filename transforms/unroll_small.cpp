@@ -5,7 +5,7 @@
 //
 // The pipeline runs it before and after barriers are placed. A loop that writes what threads share waits for
 // the second time, since the prover would be asked about each pair of its copies.
-#include "unroll_small.hpp"
+#include "passes.hpp"
 
 #include <algorithm>
 #include <map>

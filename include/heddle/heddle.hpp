@@ -3,7 +3,6 @@
 #pragma once
 
 #include "heddle/builder.hpp"
-#include "heddle/carry.hpp"
 #include "heddle/compile.hpp"
 #include "heddle/contract.hpp"
 #include "heddle/device.hpp"

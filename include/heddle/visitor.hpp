@@ -43,7 +43,8 @@ class ControlOrder {
   std::vector<Span> spans_;
 };
 
-/// A visitor that does not compile unless it handles every kind of operation.
+/// A visitor that does not compile unless it handles every kind of operation. A kind that a later release
+/// adds will throw an Error unless it is overridden, so that old visitors still compile.
 class ExhaustiveVisitor {
  public:
   virtual ~ExhaustiveVisitor() = default;

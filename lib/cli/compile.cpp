@@ -8,6 +8,7 @@
 #include "cli/foreign.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/text.hpp"
+#include "passes.hpp"
 #include "runtime/files.hpp"
 
 namespace heddle::cli {

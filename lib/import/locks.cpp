@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "heddle/recover.hpp"
 #include "heddle/rewrite.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle::import {
 namespace {

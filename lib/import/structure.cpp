@@ -12,8 +12,8 @@
 #include <set>
 
 #include "flow_loops.hpp"
-#include "heddle/recover.hpp"
 #include "locks.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle::import {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "analysis/dependences.hpp"
 #include "dead_nodes.hpp"
 #include "heddle/arguments.hpp"
-#include "heddle/dependences.hpp"
 #include "heddle/verify.hpp"
-#include "promote_private.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 

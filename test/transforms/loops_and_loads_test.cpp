@@ -1,12 +1,10 @@
 // unroll_small, group_trips and reuse_loads, each alone.
 #include <fmt/format.h>
 
-#include "group_trips.hpp"
 #include "heddle/verify.hpp"
-#include "reuse_loads.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
-#include "unroll_small.hpp"
 
 using namespace heddle;
 using namespace heddle::test;

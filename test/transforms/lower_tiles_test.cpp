@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <random>
 
-#include "heddle/transforms.hpp"
 #include "heddle/verify.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 

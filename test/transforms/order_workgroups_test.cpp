@@ -1,4 +1,4 @@
-#include "order_workgroups.hpp"
+#include "passes.hpp"
 
 #include <fmt/format.h>
 

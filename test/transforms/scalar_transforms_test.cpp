@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 
 #include "heddle/arguments.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/verify.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 

@@ -8,8 +8,8 @@
 #include <unordered_map>
 
 #include "carry/rules.hpp"
-#include "heddle/carry.hpp"
 #include "heddle/uniformity.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace carry {

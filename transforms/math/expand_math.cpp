@@ -11,10 +11,10 @@
 #include <utility>
 
 #include "coordinates/index.hpp"
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
 #include "math/native.hpp"
 #include "math/term.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 namespace {

@@ -3,11 +3,11 @@
 // way go through the same two steps, and become the conditions.
 #include "ranges/ranges.hpp"
 
-#include "heddle/recover.hpp"
 #include "ranges/classify.hpp"
 #include "ranges/opaque.hpp"
 #include "ranges/reroll.hpp"
 #include "ranges/sites.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle::ranges {
 namespace {

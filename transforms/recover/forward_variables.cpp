@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "dead_nodes.hpp"
-#include "heddle/recover.hpp"
 #include "heddle/rewrite.hpp"
 #include "recover/levels.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "heddle/recover.hpp"
 #include "heddle/rewrite.hpp"
+#include "recover/recover.hpp"
 #include "recover/trips.hpp"
 
 namespace heddle {

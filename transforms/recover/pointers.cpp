@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "dead_nodes.hpp"
-#include "heddle/recover.hpp"
 #include "heddle/views.hpp"
 #include "recover/origins.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle {
 namespace {

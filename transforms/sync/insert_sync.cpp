@@ -9,6 +9,7 @@
 #include <set>
 
 #include "heddle/uniformity.hpp"
+#include "passes.hpp"
 #include "sync/convergence.hpp"
 
 namespace heddle {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "heddle/dependences.hpp"
-#include "heddle/transforms.hpp"
+#include "analysis/dependences.hpp"
+#include "passes.hpp"
 
 namespace heddle {
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "heddle/transforms.hpp"
+#include "passes.hpp"
 #include "simplify.hpp"
 #include "sync/barrier_edits.hpp"
 #include "sync/convergence.hpp"

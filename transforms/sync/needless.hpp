@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "heddle/dependences.hpp"
+#include "analysis/dependences.hpp"
 
 namespace heddle::sync {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "heddle/dependences.hpp"
+#include "analysis/dependences.hpp"
 #include "sync/agreement.hpp"
 
 namespace heddle::sync {

@@ -8,9 +8,9 @@
 #include <algorithm>
 
 #include "heddle/accesses.hpp"
-#include "heddle/recover.hpp"
 #include "heddle/rewrite.hpp"
 #include "heddle/views.hpp"
+#include "recover/recover.hpp"
 
 namespace heddle::sync {
 namespace {

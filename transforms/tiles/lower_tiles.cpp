@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 #include "tiles/copy.hpp"
 #include "tiles/descriptors.hpp"
 #include "tiles/plan.hpp"

@@ -10,6 +10,7 @@
 #include "fuzz/campaign.hpp"
 #include "fuzz/determinacy.hpp"
 #include "heddle/testing.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 #include "support/tools.hpp"

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "fuzz/random.hpp"
-#include "heddle/recover.hpp"
 #include "heddle/rewrite.hpp"
 #include "heddle/text.hpp"
 #include "heddle/verify.hpp"
 #include "import/locks.hpp"
+#include "recover/recover.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 #include "support/one_thread.hpp"

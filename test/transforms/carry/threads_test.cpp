@@ -2,10 +2,10 @@
 #include <random>
 #include <sstream>
 
-#include "heddle/carry.hpp"
 #include "heddle/rewrite.hpp"
 #include "heddle/text.hpp"
 #include "heddle/verify.hpp"
+#include "passes.hpp"
 #include "support/tools.hpp"
 #include "transforms/carry/both_ways.hpp"
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "heddle/transforms.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 #include "support/kernels.hpp"
 
 namespace heddle::test {

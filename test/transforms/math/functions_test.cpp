@@ -5,6 +5,7 @@
 
 #include "elementwise.hpp"
 #include "heddle/verify.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 
 namespace heddle::test {

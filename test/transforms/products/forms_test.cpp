@@ -1,6 +1,7 @@
 // The forms that bring operands through shared memory, as an author may write them: their text and YAML,
 // their rules, and their addresses.
 #include "heddle/serialize.hpp"
+#include "passes.hpp"
 #include "transforms/products/products.hpp"
 
 namespace heddle::test {

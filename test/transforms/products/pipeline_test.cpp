@@ -1,6 +1,7 @@
 // pipeline_loops alone in the reference, and the code that the whole pipeline makes of loops of products.
 #include <cstdlib>
 
+#include "passes.hpp"
 #include "support/tools.hpp"
 #include "transforms/products/products.hpp"
 

@@ -1,4 +1,4 @@
-#include "heddle/recover.hpp"
+#include "recover/recover.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "heddle/dependences.hpp"
+#include "analysis/dependences.hpp"
 
 #include <fmt/format.h>
 

@@ -5,6 +5,7 @@
 
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
+#include "passes.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
 #include "sync/insert_sync.hpp"
