@@ -100,7 +100,9 @@ class Bands {
 
   Turn turn_in_band() {
     const Expr width = size_along(0);
-    const Expr fits = pool_.with(Op::Le, width, kScale / band_ / band_);
+    const int64_t widest = kScale / band_ / band_;
+    const Expr fits =
+        is_at_most(graph_.grid[0], widest) ? pool_.truth(true) : pool_.with(Op::Le, width, widest);
     const Expr usual = pool_.select(fits, pool_.integer(u32, band_), pool_.integer(u32, 1));
     const Expr low_bits = pool_.with(Op::Sub, usual, 1);
     const Expr last = pool_.with(Op::Add, pool_.both(pool_.with(Op::Sub, size_along(1), 1), low_bits), 1);
@@ -125,6 +127,9 @@ class Bands {
     const Expr start = pool_.mul(pool_.with(Op::Rem, turn.number, chiplets_), stretch);
     return pool_.select(pool_.apply(Op::Lt, round, stretch), pool_.add(start, round), turn.number);
   }
+
+  /// Where the types alone say so, each launch is spared the choice.
+  bool is_at_most(Expr e, int64_t limit) const { return pool_[e].range.high <= limit; }
 
   Expr inverse_of(Expr height) { return pool_.apply(Op::CeilDiv, pool_.integer(u32, kScale), height); }
 

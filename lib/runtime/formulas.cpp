@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <unordered_map>
 
@@ -12,6 +13,12 @@ namespace {
 constexpr size_t kTwinSearch = 256;
 
 bool fits_in_int64(Type type) { return !is_float(type) && type != u64; }
+
+/// For `y` above 0. Older processors take 90 cycles to divide in 64 bits, and 25 in 32.
+uint64_t quotient(uint64_t x, uint64_t y) {
+  if ((y & (y - 1)) == 0) return x >> std::countr_zero(y);
+  return (x | y) <= UINT32_MAX ? static_cast<uint32_t>(x) / static_cast<uint32_t>(y) : x / y;
+}
 
 template <class Word>
 void put(std::byte* at, int64_t value) {
@@ -101,8 +108,10 @@ void Formulas::evaluate(std::span<const Scalar> parameters, std::span<int64_t> r
       case Op::Eq: return x == y;
       case Op::Lt: return x < y;
       case Op::Le: return x <= y;
-      case Op::Rem: return y > 0 ? x % y : in_general(step);
-      case Op::CeilDiv: return x > 0 && y > 0 ? (x - 1) / y + 1 : in_general(step);
+      case Op::Select: return x != 0 ? y : results[step.operands[2]];
+      case Op::Div: return x >= 0 && y > 0 ? quotient(x, y) : in_general(step);
+      case Op::Rem: return x >= 0 && y > 0 ? x - quotient(x, y) * y : in_general(step);
+      case Op::CeilDiv: return x > 0 && y > 0 ? quotient(x - 1, y) + 1 : in_general(step);
       default: return in_general(step);
     }
   };
