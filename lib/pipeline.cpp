@@ -9,6 +9,7 @@
 #include "amdgpu/generate.hpp"
 #include "contract/plan.hpp"
 #include "heddle/compile.hpp"
+#include "heddle/text.hpp"
 #include "heddle/verify.hpp"
 #include "linear.hpp"
 #include "math/native.hpp"
@@ -83,22 +84,47 @@ void announce(std::string_view step, const Graph& graph, const CompileOptions& o
   if (options.after_each) options.after_each(step, graph);
 }
 
+/// All that a launch is checked against. Text does not depend on the ids, which a pass may renumber.
+std::string interface_of(Graph graph) {
+  graph.control.body.clear();
+  graph.wave_size = 0;
+  return to_text(graph);
+}
+
 /// Runs transforms on one graph, and gathers their remarks.
 class Runner {
  public:
   Runner(Graph& graph, const Target& target, const CompileOptions& options)
       : graph_(graph), target_(target), options_(options) {
     check_fits(graph, target);
-    if (verifies()) verify(graph);
+    if (verifies() || !options.passes.empty()) verify(graph);  // lest a pass be blamed for its input
   }
 
   /// Gives whether it had anything to remark.
   bool operator()(const Transform& transform) {
     const size_t before = remarks.size();
     std::ranges::move(transform.run(graph_, target_, options_), std::back_inserter(remarks));
-    if (verifies()) verify_after(transform);
+    if (verifies()) verify_after<InternalError>(transform.name);
     announce(transform.name, graph_, options_);
     return remarks.size() != before;
+  }
+
+  void operator()(const Pass& pass) {
+    if (pass.name.empty() || !pass.run) throw Error("a pass needs both a name and a function");
+    const std::string before = interface_of(graph_);
+    for (Remark& remark : pass.run(graph_, target_)) {
+      if (remark.transform.empty()) remark.transform = pass.name;
+      remarks.push_back(std::move(remark));
+    }
+    verify_after<Error>(pass.name);
+    if (const std::string after = interface_of(graph_); after != before) {
+      throw Error(graph_.location(graph_.place),
+                  fmt::format("{} changed what a launch is checked against, so it must run before `compile`, "
+                              "and not in it. It was given\n{}and left\n{}",
+                              pass.name, before, after));
+    }
+    check_fits(graph_, target_);
+    announce(pass.name, graph_, options_);
   }
 
   Remarks remarks;
@@ -106,12 +132,12 @@ class Runner {
  private:
   bool verifies() const { return kAlwaysVerify || options_.verify_each; }
 
-  void verify_after(const Transform& transform) const {
+  template <class Failure>
+  void verify_after(std::string_view name) const {
     try {
       verify(graph_);
     } catch (const Error& error) {
-      throw InternalError(error.location(),
-                          fmt::format("{} left a broken graph: {}", transform.name, error.message()));
+      throw Failure(error.location(), fmt::format("{} left a broken graph: {}", name, error.message()));
     }
   }
 
@@ -152,7 +178,11 @@ ArgumentLayout layout_of(Graph& graph, const linear::Program& program) {
 Remarks lower(Graph& graph, const Target& target, const CompileOptions& options, Contract* contract) {
   Runner run(graph, target, options);
   run(kSpecialize);
-  run(kSimplify);             // before unrolling, which needs to see constant bounds
+  run(kSimplify);                            // before unrolling, which needs to see constant bounds
+  for (const Pass& pass : options.passes) {  // before the contract, since they may touch other bytes
+    run(pass);
+    run(kSimplify);
+  }
   if (contract != nullptr) {  // while loops and tiles are whole; no later transform touches a byte more
     *contract = contract::derive(graph);
     announce("derive_contract", graph, options);
@@ -227,12 +257,18 @@ Remarks run_transforms(Graph& graph, std::span<const std::string> names, const T
                        const CompileOptions& options) {
   Runner run(graph, target, options);
   for (const std::string& name : names) {
+    const auto pass = std::ranges::find(options.passes, name, &Pass::name);
     const auto* transform = std::ranges::find(kTransforms, name, &Transform::name);
-    if (transform == kTransforms.end()) {
-      throw Error(fmt::format("there is no transform '{}'; the choices are {}", name,
-                              fmt::join(transform_names(), ", ")));
+    if (pass != options.passes.end()) {
+      run(*pass);
+    } else if (transform != kTransforms.end()) {
+      run(*transform);
+    } else {
+      std::vector<std::string> choices = transform_names();
+      for (const Pass& own : options.passes) choices.push_back(own.name);
+      throw Error(
+          fmt::format("there is no transform '{}'; the choices are {}", name, fmt::join(choices, ", ")));
     }
-    run(*transform);
   }
   return std::move(run.remarks);
 }

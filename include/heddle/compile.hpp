@@ -19,11 +19,22 @@
 
 namespace heddle {
 
+/// A transform of the caller's own. It may change the kernel's body, but not what a launch is checked
+/// against: the parameters, the grid, the workgroup, `sync` and the assumptions. The verifier always runs
+/// after it.
+struct Pass {
+  std::string name;  // for `after_each`, errors, and the remarks that name no transform
+  std::function<Remarks(Graph& graph, const Target& target)> run;
+};
+
 struct CompileOptions {
   /// The kernel then refuses any launch that does not fit.
   Specialization known;
   ShufflePolicy shuffles = ShufflePolicy::Auto;
   Tuning tuning;
+  /// These run in order, on the specialised and simplified kernel, while its loops and tiles are whole. The
+  /// contract and the barriers are derived from what they leave.
+  std::vector<Pass> passes;
   /// Runs the verifier on the graph that is given, and after each transform. Debug builds always do.
   bool verify_each = false;
   /// Called after each step with its name, for timers and dumps.
@@ -52,7 +63,8 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options 
 /// The names of the transforms, in the order of the pipeline.
 std::vector<std::string> transform_names();
 
-/// Runs the named transforms in the order given. An unknown name throws an Error that lists the choices.
+/// Runs the named transforms in the order given. A name is looked for in `options.passes` first. An unknown
+/// one throws an Error that lists the choices.
 Remarks run_transforms(Graph& graph, std::span<const std::string> names, const Target& target,
                        const CompileOptions& options = {});
 
