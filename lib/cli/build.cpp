@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "cli/check.hpp"
+#include "cli/steps.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -15,36 +16,6 @@ using Clock = std::chrono::steady_clock;
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
-
-/// The time of each step of the pipeline, over several compiles.
-class StepTimer {
- public:
-  void start() {
-    next_ = 0;
-    last_ = Clock::now();
-  }
-
-  void finish(std::string_view step) {
-    const double seconds = seconds_since(last_);
-    if (next_ == steps_.size()) steps_.push_back({std::string(step)});
-    steps_[next_++].seconds.push_back(seconds);
-    last_ = Clock::now();
-  }
-
-  void print() const {
-    for (const Step& step : steps_)
-      fmt::print(stderr, "{:>9.3f} ms  {}\n", median_of(step.seconds) * 1e3, step.name);
-  }
-
- private:
-  struct Step {
-    std::string name;
-    std::vector<double> seconds;
-  };
-  std::vector<Step> steps_;
-  size_t next_ = 0;
-  Clock::time_point last_;
-};
 
 /// With nothing to launch, a tensor may be given by its address: only the alignment matters.
 std::optional<uint64_t> address_in(const std::string& text) {
@@ -155,18 +126,17 @@ CompileOptions compile_options(const Options& options, const Source& source) {
 }
 
 Build build(const Options& options, const Source& source, const Target& target, CompileOptions how) {
-  StepTimer timer;
-  if (options.time_passes) how.after_each = [&](std::string_view step, const Graph&) { timer.finish(step); };
+  StepWatcher watcher(options, how);
   std::vector<double> times;
   for (;;) {
     const Clock::time_point start = Clock::now();
-    timer.start();
+    watcher.start();
     Graph graph = source.graph(options);
-    if (options.time_passes) timer.finish("parse");
+    watcher.finish("parse", graph);
     Kernel kernel = compile(std::move(graph), target, how);
     times.push_back(seconds_since(start));
     if (times.size() < options.repeat) continue;
-    timer.print();
+    watcher.report();
     return {std::move(kernel), median_of(std::move(times))};
   }
 }

@@ -6,6 +6,7 @@
 
 #include "cli/build.hpp"
 #include "cli/foreign.hpp"
+#include "cli/steps.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/text.hpp"
 #include "passes.hpp"
@@ -67,15 +68,18 @@ Json module_report(const Source& source, const CompiledModule& compiled, double 
 }
 
 void compile_module(const Options& options, const Source& source) {
-  const CompileOptions how = compile_options(options, source);
+  CompileOptions how = compile_options(options, source);
+  StepWatcher watcher(options, how);
   CompiledModule compiled;
   std::vector<double> times;
   while (times.size() < options.repeat) {
     const auto start = std::chrono::steady_clock::now();
+    watcher.start();
     compiled =
         compile(PtxModule(source.bytes(), source.path()), target_of(options), how, import_options(options));
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
+  watcher.report();
   write_output(options, compiled.text);
   for (const auto& [name, reason] : compiled.unchanged) {
     const Error warning(reason.location(),
@@ -106,11 +110,15 @@ void compile_command(const Options& options, const Source& source) {
 }
 
 void opt_command(const Options& options, const Source& source) {
-  const CompileOptions how = compile_options(options, source);
+  CompileOptions how = compile_options(options, source);
+  StepWatcher watcher(options, how);
+  watcher.start();
   Graph graph = source.graph(options);
+  watcher.finish("parse", graph);
   const Remarks remarks = options.passes.empty()
                               ? lower(graph, target_of(options), how)
                               : run_transforms(graph, options.passes, target_of(options), how);
+  watcher.report();
   const std::string text = spelled(graph, options.emit);
   if (!options.json || !to_standard_output(options)) write_output(options, text);
   if (options.json)

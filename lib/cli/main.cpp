@@ -127,12 +127,28 @@ void add_fixed_threads(CLI::App& command, Options& options) {
       ->type_name("X,Y,Z");
 }
 
+void add_watchers(CLI::App& command, Options& options) {
+  command.add_flag("--time-passes", options.time_passes, "Print the time of each step on standard error");
+  Words steps = transform_names();
+  steps.insert(steps.begin(), {"all", "parse"});
+  const auto add_steps = [&](const char* name, Words& chosen, const char* help) {
+    command.add_option(name, chosen, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("STEP,...")
+        ->check(one_of(steps).description(""));
+  };
+  add_steps("--print-after", options.print_after,
+            "Print the kernel on standard error after these transforms, `parse`, or `all`");
+  add_steps("--dot-after", options.dot_after, "The same, as DOT");
+}
+
 void add_timers(CLI::App& command, Options& options) {
   command
       .add_option("--repeat", options.repeat, "Compile from the source text N times, and report the median")
       ->type_name("N")
       ->check(count_from(1));
-  command.add_flag("--time-passes", options.time_passes, "Print the time of each step on standard error");
+  add_watchers(command, options);
 }
 
 void add_compile(CLI::App& app, Options& options) {
@@ -239,6 +255,7 @@ void add_opt(CLI::App& app, Options& options) {
   command.add_option("--emit", options.emit, "What to write; text unless told")
       ->check(one_of({"text", "yaml", "dot"}));
   add_fixed_threads(command, options);
+  add_watchers(command, options);
 }
 
 void add_lint(CLI::App& app, Options& options) {

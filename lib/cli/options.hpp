@@ -24,6 +24,8 @@ struct Options {
   unsigned repeat = 1;
   bool verify_each = false;
   bool time_passes = false;
+  std::vector<std::string> print_after;
+  std::vector<std::string> dot_after;
   bool json = false;
 
   std::string output;

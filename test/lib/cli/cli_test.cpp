@@ -142,6 +142,27 @@ TEST_CASE_METHOD(Desk, "--json prints one object and nothing else") {
   }
 }
 
+TEST_CASE_METHOD(Desk, "a kernel can be printed after any step, and the steps timed") {
+  add_example("transpose");
+  for (const std::string command : {"compile transpose.hed --target sm_90 -o code --repeat 3",
+                                    "opt transpose.hed", "run transpose.hed m=8 n=8"}) {
+    INFO(command);
+    const Reply reply = heddle(command + " --print-after insert_sync");
+    CHECK(reply.status == 0);
+    CHECK(reply.err.rfind("# after insert_sync\n") == 0);
+    CHECK_THAT(reply.err, HEDDLE_CONTAINS("barrier"));
+    put("printed.hed", reply.err);
+    succeeds("run printed.hed m=8 n=8 --on reference");
+  }
+  CHECK_THAT(heddle("opt saxpy.hed --dot-after parse,carry_over --time-passes").err,
+             HEDDLE_CONTAINS("// after parse\ndigraph") && HEDDLE_CONTAINS("// carry_over did not run") &&
+                 HEDDLE_CONTAINS("ms  expand_math"));
+  put("large.hed",
+      "kernel k(n: i32, x: f32[1]) grid(1) threads(1) { shared s: f32[30000]; s[n] = 1; x[0] = s[0] }");
+  fails(1, "compile large.hed --target gfx942 -o out --print-after all", "# after simplify");
+  fails(2, "opt saxpy.hed --print-after fold", "insert_sync");
+}
+
 TEST_CASE_METHOD(Desk, "explain tells of arguments, ranges, barriers and occupancy") {
   add_example("transpose");
   add_example("unflatten");
