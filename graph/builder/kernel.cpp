@@ -20,7 +20,11 @@ Builder::Builder(std::string name, Site site) : state_(std::make_unique<State>(*
 Builder::~Builder() = default;
 
 Builder::State& Builder::at(const Site& site) {
-  state_->site = site;
+  // A call through `emplace_back` or `std::plus` has its site in the standard library. The caller's last line
+  // tells more.
+  const bool is_in_library = site.file != state_->site.file &&
+                             std::string_view(site.file).find("/include/c++/") != std::string_view::npos;
+  if (!is_in_library) state_->site = site;
   if (state_->finished) state_->fail("this builder has finished its kernel");
   return *state_;
 }

@@ -112,6 +112,20 @@ TEST_CASE("a load happens where its C++ expression is evaluated") {
   CHECK(graph.control.body.size() == 7);  // an element that is only assigned is not loaded
 }
 
+TEST_CASE("a call that the standard library makes is blamed on the caller's last line") {
+  Builder k("wrong");
+  const Value n = k.scalar("n", i32);
+  const Value a = k.scalar("a", f32);
+  const uint32_t line = __LINE__ - 1;
+  try {
+    std::plus<>()(n, a);
+    FAIL("it was built");
+  } catch (const Error& error) {
+    CHECK(error.location().file == __FILE__);
+    CHECK(error.location().line == line);
+  }
+}
+
 TEST_CASE("the builder's errors point at the caller") {
   Builder k("wrong");
   auto n = k.scalar("n", i32);
