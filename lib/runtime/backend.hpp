@@ -50,6 +50,10 @@ class Backend {
   virtual double time(void* stream, const std::function<void()>& queue) = 0;
 };
 
+/// These throw where the driver is missing or does not start.
+int count_hip_devices();
+int count_cuda_devices();
+
 std::shared_ptr<Backend> open_hip(int ordinal);
 std::shared_ptr<Backend> open_cuda(int ordinal);
 std::shared_ptr<Backend> open_simulator(const Target& target, const SimulatorOptions& options);

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <charconv>
 #include <cstring>
+#include <list>
 #include <mutex>
 
 #include "ptx/tensor_map.hpp"
@@ -43,6 +44,7 @@ struct CudaApi {
 
   Call<Status, const char**> error_string{library, "cuGetErrorString"};
   Call<unsigned> initialize{library, "cuInit"};
+  Call<int*> count_devices{library, "cuDeviceGetCount"};
   Call<int*, int> get_device{library, "cuDeviceGet"};
   Call<char*, int, int> get_name{library, "cuDeviceGetName"};
   Call<int*, int, int> get_attribute{library, "cuDeviceGetAttribute"};
@@ -84,7 +86,7 @@ struct CudaApi {
                               log.empty() ? "" : "\n", log));
   }
 
-  /// For a scope, lets this thread allocate and free with no harm to a stream capture that is under way.
+  /// For a scope, lets this thread allocate, free and wait with no harm to another stream's capture.
   auto beside_captures() const noexcept {
     int mode = kRelaxedCapture;
     exchange_capture_mode(&mode);
@@ -142,7 +144,10 @@ class Cuda final : public Backend {
   }
   Cuda(const Cuda&) = delete;
   Cuda& operator=(const Cuda&) = delete;
-  ~Cuda() override { api.release_context(device_); }
+  ~Cuda() override {
+    if (!retired_.empty()) unload({});
+    api.release_context(device_);
+  }
 
   /// Makes the context current for a scope. If that fails, so will the call that it is for, which can say
   /// more.
@@ -156,6 +161,21 @@ class Cuda final : public Backend {
     });
   }
 
+  /// Waits first, since a launch may still be running the code. Where a capture forbids the wait, the modules
+  /// are left for the next call. They come as a list so that keeping them allocates nothing.
+  void unload(std::list<Handle> modules) const noexcept {
+    const auto scope = enter();
+    const auto relaxed = api.beside_captures();
+    std::unique_lock lock(retired_mutex_);
+    modules.splice(modules.end(), retired_);
+    lock.unlock();
+    if (api.synchronize_context() == kCaptureUnsupported) {
+      lock.lock();
+      retired_.splice(retired_.end(), modules);
+    }
+    for (Handle module : modules) api.unload_module(module);
+  }
+
   std::string name() const override { return fmt::format("{} ({})", name_, target_.name); }
   bool is_gpu() const override { return true; }
   const Target* target() const override { return &target_; }
@@ -164,8 +184,9 @@ class Cuda final : public Backend {
   uint64_t allocate(uint64_t bytes) override {
     const auto scope = enter();
     const auto relaxed = api.beside_captures();
+    const std::string doing = fmt::format("allocate {} bytes", bytes);  // first, since this too may throw
     unsigned long long address = 0;
-    api.check(api.allocate(&address, bytes), fmt::format("allocate {} bytes", bytes));
+    api.check(api.allocate(&address, bytes), doing);
     return address;
   }
   void release(uint64_t address) noexcept override {
@@ -175,12 +196,14 @@ class Cuda final : public Backend {
   }
   void write(uint64_t address, std::span<const std::byte> from) override {
     const auto scope = enter();
+    const auto relaxed = api.beside_captures();
     api.check(api.write(address, from.data(), from.size()), "copy to the device");
     // The copy may still be on its way, and a non-blocking stream of the caller's would not wait for it.
     synchronize(nullptr);
   }
   void read(uint64_t address, std::span<std::byte> to) override {
     const auto scope = enter();
+    const auto relaxed = api.beside_captures();
     api.check(api.read(to.data(), address, to.size()), "copy from the device");
   }
 
@@ -198,6 +221,7 @@ class Cuda final : public Backend {
   }
   void synchronize(void* stream) override {
     const auto scope = enter();
+    const auto relaxed = api.beside_captures();
     api.check<Fault>(api.synchronize_stream(stream), "finish the stream's work");
   }
 
@@ -227,6 +251,8 @@ class Cuda final : public Backend {
   std::string name_;
   int capability_ = 0;
   Target target_;
+  mutable std::mutex retired_mutex_;
+  mutable std::list<Handle> retired_;
 };
 
 class CudaModule final : public Module {
@@ -239,20 +265,15 @@ class CudaModule final : public Module {
     load(kernel.code);
     try {
       find_function(kernel.code.entry);
-    } catch (const Error&) {
-      cuda.api.unload_module(module_);
+    } catch (...) {
+      cuda.api.unload_module(module_.front());
       throw;
     }
   }
   CudaModule(const CudaModule&) = delete;
   CudaModule& operator=(const CudaModule&) = delete;
 
-  ~CudaModule() override {
-    const auto scope = cuda_.enter();
-    const auto relaxed = cuda_.api.beside_captures();
-    // A launch may still be running this code. Where a capture forbids the wait, the code stays loaded.
-    if (cuda_.api.synchronize_context() != kCaptureUnsupported) cuda_.api.unload_module(module_);
-  }
+  ~CudaModule() override { cuda_.unload(std::move(module_)); }
 
   LaunchReport launch(const Signature& signature, const LaunchShape& shape, std::span<const Scalar> values,
                       void* stream) const override {
@@ -291,14 +312,15 @@ class CudaModule final : public Module {
     std::array<char, 4096> log{};
     std::array options{kErrorLog, kErrorLogBytes};
     std::array<void*, 2> values{log.data(), std::bit_cast<void*>(log.size() - 1)};
-    const Status status =
-        cuda_.api.load_module(&module_, code.bytes.c_str(), options.size(), options.data(), values.data());
-    cuda_.api.check(status, fmt::format("load {}", code.entry), log.data());
+    const std::string doing = fmt::format("load {}", code.entry);
+    const Status status = cuda_.api.load_module(&module_.front(), code.bytes.c_str(), options.size(),
+                                                options.data(), values.data());
+    cuda_.api.check(status, doing, log.data());
   }
 
   void find_function(const std::string& entry) {
     const CudaApi& api = cuda_.api;
-    api.check(api.get_function(&function_, module_, entry.c_str()), fmt::format("find {}", entry));
+    api.check(api.get_function(&function_, module_.front(), entry.c_str()), fmt::format("find {}", entry));
     allow_shared(entry, dynamic_shared_bytes_);
   }
 
@@ -318,7 +340,7 @@ class CudaModule final : public Module {
   std::optional<CudaApi::EncodeTensorMap> encode_;
   mutable std::mutex allowance_mutex_;
   mutable std::atomic<uint32_t> allowed_shared_bytes_ = 0;
-  Handle module_ = nullptr;
+  std::list<Handle> module_{nullptr};  // of one, as Cuda::unload takes it
   Handle function_ = nullptr;
 };
 
@@ -331,6 +353,14 @@ std::unique_ptr<Module> Cuda::load(const Kernel& kernel) {
 }
 
 }  // namespace
+
+int count_cuda_devices() {
+  const CudaApi api;
+  int count = 0;
+  api.check(api.initialize(0), "start");
+  api.check(api.count_devices(&count), "find a device");
+  return count;
+}
 
 std::shared_ptr<Backend> open_cuda(int ordinal) { return std::make_shared<Cuda>(ordinal); }
 

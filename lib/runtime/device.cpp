@@ -108,11 +108,24 @@ Device Device::open() {
 
 Device Device::gpu() {
   std::string reasons;
-  for (const auto open_driver : {hip, cuda}) {
+  const auto note = [&](const Error& error) {
+    const std::string reason = fmt::format("\n  {}", error.message());
+    if (!reasons.ends_with(reason)) reasons += reason;
+  };
+  for (const auto& [count_devices, open_device] :
+       {std::pair(&runtime::count_hip_devices, &hip), std::pair(&runtime::count_cuda_devices, &cuda)}) {
+    int count = 0;
     try {
-      return open_driver(0);
+      count = std::max(count_devices(), 1);  // with none, opening the first says so
     } catch (const Error& error) {
-      reasons += fmt::format("\n  {}", error.message());
+      note(error);
+    }
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      try {
+        return open_device(ordinal);
+      } catch (const Error& error) {
+        note(error);
+      }
     }
   }
   throw Error(fmt::format("there is no GPU that Heddle can use:{}", reasons));

@@ -1,9 +1,9 @@
 // Drivers are opened at run time, so that one binary works on any machine.
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace heddle::runtime {
 
@@ -12,7 +12,9 @@ class DriverLibrary {
  public:
   /// Opens the file that the environment variable names, or else the first of `files` that opens. One that
   /// the program has already loaded comes before all others: the caller's pointers and streams belong to it.
-  DriverLibrary(std::string title, const char* variable, std::initializer_list<const char*> files);
+  DriverLibrary(std::string title, const char* variable, std::vector<std::string> files);
+
+  bool has(const char* name) const;
 
   template <class Function>
   Function* find(const char* name) const {

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 #include <hip/hip_runtime_api.h>
+#include <hip/hip_version.h>
 
 #include <array>
+#include <cstddef>
 #include <tuple>
 
 #include "runtime/backend.hpp"
@@ -10,6 +12,7 @@
 
 // Through a second macro, so that a name which the headers redefine gives the symbol that fits their types.
 #define HEDDLE_QUOTE(name) #name
+#define HEDDLE_HIP_NAME(name) HEDDLE_QUOTE(name)
 #define HEDDLE_HIP_FUNCTION(name) library.find<decltype(::name)>(HEDDLE_QUOTE(name))
 
 namespace heddle::runtime {
@@ -18,19 +21,37 @@ namespace {
 /// Runtimes after ROCm 6.2 refuse more.
 constexpr uint32_t kGroupsAlongYAndZ = 65536;
 
+/// ROCm 6 changed hipDeviceProp_t, and gave the function that fills it a new name. Knowing both lets one
+/// build serve ROCm 5 to 7, whichever headers it had.
+struct PropertiesVersion {
+  const char* function;
+  size_t chip_offset;  // the device's name is at 0
+  size_t bytes;
+};
+constexpr PropertiesVersion kSinceRocm6{"hipGetDevicePropertiesR0600", 1160, 1472};
+constexpr PropertiesVersion kBeforeRocm6{"hipGetDeviceProperties", 396, 792};
+constexpr bool fits_header(const PropertiesVersion& version) {
+  return version.function == std::string_view(HEDDLE_HIP_NAME(hipGetDeviceProperties)) &&
+         version.chip_offset == offsetof(hipDeviceProp_t, gcnArchName) &&
+         version.bytes == sizeof(hipDeviceProp_t) && offsetof(hipDeviceProp_t, name) == 0;
+}
+static_assert(HIP_VERSION_MAJOR > 6 || fits_header(kSinceRocm6) || fits_header(kBeforeRocm6));
+
 struct HipApi {
   DriverLibrary library = hip_library();
 
   decltype(&hipGetErrorString) error_string = HEDDLE_HIP_FUNCTION(hipGetErrorString);
   decltype(&hipGetLastError) take_error = HEDDLE_HIP_FUNCTION(hipGetLastError);
   decltype(&hipGetDeviceCount) count_devices = HEDDLE_HIP_FUNCTION(hipGetDeviceCount);
-  decltype(&hipGetDeviceProperties) get_properties = HEDDLE_HIP_FUNCTION(hipGetDeviceProperties);
+  PropertiesVersion properties = library.has(kSinceRocm6.function) ? kSinceRocm6 : kBeforeRocm6;
+  hipError_t (*get_properties)(void*, int) = library.find<hipError_t(void*, int)>(properties.function);
   decltype(&hipGetDevice) get_device = HEDDLE_HIP_FUNCTION(hipGetDevice);
   decltype(&hipSetDevice) set_device = HEDDLE_HIP_FUNCTION(hipSetDevice);
   // The headers overload this one with a template.
   hipError_t (*allocate)(void**, size_t) = library.find<hipError_t(void**, size_t)>("hipMalloc");
   decltype(&hipFree) release = HEDDLE_HIP_FUNCTION(hipFree);
-  decltype(&hipMemcpy) copy = HEDDLE_HIP_FUNCTION(hipMemcpy);
+  // hipMemcpy would invalidate every stream capture in the process, whatever its mode and its device.
+  decltype(&hipMemcpyWithStream) copy = HEDDLE_HIP_FUNCTION(hipMemcpyWithStream);
   decltype(&hipModuleLoadData) load_module = HEDDLE_HIP_FUNCTION(hipModuleLoadData);
   decltype(&hipModuleUnload) unload_module = HEDDLE_HIP_FUNCTION(hipModuleUnload);
   decltype(&hipModuleGetFunction) get_function = HEDDLE_HIP_FUNCTION(hipModuleGetFunction);
@@ -58,7 +79,13 @@ struct HipApi {
     return status == hipSuccess;
   }
 
-  /// For a scope, lets this thread allocate and free with no harm to a stream capture that is under way.
+  int device_count() const {
+    int count = 0;
+    check(count_devices(&count), "find a device");
+    return count;
+  }
+
+  /// For a scope, lets this thread allocate, free and wait with no harm to another stream's capture.
   auto beside_captures() const noexcept {
     hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
     succeeded(exchange_capture_mode(&mode));
@@ -71,15 +98,14 @@ void* as_pointer(uint64_t address) { return std::bit_cast<void*>(address); }
 class Hip final : public Backend {
  public:
   explicit Hip(int ordinal) : ordinal_(ordinal) {
-    int count = 0;
-    api.check(api.count_devices(&count), "find a device");
+    const int count = api.device_count();
     if (ordinal < 0 || ordinal >= count) {
       throw Error(fmt::format("the HIP runtime has {} devices, and none is number {}", count, ordinal));
     }
-    hipDeviceProp_t properties{};
-    api.check(api.get_properties(&properties, ordinal), "describe the device");
-    name_ = properties.name;
-    const std::string_view features = properties.gcnArchName;  // "gfx942:sramecc+:xnack-"
+    alignas(hipDeviceProp_t) std::array<char, kSinceRocm6.bytes> properties{};
+    api.check(api.get_properties(properties.data(), ordinal), "describe the device");
+    name_ = properties.data();
+    const std::string_view features = &properties[api.properties.chip_offset];  // "gfx942:sramecc+:xnack-"
     const std::string_view chip = features.substr(0, features.find(':'));
     for (const Target& target : Target::all()) {
       if (target.name == chip) target_ = &target;
@@ -107,8 +133,9 @@ class Hip final : public Backend {
   uint64_t allocate(uint64_t bytes) override {
     const auto scope = enter();
     const auto relaxed = api.beside_captures();
+    const std::string doing = fmt::format("allocate {} bytes", bytes);  // first, since this too may throw
     void* pointer = nullptr;
-    api.check(api.allocate(&pointer, bytes), fmt::format("allocate {} bytes", bytes));
+    api.check(api.allocate(&pointer, bytes), doing);
     return std::bit_cast<uint64_t>(pointer);
   }
   void release(uint64_t address) noexcept override {
@@ -118,12 +145,14 @@ class Hip final : public Backend {
   }
   void write(uint64_t address, std::span<const std::byte> from) override {
     const auto scope = enter();
-    api.check(api.copy(as_pointer(address), from.data(), from.size(), hipMemcpyHostToDevice),
+    const auto relaxed = api.beside_captures();
+    api.check(api.copy(as_pointer(address), from.data(), from.size(), hipMemcpyHostToDevice, nullptr),
               "copy to the device");
   }
   void read(uint64_t address, std::span<std::byte> to) override {
     const auto scope = enter();
-    api.check(api.copy(to.data(), as_pointer(address), to.size(), hipMemcpyDeviceToHost),
+    const auto relaxed = api.beside_captures();
+    api.check(api.copy(to.data(), as_pointer(address), to.size(), hipMemcpyDeviceToHost, nullptr),
               "copy from the device");
   }
 
@@ -141,6 +170,7 @@ class Hip final : public Backend {
   }
   void synchronize(void* stream) override {
     const auto scope = enter();
+    const auto relaxed = api.beside_captures();
     api.check<Fault>(api.synchronize_stream(static_cast<hipStream_t>(stream)), "finish the stream's work");
   }
 
@@ -175,10 +205,12 @@ class HipModule final : public Module {
   HipModule(const Hip& hip, const Kernel& kernel) : hip_(hip), code_(kernel.code), layout_(kernel.layout) {
     const auto scope = hip.enter();
     const auto relaxed = hip.api.beside_captures();
-    hip.api.check(hip.api.load_module(&module_, code_.bytes.data()), fmt::format("load {}", code_.entry));
+    const std::string loading = fmt::format("load {}", code_.entry);
+    const std::string finding = fmt::format("find {}", code_.entry);
+    hip.api.check(hip.api.load_module(&module_, code_.bytes.data()), loading);
     const hipError_t status = hip.api.get_function(&function_, module_, code_.entry.c_str());
     if (status != hipSuccess) std::ignore = hip.api.unload_module(module_);
-    hip.api.check(status, fmt::format("find {}", code_.entry));
+    hip.api.check(status, finding);
   }
   HipModule(const HipModule&) = delete;
   HipModule& operator=(const HipModule&) = delete;
@@ -224,6 +256,7 @@ std::unique_ptr<Module> Hip::load(const Kernel& kernel) { return std::make_uniqu
 
 }  // namespace
 
+int count_hip_devices() { return HipApi().device_count(); }
 std::shared_ptr<Backend> open_hip(int ordinal) { return std::make_shared<Hip>(ordinal); }
 
 }  // namespace heddle::runtime

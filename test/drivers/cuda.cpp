@@ -106,6 +106,9 @@ CUresult cuInit(unsigned flags) {
     started = Machine::device_count() > 0;
   }));
 }
+CUresult cuDeviceGetCount(int* count) {
+  return fallible_call([&] { *count = Machine::device_count(); });
+}
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return fallible_call([&] {
     Machine::check_device(ordinal);
@@ -115,9 +118,9 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
   return fallible_call([&] { std::strncpy(name, "Stand-in", size); });
 }
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return fallible_call([&] {
-    const int capability = std::stoi(heddle::test::setting("STAND_IN_CHIP", "90"));
+    const int capability = std::stoi(heddle::test::chip_of(device, "90"));
     if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) {
       *value = capability == 89 ? 99 << 10 : kSharedBytesOnRequest;
       return;

@@ -19,6 +19,7 @@ using heddle::test::Work;
 
 namespace {
 
+constexpr const char* kUsualChip = "gfx942:sramecc+:xnack-";
 constexpr uint32_t kSharedBytes = 64 << 10;
 constexpr uint32_t kGroupsAlongYAndZ = 65536;
 
@@ -93,6 +94,8 @@ std::vector<std::byte> arguments_of(const heddle::sim::AmdgpuKernel& kernel, voi
           Status::InvalidValue, "the list of extras is malformed");
   require(*static_cast<size_t*>(extra[3]) >= bytes.size(), Status::InvalidValue,
           "the arguments are too short");
+  require(!kernel.arguments.empty() || *static_cast<size_t*>(extra[3]) == 0, Status::OutOfResources,
+          "the kernel takes no arguments");
   std::copy_n(static_cast<const std::byte*>(extra[1]), bytes.size(), bytes.data());
   return bytes;
 }
@@ -128,12 +131,15 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
     Machine::check_device(device);
     *properties = {};
     std::string("Stand-in").copy(properties->name, sizeof properties->name - 1);
-    heddle::test::setting("STAND_IN_CHIP", "gfx942:sramecc+:xnack-")
+    heddle::test::chip_of(device, kUsualChip)
         .copy(properties->gcnArchName, sizeof properties->gcnArchName - 1);
   });
 }
 hipError_t hipDeviceSynchronize() {
-  return call([] { machine.synchronize_device(current_device); });
+  return call([] {
+    machine.check_no_capture(Status::CaptureUnsupported);
+    machine.synchronize_device(current_device);
+  });
 }
 
 hipError_t hipMalloc(void** pointer, size_t bytes) {
@@ -148,7 +154,17 @@ hipError_t hipFree(void* pointer) {
   });
 }
 hipError_t hipMemcpy(void* to, const void* from, size_t bytes, hipMemcpyKind kind) {
-  return fallible_call([&] { machine.run_now(current_device, copy(to, from, bytes, kind)); });
+  return fallible_call([&] {
+    machine.check_no_capture(Status::CaptureImplicit);
+    machine.run_now(current_device, copy(to, from, bytes, kind));
+  });
+}
+hipError_t hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind,
+                               hipStream_t stream) {
+  return fallible_call([&] {
+    machine.synchronize(stream_of(stream));
+    copy(to, from, bytes, kind)();
+  });
 }
 hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKind kind, hipStream_t stream) {
   return fallible_call([&] { machine.queue(stream_of(stream), copy(to, from, bytes, kind)); });
@@ -157,7 +173,12 @@ hipError_t hipMemcpyAsync(void* to, const void* from, size_t bytes, hipMemcpyKin
 hipError_t hipModuleLoadData(hipModule_t* module, const void* image) {
   return fallible_call([&] {
     machine.check_safe_during_capture();
-    *module = machine.make<hipModule_t>(Module{{image_at(static_cast<const char*>(image))}, current_device});
+    const std::string bytes = image_at(static_cast<const char*>(image));
+    const std::string chip = heddle::test::chip_of(current_device, kUsualChip);
+    for (const heddle::sim::AmdgpuKernel& kernel : heddle::sim::list_amdgpu_kernels(bytes, "image"))
+      require(kernel.target == chip.substr(0, chip.find(':')), Status::NoBinaryForGpu,
+              "the image is another chip's");
+    *module = machine.make<hipModule_t>(Module{{bytes}, current_device});
   });
 }
 hipError_t hipModuleUnload(hipModule_t module) {

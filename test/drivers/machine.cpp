@@ -1,8 +1,10 @@
 #include "drivers/machine.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <set>
+#include <sstream>
 #include <utility>
 
 #include "heddle/error.hpp"
@@ -36,6 +38,19 @@ void require(bool condition, Status status, const char* rule) {
 std::string setting(const char* variable, const char* usual) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : usual;
+}
+
+std::string chip_of(int device, const char* usual) {
+  std::istringstream chips(setting("STAND_IN_CHIP", usual));
+  std::string chip;
+  for (std::string next; device >= 0 && std::getline(chips, next, ','); --device) chip = next;
+  return chip;
+}
+
+Machine::~Machine() {
+  if (std::getenv("STAND_IN_NO_LEAKS") == nullptr || live_objects() == 0) return;
+  std::fprintf(stderr, "the program has leaked %zu handles and allocations\n", live_objects());
+  std::_Exit(EXIT_FAILURE);
 }
 
 Status Machine::call(const Work& body) {
@@ -130,6 +145,7 @@ void Machine::synchronize(const std::shared_ptr<Stream>& stream) {
   refuse_if_capturing([&](const Stream& other) { return &other == stream.get(); }, Status::CaptureUnsupported,
                       "a stream that is capturing cannot be waited for");
   refuse_implicit_wait(*stream);
+  check_safe_during_capture();
   std::set<const Stream*> awaited{stream.get()};
   drain([&](const Stream& earlier) {
     if (std::ranges::none_of(awaited, [&](const Stream* later) { return are_ordered(earlier, *later); }))
@@ -145,9 +161,9 @@ void Machine::synchronize_device(int device) {
   drain(is_its);
 }
 
-void Machine::run_now(int device, Work work) {
-  queue(stream(nullptr, device), std::move(work));
+void Machine::run_now(int device, const Work& work) {
   synchronize(stream(nullptr, device));
+  work();
 }
 
 void Machine::record(const void* event, const std::shared_ptr<Stream>& stream) {
@@ -194,6 +210,11 @@ void Machine::check_safe_during_capture() {
            (thread_mode == CaptureMode::Global && capture.mode == CaptureMode::Global);
   };
   refuse_if_capturing(forbids, Status::CaptureUnsupported, "the call is not permitted during a capture");
+}
+
+void Machine::check_no_capture(Status status) {
+  refuse_if_capturing([](const Stream&) { return true; }, status,
+                      "the call is not permitted during any capture");
 }
 
 void Machine::refuse_if_capturing(const std::function<bool(const Stream&)>& conflicts, Status status,

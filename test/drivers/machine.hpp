@@ -2,7 +2,9 @@
 // simulator, and as late as real ones might: work stays queued until something must wait for it. Where the
 // two interfaces document one rule, it is kept here.
 //
-// STAND_IN_DEVICES (2 by default) and STAND_IN_CHIP describe the machine.
+// STAND_IN_DEVICES (2 by default) and STAND_IN_CHIP describe the machine. The second may list a chip for each
+// device, with commas between. With STAND_IN_NO_LEAKS, a program that ends with a live handle or allocation
+// fails.
 #pragma once
 
 #include <deque>
@@ -31,10 +33,12 @@ enum class Status : uint16_t {
   InvalidDevice = 101,
   InvalidImage = 200,
   InvalidContext = 201,
+  NoBinaryForGpu = 209,
   InvalidHandle = 400,
   IllegalState = 401,
   NotFound = 500,
   NotReady = 600,
+  OutOfResources = 701,
   LaunchFailure = 719,
   CaptureUnsupported = 900,
   CaptureInvalidated = 901,
@@ -45,6 +49,7 @@ enum class Status : uint16_t {
 /// Fails the call that is under way, unless the condition holds.
 void require(bool condition, Status status, const char* rule);
 std::string setting(const char* variable, const char* usual);
+std::string chip_of(int device, const char* usual);
 
 /// Numbered as both interfaces number them.
 enum class CaptureMode : uint8_t { Global, ThreadLocal, Relaxed };
@@ -74,6 +79,8 @@ class Machine {
   };
 
   sim::Memory memory;
+
+  ~Machine();
 
   /// Runs one call of the driver. Calls take turns.
   Status call(const Work& body);
@@ -115,7 +122,7 @@ class Machine {
   void synchronize(const std::shared_ptr<Stream>& stream);
   void synchronize_device(int device);
   /// On the default stream, and waited for.
-  void run_now(int device, Work work);
+  void run_now(int device, const Work& work);
   void record(const void* event, const std::shared_ptr<Stream>& stream);
   float milliseconds_between(const void* start, const void* stop) const;
 
@@ -126,6 +133,8 @@ class Machine {
   static CaptureMode exchange_mode(CaptureMode mode);
   /// For a call that a capture would not see, such as an allocation.
   void check_safe_during_capture();
+  /// For a call that no capture in the process survives, whatever its mode and its device.
+  void check_no_capture(Status status);
 
  private:
   struct Queued {

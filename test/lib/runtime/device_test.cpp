@@ -222,7 +222,7 @@ TEST_CASE("the real drivers have every function that is looked up") {
   CHECK_THAT(refusal(kCuda), !HEDDLE_CONTAINS("has no function"));
 }
 
-TEST_CASE("threads share a simulator, and what is loaded outlives its handle") {
+TEST_CASE("threads share a simulator, and what is loaded outlives its handle", "[threads]") {
   std::optional<Device> handle = Device::simulator(Target::named("gfx942"));
   const LoadedKernel add =
       handle->load(parse("kernel k(x: i32[1]) grid(1) threads(64) { atomic_add(x[0], 1) }"));

@@ -3,6 +3,7 @@
 
 #include <future>
 
+#include "heddle/specializing.hpp"
 #include "lib/runtime/stand_ins.hpp"
 #include "support/kernels.hpp"
 
@@ -16,18 +17,22 @@ Graph adder(int amount) {
 /// A program's own calls to capture a stream, on the first device. The two drivers agree in their types.
 class Capture {
  public:
-  Capture(const Driver& driver, const Stream& stream) : driver_(driver), stream_(stream.handle()) {
+  /// With no stream, it makes a non-blocking one.
+  explicit Capture(const Driver& driver, const Stream& stream = {})
+      : driver_(driver), stream_(stream.handle()), owns_stream_(stream_ == nullptr) {
     if (is_cuda()) {
       void* context = nullptr;
       driver.find<int(void**, int)>("cuDevicePrimaryCtxRetain")(&context, 0);
       driver.find<int(void*)>("cuCtxPushCurrent_v2")(context);
     }
+    if (owns_stream_) REQUIRE(call("hipStreamCreateWithFlags", "cuStreamCreate", &stream_, 1U) == 0);
     REQUIRE(call("hipStreamBeginCapture", "cuStreamBeginCapture_v2", stream_, 0) == 0);
   }
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture() {
     if (graph_ != nullptr) call("hipGraphDestroy", "cuGraphDestroy", graph_);
+    if (owns_stream_) call("hipStreamDestroy", "cuStreamDestroy_v2", stream_);
     if (!is_cuda()) {
       driver_.find<int()>("hipGetLastError")();
       return;
@@ -55,6 +60,7 @@ class Capture {
 
   const Driver& driver_;
   void* stream_;
+  bool owns_stream_;
   void* graph_ = nullptr;
 };
 
@@ -129,6 +135,42 @@ TEST_CASE("a capture takes launches, and survives allocating, loading and freein
   });
 }
 
+TEST_CASE("a non-blocking stream's capture survives copies and waits, on any thread and device") {
+  with_each_driver([](const Driver& driver) {
+    const std::array devices{driver.open(0), driver.open(1)};
+    const std::array kernels{devices[0].load(adder(1)), devices[1].load(adder(1))};
+    const auto work_on = [&](size_t i) {
+      const Stream stream = devices[i].create_stream();
+      const DeviceBuffer x = devices[i].upload(std::vector{1});
+      devices[i].time(stream, [&] { kernels[i].launch(stream, x); });
+      devices[i].synchronize(stream);
+      return x.download<int>()[0];
+    };
+    Capture capture(driver);
+    for (const size_t i : {0, 1}) {
+      CHECK(work_on(i) == 2);
+      CHECK(std::async(std::launch::async, work_on, i).get() == 2);
+    }
+    CHECK(capture.end());
+  });
+}
+
+TEST_CASE("a kernel that is destroyed during a capture is unloaded in the end") {
+  with_each_driver([](const Driver& driver) {
+    const Device device = driver.open(0);
+    const size_t before = driver.live_objects();
+    const auto destroy_in_capture = [&] {
+      Capture capture(driver);
+      device.load(adder(1));
+      CHECK(capture.end() == (&driver == &kHip));
+    };
+    destroy_in_capture();
+    device.load(adder(2));
+    CHECK(driver.live_objects() == before);
+    destroy_in_capture();  // and this one goes with the device
+  });
+}
+
 TEST_CASE("waiting during a capture is an error") {
   with_each_driver([](const Driver& driver) {
     const Device device = driver.open(0);
@@ -141,7 +183,7 @@ TEST_CASE("waiting during a capture is an error") {
   });
 }
 
-TEST_CASE("threads compile, load and launch at once, on two devices") {
+TEST_CASE("threads compile, load and launch at once, on two devices", "[threads]") {
   with_each_driver([](const Driver& driver) {
     const std::array devices{driver.open(0), driver.open(1)};
     const std::array shared{devices[0].load(adder(100)), devices[1].load(adder(100))};
@@ -165,6 +207,35 @@ TEST_CASE("threads compile, load and launch at once, on two devices") {
   });
 }
 
+// The stand-ins' calls take turns, which would hide a race from ThreadSanitizer. The idle driver has no lock.
+TEST_CASE("concurrent compiles and launches", "[threads]") {
+  const Setting hip(kHip.variable, HEDDLE_IDLE_DRIVER), cuda(kCuda.variable, HEDDLE_IDLE_DRIVER);
+  const std::array graphs{example("gemm"), example("softmax"), example("transpose"), example("scan")};
+  const Graph saxpy = example("saxpy");
+  for (const Device& device : {Device::hip(), Device::cuda(), Device::simulator(Target::named("gfx942")),
+                               Device::simulator(Target::named("sm_90"))}) {
+    const LoadedKernel shared = device.load(saxpy);
+    const SpecializingKernel specializing(device, saxpy, {.values = {"n"}, .capacity = 2});
+    const auto work = [&](size_t thread) {
+      const std::string code = compile(graphs[thread % graphs.size()], device.target()).code.bytes;
+      const Stream stream = device.create_stream();
+      const DeviceBuffer x = device.upload(std::vector(300, 1.0F)), y = device.upload(std::vector(300, 0.0F));
+      bool is_right = true;
+      for (int n = 296; n < 300; ++n) {
+        shared.launch(stream, n, 1.0F, x, y);
+        specializing.launch(stream, n, 1.0F, x, y);
+        device.load(saxpy).launch(stream, n, 1.0F, x, y);
+        is_right &= !shared.contract().check(n, 1.0F, x, y).idempotent;
+      }
+      return is_right && (device.is_gpu() || y.download<float>()[0] == 12) ? code : "";
+    };
+    std::vector<std::future<std::string>> codes(2 * graphs.size());
+    for (size_t i = 0; i < codes.size(); ++i) codes[i] = std::async(std::launch::async, work, i);
+    for (size_t i = 0; i < codes.size(); ++i)
+      CHECK((codes[i].get() == compile(graphs[i % graphs.size()], device.target()).code.bytes));
+  }
+}
+
 TEST_CASE("another device's stream is refused") {
   with_each_driver([](const Driver& driver) {
     const Device device = driver.open(1);
@@ -183,6 +254,22 @@ TEST_CASE("with drivers and no device, open takes the simulator") {
   });
 }
 
+TEST_CASE("a device that Heddle has no target for is passed over") {
+  with_each_driver([](const Driver& driver) {
+    const bool is_hip = &driver == &kHip;
+    const Setting other(is_hip ? kCuda.variable : kHip.variable, "/no/such/library");
+    const Setting mixed("STAND_IN_CHIP", is_hip ? "gfx1036,gfx942" : "61,90");
+    const Device device = Device::gpu();
+    const DeviceBuffer x = device.upload(std::vector{1});
+    device.load(adder(2)).launch(driver.open(1).create_stream(), x);
+    CHECK(x.download<int>() == std::vector{3});
+
+    const Setting old("STAND_IN_CHIP", is_hip ? "gfx803,gfx600" : "61,52");
+    CHECK_THROWS_WITH(Device::gpu(), HEDDLE_CONTAINS(is_hip ? "gfx803" : "sm_61") &&
+                                         HEDDLE_CONTAINS(is_hip ? "gfx600" : "sm_52"));
+  });
+}
+
 TEST_CASE("a grid that is too tall for HIP is named as the cause") {
   const Setting library(kHip.variable, kHip.library);
   const LoadedKernel kernel = Device::hip().load(parse("kernel k(n: i32) grid(1, n) threads(1) {}"));
@@ -190,18 +277,39 @@ TEST_CASE("a grid that is too tall for HIP is named as the cause") {
 }
 
 TEST_CASE("HIP is found under the names of ROCm 5 to 7, and a loaded copy comes first") {
-  for (const int version : {5, 6, 7}) {
-    const ScratchFolder folder;
-    const std::filesystem::path library = folder / fmt::format("libamdhip64.so.{}", version);
+  const auto run_with = [](const std::string& settings) {
+    return shell(fmt::format("ASAN_OPTIONS=verify_asan_link_order=0 {} '{}' run '{}' n=9 a=2 --on gpu",
+                             settings, HEDDLE_PROGRAM, source_path("examples/kernels/saxpy.hed").string()))
+        .output;
+  };
+  const auto on_stand_in = HEDDLE_CONTAINS("ran on Stand-in (gfx942)");
+  for (const std::string version : {".5", ".6", ".7", ""}) {
+    INFO(version);
+    const ScratchFolder root, other;
+    const std::filesystem::path library = root / ("lib/libamdhip64.so" + version);
+    std::filesystem::create_directory(library.parent_path());
     std::filesystem::create_symlink(kHip.library, library);
-    // The machine may have a newer ROCm, which only a copy that is loaded already takes precedence over.
-    const Finished run =
-        shell(fmt::format("ASAN_OPTIONS=verify_asan_link_order=0 LD_LIBRARY_PATH='{}' LD_PRELOAD='{}' '{}' "
-                          "run '{}' n=9 a=2 --on gpu",
-                          folder.path(), version < 7 ? library.string() : "", HEDDLE_PROGRAM,
-                          source_path("examples/kernels/saxpy.hed").string()));
-    CHECK_THAT(run.output, HEDDLE_CONTAINS("ran on Stand-in (gfx942)"));
+    CHECK_THAT(run_with(fmt::format("ROCM_PATH='{}'", root.path())), on_stand_in);
+
+    std::filesystem::create_directory(other / "lib");
+    std::filesystem::create_symlink(HEDDLE_IDLE_DRIVER, other / "lib/libamdhip64.so.7");
+    CHECK_THAT(run_with(fmt::format("ROCM_PATH='{}' LD_LIBRARY_PATH='{}' LD_PRELOAD='{}'", other.path(),
+                                    library.parent_path().string(), library.string())),
+               on_stand_in);
+    // The machine may have a ROCm of its own, which would come before any name but the newest.
+    if (version == ".7")
+      CHECK_THAT(run_with(fmt::format("ROCM_PATH= LD_LIBRARY_PATH='{}'", library.parent_path().string())),
+                 on_stand_in);
   }
+}
+
+TEST_CASE("a driver that does not load is told from one that is not there") {
+  const ScratchFolder folder;
+  const std::string file = folder / "libamdhip64.so";
+  const Setting library(kHip.variable, file.c_str());
+  CHECK_THROWS_WITH(Device::hip(), HEDDLE_CONTAINS("there is no " + file) && HEDDLE_CONTAINS(kHip.variable));
+  write_file(file, std::string(1000, 'x'));
+  CHECK_THROWS_WITH(Device::hip(), HEDDLE_CONTAINS("invalid ELF header"));
 }
 
 }  // namespace heddle::test

@@ -74,7 +74,7 @@ TEST_CASE("the variant that was launched longest ago makes room, and serves whoe
   CHECK(x.download<float>()[1] == 2);
 }
 
-TEST_CASE("threads that need one variant share its compile") {
+TEST_CASE("threads that need one variant share its compile", "[threads]") {
   const size_t capacity = GENERATE(1, 64);
   on_each_driver([&](const Device& device) {
     const SpecializingKernel saxpy(device, example("saxpy"), {.values = {"n"}, .capacity = capacity});
