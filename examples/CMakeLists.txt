@@ -6,17 +6,19 @@ if(NOT TARGET heddle::heddle)
 endif()
 find_package(fmt REQUIRED)
 
-foreach(example saxpy specialize transform replay)
+foreach(example saxpy specialize replay)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE heddle::heddle fmt::fmt)
 endforeach()
 
-# With ROCm's own CMake package, linking hip::host does the same.
-find_path(HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES include REQUIRED)
-find_library(HIP_LIBRARY amdhip64 HINTS ${HIP_INCLUDE_DIR}/../lib REQUIRED)
-add_executable(hip_host hip_host.cpp)
-target_compile_definitions(hip_host PRIVATE __HIP_PLATFORM_AMD__)
-target_include_directories(hip_host SYSTEM PRIVATE ${HIP_INCLUDE_DIR})
-target_link_libraries(hip_host PRIVATE heddle::heddle fmt::fmt ${HIP_LIBRARY})
+# Each of these is a project of its own too, and may be copied anywhere.
+add_subdirectory(einsum)
+add_subdirectory(transform)
+add_subdirectory(hip)
 
-add_custom_target(heddle_examples DEPENDS saxpy specialize transform replay hip_host)
+add_custom_target(heddle_examples DEPENDS saxpy specialize replay einsum hoist)
+foreach(example hoist_test heat_hip heat_cuda)
+  if(TARGET ${example})
+    add_dependencies(heddle_examples ${example})
+  endif()
+endforeach()
