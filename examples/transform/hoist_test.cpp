@@ -53,7 +53,16 @@ TEST_CASE("a load stays if one may") {
 }
 
 TEST_CASE("random kernels keep their meaning") {
-  CHECK(keeps_meaning(hoist, testing::RandomKernels{.count = 100}));
+  int changed = 0;
+  const auto counted = [&](Graph& graph) {
+    simplify(graph);
+    const std::string before = to_text(graph);
+    hoist_loads(graph, target());
+    changed += to_text(graph) != before;
+  };
+  // With no time limit, the kit stays in this process.
+  CHECK(keeps_meaning(counted, testing::RandomKernels{.count = 100}, {.timeout = 0}));
+  CHECK(changed > 0);
 }
 
 TEST_CASE("the kit finds the fault in a pass that forgets the guard") {
