@@ -66,7 +66,7 @@ class Generator {
     Var sum = k_.var("sum", k_.zeros(f32, {kTile, kTile}));
     for_each(without(equation_.summed, {k}) + k, [&] { sum += matmul(tile(0, m, k), tile(1, k, n)); });
     const bool is_in_order = equation_.result.find(m) < equation_.result.find(n);
-    k_.store(at(*result_, equation_.result), is_in_order ? tail(sum) : transpose(tail(sum)));
+    k_.store(at(result_.value(), equation_.result), is_in_order ? tail(sum) : transpose(tail(sum)));
     return k_.finish();
   }
 
@@ -82,7 +82,7 @@ class Generator {
         for (size_t i = 1; i < operands_.size(); ++i) term = term * convert(load(i), f32);
         sum += term;
       });
-      k_.store(at(*result_, equation_.result), tail(sum));
+      k_.store(at(result_.value(), equation_.result), tail(sum));
     });
     return k_.finish();
   }
