@@ -108,11 +108,19 @@ struct CycleFinder : boost::default_dfs_visitor {
   }
 };
 
+/// Graphviz reads entities and backslashes in a label, and has no way to show a control character.
 std::string in_quotes(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
-    if (c == '"' || c == '\\' || c == '\n') result += '\\';
-    result += c == '\n' ? 'n' : c;
+    if (c == '"' || c == '\\') {
+      result += {'\\', c};
+    } else if (c == '\n' || c == '&') {
+      result += c == '&' ? "&amp;" : "\\n";
+    } else if (static_cast<uint8_t>(c) < ' ' || c == '\x7f') {
+      result += fmt::format("\\\\x{:02x}", static_cast<uint8_t>(c));
+    } else {
+      result += c;
+    }
   }
   return result + '"';
 }

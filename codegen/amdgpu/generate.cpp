@@ -7,6 +7,7 @@
 #include "amdgpu/lower.hpp"
 #include "amdgpu/schedule/schedule.hpp"
 #include "amdgpu/select/select.hpp"
+#include "builder/names.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -95,6 +96,8 @@ Code generate(const linear::Program& program, const Target& target, Validation v
 }
 
 std::string assembly(const linear::Program& program, const Target& target) {
+  if (!builder::is_symbol(program.name))
+    throw Error({program.file}, fmt::format("'{}' cannot name a kernel in assembly", program.name));
   const MachineKernel kernel = compile_for(program, chip_of(target), Validation::On);
   return print_assembly(kernel.program, kernel.info, chip_of(target));
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "builder/names.hpp"
 #include "heddle/effects.hpp"
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
@@ -146,6 +147,9 @@ class CoordinateChecker : Checker {
       check_tensor(id);
       return;
     }
+    need(needs_declare(buffer) || buffer.extent == Buffer::Extent::WholeSpace ||
+             builder::is_symbol(buffer.name),
+         "its name cannot be a symbol");
     need(buffer.ordered_with.empty(), "only a tensor has an order with others");
     if (buffer.extent == Buffer::Extent::Declared) check_constant_extents(buffer);
   }

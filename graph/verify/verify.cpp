@@ -5,7 +5,7 @@
 //  - Parameters that the caller gives have distinct names, and come before the derived ones.
 //  - A tensor and its parameter name each other.
 //  - A foreign kernel is sync(manual), has `groups` as its grid, and has no derived argument. Each of its
-//    parameters lies inside one that it declares.
+//    parameters lies inside one that it declares. Those, and a module's variables, are named by symbols.
 //  - Tile operations, and the control flow around them, are uniform.
 // The coordinate graph (coordinates.cpp)
 //  - Every id is in range, there is no cycle, and no view lies more than kMaxViewDepth from memory.
@@ -36,6 +36,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "builder/names.hpp"
 #include "heddle/uniformity.hpp"
 #include "heddle/visitor.hpp"
 #include "verify/violation.hpp"
@@ -109,6 +110,8 @@ class KernelChecker : Checker {
  private:
   void check_foreign(const Foreign& foreign) {
     need(graph_.sync == Sync::Manual, "a foreign kernel must be sync(manual)");
+    for (const Foreign::Declared& declared : foreign.parameters)
+      need(builder::is_symbol(declared.name), "'{}' cannot be a symbol", declared.name);
     for (uint32_t axis = 0; axis < graph_.grid.size(); ++axis) {
       const Expression& size = pool_[graph_.grid[axis]];
       need(size.op == Op::Groups && size.payload == axis, "the launch chooses a foreign kernel's grid");
