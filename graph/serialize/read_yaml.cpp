@@ -4,33 +4,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <unordered_map>
 
 #include "builder/names.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
-#include "serialize/schema.hpp"
-#include "serialize/tree.hpp"
-#include "spelling.hpp"
+#include "serialize/codec.hpp"
+#include "serialize/document.hpp"
 #include "verify/violation.hpp"
 
 namespace heddle {
 namespace yaml {
 namespace {
-
-template <class Number, class... Base>
-std::optional<Number> parse_number(std::string_view text, Base... base) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base...);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
-}
-
-template <class... Kinds>
-std::array<std::variant<Kinds...>, sizeof...(Kinds)> alternatives_of(const std::variant<Kinds...>&) {
-  return {Kinds{}...};
-}
 
 template <class Key>
 struct Labels {
@@ -39,18 +25,12 @@ struct Labels {
   std::span<const Tree> entries;
 };
 
-class Reader {
+class Reader : public Decoder<Reader> {
  public:
-  explicit Reader(const std::string& file) : file_(file) {}
+  using Decoder::Decoder;
 
   Graph read(const Tree& tree) {
-    if (tree.kind != Tree::Kind::Map) fail(tree, "a graph is a map that begins with 'heddle: {}'", kVersion);
     Fields root(*this, tree);
-    const Tree& version = root.need("heddle");
-    if (as<uint32_t>(version) != kVersion) {
-      fail(version, "this is version {} of the format, and only version {} can be read", version.text,
-           kVersion);
-    }
     for_each_table(graph_, [&]<class Key, class Item>(const char* key, auto, Table<Key, Item>& table) {
       labels<Key>() = {.table = key, .entries = entries_of(root.find(key))};
       for (const Tree& entry : labels<Key>().entries) define(entry, table.add({}));
@@ -73,101 +53,13 @@ class Reader {
   }
 
  private:
-  /// The entries of a map. Each must be asked for.
-  class Fields {
-   public:
-    Fields(Reader& reader, const Tree& tree) : reader_(reader), tree_(tree), asked_(tree.items.size()) {
-      reader.expect(tree, Tree::Kind::Map, "a map");
-    }
+  friend Decoder;
+  using Decoder::decode;
 
-    const Tree* find(std::string_view key) {
-      known_.push_back(key);
-      const auto found = std::ranges::find(tree_.items, key, &Tree::key);
-      if (found == tree_.items.end()) return nullptr;
-      asked_[found - tree_.items.begin()] = true;
-      return &*found;
-    }
-    const Tree& need(std::string_view key) {
-      const Tree* found = find(key);
-      if (found == nullptr) reader_.fail(tree_, "'{}' is missing", key);
-      return *found;
-    }
-    void operator()(std::string_view key, auto& field) { reader_.decode(need(key), field); }
-    template <class Field>
-    void operator()(std::string_view key, Field& field, const Field& usual) {
-      field = usual;
-      if (const Tree* found = find(key)) reader_.decode(*found, field);
-    }
-    template <class Field>
-    void operator()(std::string_view key, std::optional<Field>& field) {
-      if (const Tree* found = find(key)) reader_.decode(*found, field.emplace());
-    }
-    void bytes(std::string_view key, std::string& field) {
-      const Tree* found = find(key);
-      if (found == nullptr) return;
-      std::optional<std::string> decoded = from_hex(reader_.text_of(*found));
-      if (!decoded) reader_.fail(*found, "'{}' must have two hexadecimal digits for each byte", key);
-      field = std::move(*decoded);
-    }
-    void kind(auto& variant) {
-      const auto alternatives = alternatives_of(variant);
-      Names names;
-      for (const auto& alternative : alternatives) names.push_back(kind_of(alternative));
-      variant = alternatives[reader_.choose(need("kind"), names)];
-    }
-    void place(Place& at) {
-      std::array<uint32_t, 3> numbers{};
-      (*this)("place", numbers, {});
-      at = {numbers[0], numbers[1], numbers[2]};
-    }
-
-    void finish() const {
-      for (size_t i = 0; i < asked_.size(); ++i) {
-        if (asked_[i]) continue;
-        const Tree& entry = tree_.items[i];
-        if (std::ranges::count(known_, entry.key) != 0) reader_.fail(entry, "'{}' is given twice", entry.key);
-        reader_.fail(entry, "'{}' is not one of {}", entry.key, fmt::join(known_, ", "));
-      }
-    }
-
-   private:
-    Reader& reader_;
-    const Tree& tree_;
-    std::vector<bool> asked_;
-    Names known_;
-  };
-
-  template <class... Arguments>
-  [[noreturn]] void fail(const Tree& at, fmt::format_string<Arguments...> cause,
-                         Arguments&&... arguments) const {
-    throw Error({file_, at.line, at.column}, fmt::format(cause, std::forward<Arguments>(arguments)...));
-  }
-  /// Gives a place to the errors of the pool and of the walks.
-  auto blaming(const Tree& at, auto action) const {
-    try {
-      return action();
-    } catch (const Error& error) {
-      if (error.location().line != 0) throw;
-      fail(at, "{}", error.message());
-    }
-  }
-  void expect(const Tree& tree, Tree::Kind kind, std::string_view what) const {
-    if (tree.kind != kind)
-      fail(tree, "{} must be {}", tree.key.empty() ? "this" : "'" + tree.key + "'", what);
-  }
-  const std::string& text_of(const Tree& tree) const {
-    expect(tree, Tree::Kind::Scalar, "a name or a number");
-    return tree.text;
-  }
   std::span<const Tree> entries_of(const Tree* table) const {
     if (table == nullptr) return {};
     expect(*table, Tree::Kind::Map, "a map");
     return table->items;
-  }
-  size_t choose(const Tree& tree, const Names& names) const {
-    const auto found = std::ranges::find(names, text_of(tree));
-    if (found == names.end()) fail(tree, "'{}' is not one of {}", tree.text, fmt::join(names, ", "));
-    return found - names.begin();
   }
 
   template <class Key>
@@ -179,19 +71,6 @@ class Reader {
     if (!labels<Key>().ids.emplace(entry.key, id).second) fail(entry, "'{}' is defined twice", entry.key);
   }
 
-  template <class Value>
-  Value as(const Tree& tree) {
-    Value value{};
-    decode(tree, value);
-    return value;
-  }
-  void decode(const Tree& tree, std::string& text) { text = text_of(tree); }
-  void decode(const Tree& tree, bool& truth) { truth = choose(tree, {"false", "true"}) != 0; }
-  void decode(const Tree& tree, Type& type) {
-    const std::optional<Type> named = type_named(text_of(tree));
-    if (!named) fail(tree, "'{}' is not a type", tree.text);
-    type = *named;
-  }
   template <class Tag>
   void decode(const Tree& tree, Id<Tag>& id) {
     const Labels<Id<Tag>>& own = labels<Id<Tag>>();
@@ -202,50 +81,6 @@ class Reader {
     }
     id = found->second;
   }
-  template <class Item>
-  void decode(const Tree& tree, std::vector<Item>& items) {
-    expect(tree, Tree::Kind::List, "a list");
-    items.clear();
-    for (const Tree& item : tree.items) items.push_back(as<Item>(item));
-  }
-  template <class Item, size_t Count>
-  void decode(const Tree& tree, std::array<Item, Count>& items) {
-    const auto list = as<std::vector<Item>>(tree);
-    if (list.size() != Count) fail(tree, "'{}' must have {} items, not {}", tree.key, Count, list.size());
-    std::ranges::copy(list, items.begin());
-  }
-  template <class Value>
-  void decode(const Tree& tree, Value& value) {
-    if constexpr (std::is_enum_v<Value>) {
-      value = static_cast<Value>(choose(tree, names_of(value)));
-    } else if constexpr (std::is_integral_v<Value>) {
-      const std::optional<Value> number = parse_number<Value>(text_of(tree));
-      if (!number) {
-        fail(tree, "'{}' is not an integer from {} to {}", tree.text, std::numeric_limits<Value>::min(),
-             std::numeric_limits<Value>::max());
-      }
-      value = *number;
-    } else {
-      Fields io(*this, tree);
-      fields(io, value);
-      io.finish();
-    }
-  }
-
-  Scalar read_constant(Fields& io, Type type) const {
-    if (const Tree* bits = io.find("bits")) {
-      const std::string_view text = text_of(*bits);
-      const auto number = text.starts_with("0x") ? parse_number<uint64_t>(text.substr(2), 16) : std::nullopt;
-      if (!number || *number > mask_of(type))
-        fail(*bits, "'{}' is not the bits of any {}", text, name_of(type));
-      return {type, *number};
-    }
-    const Tree& text = io.need("value");
-    const std::optional<Scalar> value = parse_scalar(type, text_of(text));
-    if (!value) fail(text, "'{}' is not a value of {}", text.text, name_of(type));
-    return *value;
-  }
-
   Expr read_leaf(Fields& io, Op op, Type type, const Shape& shape) {
     ExprPool& pool = graph_.exprs;
     switch (op) {
@@ -286,14 +121,12 @@ class Reader {
 
   Expr read_expression(const Tree& entry) {
     Fields io(*this, entry);
-    const Tree& name = io.need("op");
-    const std::optional<Op> op = op_named(text_of(name));
-    if (!op) fail(name, "'{}' is not an operation on expressions", name.text);
+    const auto op = as<Op>(io.need("op"));
     const auto type = as<Type>(io.need("type"));
     Shape shape;
     io("shape", shape, Shape{});
     const Expr e = blaming(entry, [&] {
-      return arity_of(*op) == 0 ? read_leaf(io, *op, type, shape) : read_application(io, *op, type, shape);
+      return arity_of(op) == 0 ? read_leaf(io, op, type, shape) : read_application(io, op, type, shape);
     });
     io.finish();
     if (graph_.exprs.type(e) != type || graph_.exprs.shape(e) != shape) {
@@ -336,7 +169,6 @@ class Reader {
     }
   }
 
-  const std::string& file_;
   Graph graph_;
   PerId<Labels> labels_;
 };
@@ -362,7 +194,10 @@ std::optional<Scalar> parse_scalar(Type type, std::string_view text) {
 }  // namespace yaml
 
 Graph from_yaml(std::string_view text, const std::string& file) {
-  return yaml::Reader(file).read(yaml::parse_tree(text, file));
+  const yaml::Document document(yaml::kGraph, text, file);
+  Graph graph = yaml::Reader(file).read(document.body());
+  document.check_sum();  // last, so that one who edits a graph learns of the slips first
+  return graph;
 }
 
 }  // namespace heddle

@@ -14,8 +14,6 @@
 
 namespace heddle::yaml {
 
-inline constexpr uint32_t kVersion = 1;
-
 // The names of enumerators, in their order.
 
 using Names = std::vector<std::string_view>;

@@ -8,6 +8,7 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <sstream>
 #include <utility>
@@ -17,7 +18,6 @@
 namespace heddle::yaml {
 namespace {
 
-constexpr size_t kMaxBytes = size_t{128} << 20;
 constexpr size_t kMaxDepth = 16;
 
 Location location_of(const std::string& file, const YAML::Mark& mark) {
@@ -31,12 +31,10 @@ class TreeBuilder : public YAML::EventHandler {
   Tree take() { return std::move(root_); }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
-    if (std::exchange(started_, true)) fail(mark, "there is more after the end of the graph");
+    if (std::exchange(started_, true)) fail(mark, "there is a second document");
   }
   void OnDocumentEnd() override {}
-  void OnAlias(const YAML::Mark& mark, YAML::anchor_t) override {
-    fail(mark, "a graph cannot hold an alias");
-  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t) override { fail(mark, "Heddle reads no YAML alias"); }
   void OnNull(const YAML::Mark& mark, YAML::anchor_t) override { finish(make(Tree::Kind::Null, mark)); }
   void OnScalar(const YAML::Mark& mark, const std::string&, YAML::anchor_t,
                 const std::string& value) override {
@@ -105,8 +103,17 @@ class TreeBuilder : public YAML::EventHandler {
   Tree root_;
 };
 
+/// Whether another reader of YAML might take the bare text for a number, a date or a truth.
+bool looks_typed(std::string text) {
+  constexpr std::array<std::string_view, 7> kWords{"true", "false", "null", "yes", "no", "on", "off"};
+  if (text.find_first_of("0123456789+-.=<") == 0) return true;
+  for (char& c : text) c |= 'a' - 'A';
+  return std::ranges::count(kWords, text) != 0;
+}
+
 void emit(YAML::Emitter& out, const Tree& tree, int depth) {
   if (tree.kind == Tree::Kind::Scalar) {
+    if (tree.is_string && looks_typed(tree.text)) out << YAML::DoubleQuoted;
     out << tree.text;
     return;
   }
@@ -116,7 +123,7 @@ void emit(YAML::Emitter& out, const Tree& tree, int depth) {
   out << (is_map ? YAML::BeginMap : YAML::BeginSeq);
   for (const Tree& item : tree.items) {
     if (is_map) out << YAML::Key << item.key << YAML::Value;
-    emit(out, item, depth + 1);
+    emit(out, item, item.is_section ? 0 : depth + 1);
   }
   out << (is_map ? YAML::EndMap : YAML::EndSeq);
 }
@@ -125,7 +132,7 @@ void emit(YAML::Emitter& out, const Tree& tree, int depth) {
 
 Tree parse_tree(std::string_view text, const std::string& file) {
   if (text.size() > kMaxBytes)
-    throw Error({file, 1, 1}, fmt::format("a graph has at most {} MiB of YAML", kMaxBytes >> 20));
+    throw Error({file, 1, 1}, fmt::format("the text is larger than the limit of {} MiB", kMaxBytes >> 20));
   TreeBuilder builder(file);
   try {
     std::istringstream stream{std::string(text)};

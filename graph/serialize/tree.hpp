@@ -8,6 +8,8 @@
 
 namespace heddle::yaml {
 
+inline constexpr size_t kMaxBytes = size_t{128} << 20;
+
 struct Tree {
   enum class Kind : uint8_t { Null, Scalar, List, Map };
 
@@ -17,6 +19,8 @@ struct Tree {
   std::string key;          // in its parent, if that is a map
   uint32_t line = 1;
   uint32_t column = 1;
+  bool is_section = false;  // written as the root is
+  bool is_string = false;   // written so that it cannot be taken for anything else
 
   void add(std::string name, Tree item) {
     item.key = std::move(name);

@@ -3,15 +3,12 @@
 #include <fmt/format.h>
 
 #include "heddle/serialize.hpp"
-#include "serialize/schema.hpp"
-#include "serialize/tree.hpp"
-#include "spelling.hpp"
+#include "serialize/codec.hpp"
+#include "serialize/document.hpp"
 
 namespace heddle {
 namespace yaml {
 namespace {
-
-Tree scalar(std::string_view text) { return {.kind = Tree::Kind::Scalar, .text = std::string(text)}; }
 
 template <class Key>
 struct Labels {
@@ -30,7 +27,7 @@ struct Labels {
   }
 };
 
-class Writer {
+class Writer : public Encoder<Writer> {
  public:
   explicit Writer(const Graph& graph) : graph_(graph) {
     labels<Expr>().numbers.resize(graph.exprs.size());
@@ -45,7 +42,6 @@ class Writer {
     for (uint32_t i = 0; i < graph_.parameters.size(); ++i) labels<ParameterId>().of({i});
     for_each_node(graph_, graph_.control.body, [&](NodeId id) { labels<NodeId>().of(id); });
     Fields root{*this};
-    root("heddle", kVersion);
     kernel_fields(root, graph_);
     write_named();
     for (uint32_t i = 0; i < graph_.coordinates.maps.size(); ++i) {
@@ -60,23 +56,8 @@ class Writer {
   }
 
  private:
-  struct Fields {
-    Writer& writer;
-    Tree tree{Tree::Kind::Map};
-
-    void operator()(const char* key, const auto& field) { tree.add(key, writer.encode(field)); }
-    template <class Field>
-    void operator()(const char* key, const Field& field, const Field& usual) {
-      if (field != usual) (*this)(key, field);
-    }
-    template <class Field>
-    void operator()(const char* key, const std::optional<Field>& field) {
-      if (field) (*this)(key, *field);
-    }
-    void bytes(const char* key, const std::string& field) { (*this)(key, to_hex(field), std::string()); }
-    void kind(const auto& variant) { tree.add("kind", scalar(kind_of(variant))); }
-    void place(Place at) { (*this)("place", std::array{at.line, at.column, at.statement}, {}); }
-  };
+  friend Encoder;
+  using Encoder::encode;
 
   template <class Key>
   Labels<Key>& labels() {
@@ -97,28 +78,9 @@ class Writer {
     }
   }
 
-  Tree encode(const std::string& text) { return scalar(text); }
-  Tree encode(Type type) { return scalar(name_of(type)); }
   template <class Tag>
   Tree encode(const Id<Tag>& id) {
     return scalar(labels<Id<Tag>>().of(id));
-  }
-  template <class Value>
-  Tree encode(const Value& value) {
-    if constexpr (std::is_enum_v<Value>) {
-      return scalar(names_of(value)[static_cast<size_t>(value)]);
-    } else if constexpr (std::is_integral_v<Value>) {
-      return scalar(fmt::format("{}", value));
-    } else if constexpr (requires { value.begin(); }) {
-      Tree list{Tree::Kind::List};
-      for (const typename Value::value_type& item : value) list.items.push_back(encode(item));
-      return list;
-    } else {
-      Fields io{*this};
-      Value copy = value;
-      fields(io, copy);
-      return std::move(io.tree);
-    }
   }
 
   Tree encode(const Expr& e) {
@@ -137,14 +99,10 @@ class Writer {
   [[gnu::noinline]] void add_expression(Expr id) {
     const Expression& e = graph_.exprs[id];
     Fields io{*this};
-    io("op", std::string(name_of(e.op)));
+    io("op", e.op);
     io("type", e.type);
     io("shape", graph_.exprs.shape(id), Shape{});
-    if (e.op == Op::Constant) {
-      const Scalar value{e.type, e.payload};
-      const bool exact = parse_scalar(e.type, to_string(value)) == value;
-      io(exact ? "value" : "bits", exact ? to_string(value) : fmt::format("{:#x}", e.payload));
-    }
+    if (e.op == Op::Constant) io.constant({e.type, e.payload});
     if (e.op == Op::Parameter) io("parameter", ParameterId{static_cast<uint32_t>(e.payload)});
     if (e.op == Op::Address) io("buffer", BufferId{static_cast<uint32_t>(e.payload)});
     if (e.op >= Op::Thread && e.op <= Op::Threads) io("axis", e.payload);
@@ -159,6 +117,8 @@ class Writer {
 }  // namespace
 }  // namespace yaml
 
-std::string to_yaml(const Graph& graph) { return yaml::emit_tree(yaml::Writer(graph).write()); }
+std::string to_yaml(const Graph& graph) {
+  return yaml::write_document(yaml::kGraph, yaml::Writer(graph).write());
+}
 
 }  // namespace heddle

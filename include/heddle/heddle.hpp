@@ -9,6 +9,7 @@
 #include "heddle/error.hpp"
 #include "heddle/import.hpp"
 #include "heddle/replay.hpp"
+#include "heddle/saved.hpp"
 #include "heddle/serialize.hpp"
 #include "heddle/specializing.hpp"
 #include "heddle/text.hpp"

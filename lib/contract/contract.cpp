@@ -72,7 +72,8 @@ Contract contract::derive(Graph& graph) {
   if (graph.foreign) description->argument_bytes = 0;
   for (const Parameter& parameter : graph.parameters) {
     if (parameter.definition) continue;
-    description->parameters.push_back({parameter.name, parameter.type, static_cast<bool>(parameter.tensor)});
+    description->parameters.push_back(
+        {parameter.name, parameter.type, static_cast<bool>(parameter.tensor), parameter.offset});
     if (graph.foreign)
       description->argument_bytes =
           std::max(description->argument_bytes.value_or(0), parameter.offset + size_of(parameter.type));
@@ -116,11 +117,10 @@ Idempotence Contract::idempotence() const {
 }
 
 bool Contract::needs_no_check() const {
-  const ranges::Derivation& derivation = description_->derivation;
-  const auto cannot_meet = [](const ranges::Footprints& footprints) {
-    return footprints.conditions.empty() && (footprints.reads.empty() || footprints.writes.empty());
+  const auto cannot_meet = [](const Plan& plan) {
+    return plan.conditions.empty() && (plan.reads.empty() || plan.writes.empty());
   };
-  return cannot_meet(derivation.coarse) || cannot_meet(derivation.precise);
+  return cannot_meet(description_->coarse) || cannot_meet(description_->precise);
 }
 
 bool Contract::traces_writes() const { return description_->traces_writes; }

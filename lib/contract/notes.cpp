@@ -125,6 +125,7 @@ class Writer {
 }  // namespace
 
 Contract::Note Contract::reason() const {
+  if (description_->notes) return description_->notes->reason;
   using Kind = ranges::Classification::Kind;
   const auto& [kind, read, written, lines] = description_->derivation.classification;
   const Writer writer(*description_);
@@ -146,6 +147,7 @@ Contract::Note Contract::reason() const {
 }
 
 std::vector<Contract::Note> Contract::ranges() const {
+  if (description_->notes) return description_->notes->ranges;
   const ranges::Footprints& footprints = description_->derivation.precise;
   Writer writer(*description_);
   std::vector<Note> notes;

@@ -77,12 +77,9 @@ class Planner {
       load.valid = {1, INT32_MAX};
     } else if (input.kind == Input::Kind::Threads) {
       load.valid = {1, graph_.threads[input.index]};
-    } else if (input.kind != Input::Kind::Variable) {
+    } else if (load.reads_parameter()) {
       const Parameter& parameter = graph_[ParameterId{input.index}];
-      load.declared = parameter.type;
-      load.offset = parameter.offset;
-      load.bytes = size_of(parameter.type);
-      load.sign_shift = is_signed(input.type) ? 64 - bits_of(input.type) : 0;
+      load.read_from(parameter.type, parameter.offset);
     }
     plan_.loads.push_back(load);
     return static_cast<Register>(kMostRegisters - plan_.loads.size());
@@ -228,9 +225,8 @@ bool Plan::load(const LaunchView& launch, int64_t* r) const {
   bool is_valid = true;
   for (const Load& load : loads) {
     const auto [kind, index, type] = load.input;
-    const bool is_pointer = kind == Input::Kind::AllocationBegin || kind == Input::Kind::AllocationEnd;
     uint64_t bits = 0;
-    if (kind == Input::Kind::Parameter || is_pointer)
+    if (load.reads_parameter())
       bits = is_foreign ? bits_in(launch.argument_bytes, load) : bits_in(launch.arguments[index], load);
     int64_t& value = *++r;
     if (kind == Input::Kind::Parameter) {

@@ -18,6 +18,17 @@ struct Load {
   uint32_t bytes = 0;
   uint32_t sign_shift = 0;  // by which its sign is extended
   Interval valid;           // the formulas lean on these bounds
+
+  bool reads_parameter() const {
+    using enum ranges::Input::Kind;
+    return input.kind == Parameter || input.kind == AllocationBegin || input.kind == AllocationEnd;
+  }
+  void read_from(Type parameter, uint32_t at) {
+    declared = parameter;
+    offset = at;
+    bytes = size_of(parameter);
+    sign_shift = is_signed(input.type) ? 64 - bits_of(input.type) : 0;
+  }
 };
 
 /// The steps fill the registers after the loads'.
@@ -51,6 +62,11 @@ struct Contract::Description {
     std::string name;
     Type type = i32;
     bool is_tensor = false;
+    uint32_t offset = 0;  // in an imported kernel's argument bytes
+  };
+  struct Notes {
+    Note reason;
+    std::vector<Note> ranges;
   };
 
   std::string kernel;
@@ -60,6 +76,7 @@ struct Contract::Description {
   std::optional<uint32_t> argument_bytes;  // of an imported kernel
   bool traces_writes = false;
   ranges::Derivation derivation;
+  std::optional<Notes> notes;  // of a saved contract, which keeps no more of its derivation than the class
   contract::Plan precise;
   contract::Plan coarse;
 };

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "heddle/error.hpp"
@@ -67,8 +68,10 @@ void OutputFiles::add(const std::string& path, std::string_view bytes) {
     return write_and_close(File(std::fopen(path.c_str(), "wb")), bytes, path);
   }
   std::string place = behind_links(path);
+  // Other threads may write to this folder, and so may other containers' processes, whose numbers repeat.
+  std::random_device random;
   std::string temporary =
-      fmt::format("{}.heddle-{}-{}", place.substr(0, place.rfind('/') + 1), getpid(), pending_.size());
+      fmt::format("{}.heddle-{:08x}{:08x}", place.substr(0, place.rfind('/') + 1), random(), random());
   File file(std::fopen(temporary.c_str(), "wbx"));
   if (!file) fail(path, "write");
   pending_.push_back({std::move(temporary), std::move(place)});

@@ -283,7 +283,7 @@ TEST_CASE("damaged YAML is refused with a line, or else compiles or is refused l
   std::mt19937 random(1);
   int accepted = 0;
   for (const Graph& graph : {nested(), example("views"), example("histogram")}) {
-    const std::string good = to_yaml(graph);
+    const std::string good = replaced(to_yaml(graph), "checksum:", "#");
     for (int i = 0; i < 250; ++i) {
       // Most changes are to a digit, which leaves YAML that reaches the verifier.
       std::string text = good;
