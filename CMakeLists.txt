@@ -1,9 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(heddle VERSION 0.1.0 LANGUAGES CXX)
+project(heddle LANGUAGES CXX)
+# Given to project(), it would also become the version of a parent project that has none.
+set(PROJECT_VERSION 0.1.0)
 
-include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
-
+option(HEDDLE_INSTALL "Install the command, the library and their packages" ${PROJECT_IS_TOP_LEVEL})
 option(HEDDLE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(HEDDLE_COVERAGE "Count the lines of transforms/ and codegen/ that run" OFF)
 option(HEDDLE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -13,11 +13,21 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
-endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+get_property(has_many_build_types GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+else()
+  # All of this stays in Heddle's folders. The parent's own flags come later, so an -O0 among them wins.
+  if(NOT CMAKE_BUILD_TYPE AND NOT has_many_build_types)
+    string(PREPEND CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_RELEASE} ")
+  endif()
+  add_compile_options(-fno-fast-math)
+  set(CMAKE_UNITY_BUILD OFF)
+endif()
 
 # The evaluator and the simulators round after each operation, so the host compiler must not fuse any.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
@@ -31,7 +41,7 @@ find_package(fmt REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
+pkg_check_modules(HEDDLE_Z3 REQUIRED IMPORTED_TARGET z3)
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
@@ -59,7 +69,7 @@ function(heddle_layer name)
 endfunction()
 
 heddle_layer(graph LINKS Boost::headers yaml-cpp::yaml-cpp)
-heddle_layer(transforms USES heddle_graph LINKS PkgConfig::Z3)
+heddle_layer(transforms USES heddle_graph LINKS PkgConfig::HEDDLE_Z3)
 heddle_layer(codegen USES heddle_transforms)
 heddle_layer(lib USES heddle_codegen LINKS Threads::Threads heddle_hip_headers)
 
@@ -74,8 +84,10 @@ function(heddle_embed source)
   set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/embedded)
 endfunction()
 
-# A contract's header carries the library's own check, so the two cannot drift apart.
-heddle_embed(lib/contract/header.cpp lib/contract/boxes.hpp lib/contract/check.hpp)
+# A generated header carries the library's own check and arithmetic, so the two cannot drift apart.
+heddle_embed(lib/contract/header.cpp graph/expression/numbers.hpp lib/contract/boxes.hpp lib/contract/check.hpp)
+heddle_embed(lib/launcher/header.cpp lib/launcher/values.hpp lib/launcher/launch.hpp lib/launcher/hip.hpp
+             lib/launcher/cuda.hpp codegen/ptx/tensor_map.hpp)
 
 if(HEDDLE_COVERAGE)
   target_compile_options(heddle_transforms PRIVATE --coverage -O0)
@@ -88,9 +100,8 @@ add_library(heddle_library STATIC $<TARGET_OBJECTS:heddle_graph> $<TARGET_OBJECT
 add_library(heddle::heddle ALIAS heddle_library)
 set_target_properties(heddle_library PROPERTIES OUTPUT_NAME heddle EXPORT_NAME heddle)
 target_compile_features(heddle_library PUBLIC cxx_std_20)
-target_include_directories(heddle_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                 $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(heddle_library PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::Z3 Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(heddle_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(heddle_library PRIVATE fmt::fmt yaml-cpp::yaml-cpp PkgConfig::HEDDLE_Z3 Threads::Threads ${CMAKE_DL_LIBS})
 
 # What the command and the tests link: the library, with its private headers in reach.
 add_library(heddle_internals INTERFACE)
@@ -99,6 +110,8 @@ target_link_libraries(heddle_internals INTERFACE heddle::heddle fmt::fmt)
 
 file(GLOB command_sources CONFIGURE_DEPENDS lib/cli/*.cpp)
 add_executable(heddle ${command_sources})
+add_executable(heddle::command ALIAS heddle)
+set_target_properties(heddle PROPERTIES EXPORT_NAME command)
 target_link_libraries(heddle PRIVATE heddle_internals CLI11::CLI11)
 # Compiling spends a seventh of its time in glibc's allocator. The library leaves that choice to its program.
 find_library(MIMALLOC_LIBRARY mimalloc)
@@ -109,13 +122,13 @@ endif()
 set_source_files_properties(lib/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")
 
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/heddle)
-write_basic_package_version_file(heddle-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(TARGETS heddle)
-install(TARGETS heddle_library EXPORT heddle-targets)
-install(DIRECTORY include/heddle TYPE INCLUDE)
-install(EXPORT heddle-targets NAMESPACE heddle:: DESTINATION ${package_folder})
-install(FILES cmake/heddle-config.cmake ${PROJECT_BINARY_DIR}/heddle-config-version.cmake DESTINATION ${package_folder})
+include(cmake/heddle-add-kernel.cmake)
+if(HEDDLE_INSTALL)
+  include(cmake/install.cmake)
+elseif(NOT HEDDLE_BUILD_TESTS AND NOT PROJECT_IS_TOP_LEVEL)
+  # A parent project builds what it uses, and no more.
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL OR HEDDLE_BUILD_TESTS)
   add_subdirectory(examples)

@@ -1,11 +1,18 @@
-# Gives heddle::heddle. The library is static, so a program that links it also links what it uses.
+# Gives heddle::heddle, heddle::command and heddle_add_kernel.
+# The library is static, so a program that links it also links what it uses.
 include(CMakeFindDependencyMacro)
 find_dependency(fmt)
 find_dependency(yaml-cpp)
 find_dependency(Threads)
 find_dependency(PkgConfig)
-pkg_check_modules(Z3 REQUIRED QUIET IMPORTED_TARGET z3)
+pkg_check_modules(HEDDLE_Z3 QUIET IMPORTED_TARGET z3)
+if(NOT HEDDLE_Z3_FOUND)
+  set(heddle_FOUND FALSE)
+  set(heddle_NOT_FOUND_MESSAGE "Heddle needs Z3, which pkg-config does not find. Debian's package is libz3-dev.")
+  return()
+endif()
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/heddle-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/heddle-add-kernel.cmake)

@@ -26,7 +26,9 @@ file(GLOB readers CONFIGURE_DEPENDS readers/*.cpp)
 target_sources(test_readers PRIVATE ${readers})
 target_compile_definitions(test_readers PRIVATE HEDDLE_READER=read_text)
 
-target_compile_definitions(test_lib_contract PRIVATE HEDDLE_CXX="${CMAKE_CXX_COMPILER}")
+foreach(program test_lib_contract test_lib_launcher)
+  target_compile_definitions(${program} PRIVATE HEDDLE_CXX="${CMAKE_CXX_COMPILER}")
+endforeach()
 
 # The public headers must compile together, with nothing else in reach.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/heddle/*.hpp)
@@ -50,6 +52,8 @@ find_path(CUDA_INCLUDE_DIR cuda.h HINTS $ENV{CUDA_BIN}/.. /usr/local/cuda
 if(CUDA_INCLUDE_DIR)
   target_include_directories(stand_in_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 endif()
+
+add_subdirectory(launchers)
 
 add_library(idle_driver MODULE drivers/idle.cpp)
 target_link_libraries(idle_driver PRIVATE heddle_hip_headers)
@@ -78,8 +82,9 @@ foreach(driver hip cuda)
     add_test(NAME example_heat_${driver} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: heat_${driver} has no runtime to link")
   endif()
 endforeach()
-add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR})
-set_tests_properties(install PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR} $<TARGET_FILE:stand_in_hip>)
+set_tests_properties(install PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS}")
+add_test(NAME subproject COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/subproject.sh)
 add_test(NAME pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/packed.sh $<TARGET_FILE:heddle> $<TARGET_FILE:stand_in_hip>)
 add_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/races.sh $<TARGET_FILE:bench_run_time>
                             $<TARGET_FILE:stand_in_hip> $<TARGET_FILE:stand_in_cuda>)

@@ -6,48 +6,27 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "expression/numbers.hpp"
 #include "heddle/error.hpp"
 #include "heddle/expression.hpp"
 
 namespace heddle {
 namespace {
 
-using Wide = __int128;
-using UnsignedWide = unsigned __int128;
+using namespace numbers;
 
 [[noreturn]] void unknown(Op op, Type type) {
   throw InternalError(std::string(name_of(op)) + " has no meaning for " + std::string(name_of(type)));
 }
 
-Scalar float_of_integer(Type type, bool negative, uint64_t magnitude) {
-  if (type != f64 && magnitude >> 53 != 0)
-    magnitude = (magnitude & ~uint64_t{0x7FF}) | ((magnitude & 0x7FF) != 0 ? 0x800 : 0);
-  const auto value = static_cast<double>(magnitude);
-  return Scalar::of_float(type, negative ? -value : value);
+Scalar float_of_integer(Type type, Wide value) {
+  return Scalar::of_float(type, double_of(value, type != f64));
 }
 
 uint64_t convert(Type to, Scalar from) {
   if (is_float(from.type)) return Scalar::of_float(to, from.as_float()).bits;
-  if (from.type == u64 && is_float(to)) return float_of_integer(to, false, from.bits).bits;
+  if (from.type == u64 && is_float(to)) return float_of_integer(to, from.bits).bits;
   return Scalar::of_integer(to, from.as_integer()).bits;
-}
-
-double fused(Type type, double a, double b, double c) {
-  if (type == f64) return std::fma(a, b, c);
-  const double product = a * b;  // exact
-  const double sum = product + c;
-  const double part = sum - product;
-  const double error = (product - (sum - part)) + (c - part);
-  if (!std::isfinite(sum) || error == 0 || (std::bit_cast<uint64_t>(sum) & 1) != 0) return sum;
-  return std::nextafter(sum, error > 0 ? INFINITY : -INFINITY);
-}
-
-// -0 is less than +0, as on the hardware.
-double extreme(bool greatest, double a, double b) {
-  if (std::isnan(a)) return b;
-  if (std::isnan(b)) return a;
-  if (a == b) return std::signbit(a) == greatest ? b : a;
-  return (a < b) == greatest ? b : a;
 }
 
 double float_result(Op op, Type type, double a, double b, double c) {
@@ -59,7 +38,7 @@ double float_result(Op op, Type type, double a, double b, double c) {
     case Op::Rem: return std::fmod(a, b);
     case Op::Min: return extreme(false, a, b);
     case Op::Max: return extreme(true, a, b);
-    case Op::Fma: return fused(type, a, b, c);
+    case Op::Fma: return fused(a, b, c, type != f64);
     case Op::Floor: return std::floor(a);
     case Op::Ceil: return std::ceil(a);
     case Op::Round: return std::nearbyint(a);
@@ -95,17 +74,6 @@ uint64_t on_floats(Op op, Type type, uint64_t a_bits, uint64_t b_bits, uint64_t 
                  type, float_result(op, type, a, b, op == Op::Fma ? Scalar{type, c_bits}.as_float() : 0))
           .bits;
   }
-}
-
-uint64_t magic(uint64_t divisor, uint32_t width) {
-  if (divisor == 0) return 0;
-  const UnsignedWide power = UnsignedWide{1} << std::bit_width(divisor - 1);
-  return static_cast<uint64_t>(((power - divisor) << width) / divisor) + 1;
-}
-
-uint64_t ceiling(Wide a, Wide b) {
-  if (b == 0) return 0;
-  return static_cast<uint64_t>(a / b + (a % b != 0 && (a < 0) == (b < 0) ? 1 : 0));
 }
 
 // The result's bits above the type's width are left as they fall.
@@ -175,7 +143,7 @@ class TreeEvaluator {
 
 Scalar Scalar::of_integer(Type type, int64_t value) {
   const auto bits = static_cast<uint64_t>(value);
-  if (is_float(type)) return float_of_integer(type, value < 0, value < 0 ? -bits : bits);
+  if (is_float(type)) return float_of_integer(type, value);
   return {type, type == boolean ? uint64_t{value != 0} : bits & mask_of(type)};
 }
 

@@ -7,7 +7,7 @@
 #include "cli/build.hpp"
 #include "cli/foreign.hpp"
 #include "cli/steps.hpp"
-#include "heddle/serialize.hpp"
+#include "heddle/saved.hpp"
 #include "heddle/text.hpp"
 #include "passes.hpp"
 #include "runtime/files.hpp"
@@ -37,12 +37,15 @@ bool wants_code(const Options& options) {
   return options.emit.empty() || options.emit == "object" || options.emit == "asm";
 }
 
-std::string product_of(const Options& options, const Source& source, const Kernel& kernel,
+std::string product_of(const Options& options, const Source& source, Kernel kernel,
                        const CompileOptions& how) {
-  const bool is_ptx = kernel.target.family == Target::Family::Ptx;
-  if (wants_code(options) && is_ptx && source.is_foreign()) return loadable(source, kernel.code).bytes;
-  if (options.emit.empty() || options.emit == "object") return kernel.code.bytes;
-  if (options.emit == "header") return kernel.contract.to_header();
+  const bool is_imported_ptx = kernel.target.family == Target::Family::Ptx && source.is_foreign();
+  if (is_imported_ptx && (wants_code(options) || options.emit == "header" || options.emit == "kernel"))
+    kernel.code = loadable(source, std::move(kernel.code));
+  if (wants_code(options) && (is_imported_ptx || options.emit != "asm")) return kernel.code.bytes;
+  if (options.emit == "header") return to_header(kernel, options.header_name);
+  if (options.emit == "kernel") return to_yaml(kernel);
+  if (options.emit == "contract") return to_yaml(kernel.contract);
   Graph graph = source.graph(options);
   if (options.emit == "asm") return compile_to_assembly(std::move(graph), kernel.target, how);
   if (runtime::specialize_named(options.specialize) != runtime::Specialize::None)
@@ -98,6 +101,8 @@ void compile_module(const Options& options, const Source& source) {
 void compile_command(const Options& options, const Source& source) {
   if (options.json && to_standard_output(options))
     throw UsageError("--json needs standard output to itself, so -o must name a file");
+  if (!options.header_name.empty() && options.emit != "header")
+    throw UsageError("--name is for --emit header");
   if (source.kind() == Source::Kind::Ptx && options.kernel.empty() && wants_code(options) &&
       target_of(options).family == Target::Family::Ptx) {
     return compile_module(options, source);

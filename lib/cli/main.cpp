@@ -108,7 +108,9 @@ CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& 
 }
 
 void add_file(CLI::App& command, Options& options) {
-  command.add_option("FILE", options.file, "A .hed, .yaml or .ptx file; for run also a code object")
+  command
+      .add_option("FILE", options.file,
+                  "A .hed, .yaml or .ptx file; for run also a saved kernel or a code object")
       ->required();
   command.add_option("NAME=VALUE", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
       ->check(assignment());
@@ -157,7 +159,8 @@ void add_compile(CLI::App& app, Options& options) {
   command.add_option("-o,--output", options.output, "The file to write, or - for standard output")
       ->required();
   command.add_option("--emit", options.emit, "What to write; object unless told")
-      ->check(one_of({"object", "asm", "text", "yaml", "dot", "header"}));
+      ->check(one_of({"object", "asm", "text", "yaml", "dot", "header", "kernel", "contract"}));
+  command.add_option("--name", options.header_name, "For a header: what to name its namespaces after");
   add_fixed_threads(command, options);
   add_timers(command, options);
 }
@@ -342,7 +345,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"compile", add_compile, R"(
   heddle compile saxpy.hed --target gfx942 -o saxpy.hsaco
   heddle compile saxpy.hed --target sm_90 --emit asm -o -
-  heddle compile saxpy.hed --target gfx942 --emit header -o saxpy.hpp)"},
+  heddle compile saxpy.hed --target gfx942 --emit header -o saxpy.hpp
+  heddle compile saxpy.hed --target gfx942 --emit kernel -o saxpy.gfx942.yaml)"},
     {"run", add_run, R"(
   heddle run saxpy.hed n=1000 a=2 --verify
   heddle run saxpy.hed a=2 x=x.npy y=y.npy --on sim --target sm_90 --out results)"},

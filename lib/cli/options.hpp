@@ -30,6 +30,7 @@ struct Options {
 
   std::string output;
   std::string emit;
+  std::string header_name;
   std::vector<std::string> passes;
   bool fix = false;
 

@@ -7,10 +7,12 @@
 #include "cli/check.hpp"
 #include "cli/foreign.hpp"
 #include "fuzz/case.hpp"
+#include "heddle/saved.hpp"
 #include "runtime/audit.hpp"
 #include "runtime/files.hpp"
 #include "runtime/job.hpp"
 #include "runtime/npy.hpp"
+#include "serialize/document.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -131,6 +133,25 @@ runtime::Arrays run_graph(const Options& options, const Source& source, Report& 
   return got;
 }
 
+runtime::Arrays run_saved(const Options& options, const Source& source, Report& report) {
+  const Kernel kernel = kernel_from_yaml(source.bytes(), source.path());
+  if (options.verify || options.on == "reference")
+    throw UsageError("the reference runs graphs and PTX, but no compiled kernel");
+  if (!options.defines.empty() || !options.specialize.empty() || options.tuning != Tuning() ||
+      options.shuffle != "auto" || (!options.target.empty() && options.target != kernel.target.name))
+    throw UsageError(fmt::format("this kernel is compiled already, for {}", kernel.target.name));
+  if (kernel.signature.foreign())
+    throw Error({source.path()}, "this is an imported kernel, which `heddle run` takes only as PTX");
+  if (!options.grid.empty() || !options.threads.empty() || options.shared != 0)
+    throw UsageError("--grid, --threads and --shared are for PTX and code objects; a kernel states its own");
+  runtime::Inputs inputs = runtime::parse_inputs(kernel.signature, options.arguments);
+  runtime::complete(kernel.signature, inputs, options.seed);
+  report.json = report_of(kernel);
+  if (options.audit) audit_contract(options, kernel, inputs, report);
+  const Device device = open_device(options, &kernel.target);
+  return execute(options, device, device.load(kernel), inputs, report);
+}
+
 /// The same launch, of the imported and compiled kernel. That reads the same argument bytes.
 Kernel recompiled(const Options& options, const Source& source, Kernel launch, Report& report) {
   const Build built = build(options, source, target_of(options), compile_options(options, runtime::Inputs{}));
@@ -184,8 +205,10 @@ void run_command(const Options& options, const Source& source) {
   if (options.audit && options.on == "reference")
     throw UsageError("--audit follows compiled code, which the reference does not run");
   Report report;
-  const runtime::Arrays tensors =
-      source.is_foreign() ? run_foreign(options, source, report) : run_graph(options, source, report);
+  const bool is_saved = yaml::begins_as(yaml::kKernel, without_mark(source.bytes()));
+  const runtime::Arrays tensors = (source.is_foreign() ? run_foreign
+                                   : is_saved          ? run_saved
+                                                       : run_graph)(options, source, report);
   if (!options.out_folder.empty()) write_tensors(options.out_folder, tensors);
   fmt::print("{}", options.json ? report.json.text() + '\n' : report.text);
 }

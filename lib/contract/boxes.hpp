@@ -13,6 +13,7 @@ namespace heddle::contract {
 inline constexpr int64_t kEndOfMemory = int64_t{1} << 60;
 inline constexpr int kMostAxes = 5;
 inline constexpr int kMostBoxes = 64;
+inline constexpr int kTensorSearchBudget = 10'000;  // for `may_reach`, when a launch checks `noalias`
 
 struct Axis {
   int64_t pitch;

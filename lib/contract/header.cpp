@@ -1,9 +1,11 @@
-// Writes a contract as a C++ header: the text of boxes.hpp and check.hpp, the two plans as straight code, and
-// a few functions that put them together.
+// Writes a contract as a C++ header: the text of numbers.hpp, boxes.hpp and check.hpp, the two plans as
+// straight code, and a few functions that put them together.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "contract/cpp_text.hpp"
 #include "contract/plan.hpp"
+#include "runtime/parts.hpp"
 
 namespace heddle {
 namespace {
@@ -12,7 +14,10 @@ using contract::Load;
 using contract::Plan;
 using ranges::Input;
 
-// The build copies the two files into these.
+// The build copies the files into these.
+constexpr std::string_view kNumbersSource =
+#include "numbers.hpp.inc"
+    ;
 constexpr std::string_view kBoxesSource =
 #include "boxes.hpp.inc"
     ;
@@ -20,30 +25,8 @@ constexpr std::string_view kCheckSource =
 #include "check.hpp.inc"
     ;
 
-/// What lies inside the file's namespace.
-std::string_view body_of(std::string_view source) {
-  constexpr std::string_view kOpening = "namespace heddle::contract {\n";
-  const size_t begin = source.find(kOpening) + kOpening.size();
-  return source.substr(begin, source.rfind("}  // namespace") - begin);
-}
-
-/// An FNV-1a hash of both.
-std::string edition() {
-  uint32_t hash = 2166136261;
-  for (const std::string_view source : {kBoxesSource, kCheckSource}) {
-    for (const unsigned char c : source) hash = (hash ^ c) * 16777619;
-  }
-  return fmt::format("{:08x}", hash);
-}
-
-std::string identifier(std::string name) {
-  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return name;
-}
-
-/// The underscore keeps a parameter's name clear of C++'s keywords.
-std::string field_of(const Contract::Description::NamedParameter& parameter) {
-  return identifier(parameter.name) + "_";
+std::string field_of(const Contract::Description& description, size_t parameter) {
+  return cpp::name_of_parameter(description.parameters[parameter].name, parameter);
 }
 
 std::string integer_type(Type type) {
@@ -52,8 +35,7 @@ std::string integer_type(Type type) {
 
 std::string field_type(const Contract::Description::NamedParameter& parameter) {
   if (parameter.is_tensor) return "Address";
-  const Type type = parameter.type;
-  return type == boolean ? "bool" : type == f32 ? "float" : type == f64 ? "double" : integer_type(type);
+  return (parameter.type == f16 || parameter.type == bf16 ? "detail::" : "") + cpp::type_of(parameter.type);
 }
 
 std::string literal(int64_t value) { return value == INT64_MIN ? "INT64_MIN" : std::to_string(value); }
@@ -104,7 +86,7 @@ std::string value_of(const Contract::Description& description, const Load& load)
   const auto parameter = [&, index = index](Type as) {
     const std::string place = description.argument_bytes
                                   ? fmt::format("launch.argument_bytes, {}", load.offset)
-                                  : fmt::format("&launch.{}, 0", field_of(description.parameters[index]));
+                                  : fmt::format("&launch.{}, 0", field_of(description, index));
     return fmt::format("word_at<{}>({})", integer_type(as), place);
   };
   switch (kind) {
@@ -124,7 +106,8 @@ std::string text_of(const Contract::Description& description, std::string_view n
   for (size_t i = 0; i < plan.loads.size(); ++i) {
     const auto [low, high] = plan.loads[i].valid;
     loads += fmt::format("    r[{}] = {};\n", i + 1, value_of(description, plan.loads[i]));
-    if (low != INT64_MIN) valid += fmt::format(" && r[{0}] >= {1} && r[{0}] <= {2}", i + 1, low, high);
+    if (low != INT64_MIN)
+      valid += fmt::format(" && r[{0}] >= {1} && r[{0}] <= {2}", i + 1, low, literal(high));
   }
   return fmt::format(
       "struct {} {{\n{}{}{}\n"
@@ -144,40 +127,42 @@ std::string launch_fields(const Contract::Description& description) {
         "  uint32_t grid[3] = {{1, 1, 1}};\n  uint32_t threads[3] = {{1, 1, 1}};\n",
         *description.argument_bytes);
   } else {
-    for (const auto& parameter : description.parameters)
-      fields += fmt::format("  {} {}{{}};\n", field_type(parameter), field_of(parameter));
+    for (size_t i = 0; i < description.parameters.size(); ++i)
+      fields +=
+          fmt::format("  {} {}{{}};\n", field_type(description.parameters[i]), field_of(description, i));
   }
   fields +=
       "  // An index that depends on data stays in the allocation that holds its pointer, if that is among "
       "these.\n"
       "  const Allocation* allocations = nullptr;\n  size_t allocation_count = 0;\n";
   if (!description.variables.empty()) {
-    fields += fmt::format("  uint64_t variables[{}] = {{}};  // the addresses of {}\n",
-                          description.variables.size(), fmt::join(description.variables, ", "));
+    fields +=
+        fmt::format("  uint64_t variables[{}] = {{}};  // the addresses of", description.variables.size());
+    for (const std::string& variable : description.variables) fields += ' ' + cpp::quoted(variable);
+    fields += '\n';
   }
   return fields;
 }
 
 constexpr std::string_view kHeader =
     R"(// The contract of the kernel {kernel}, which is {class}. Written by Heddle; C++17, for GCC or Clang.
-// No function takes a lock or allocates. The answers hold for valid launches that do not fault.
+// Its functions take no lock and allocate nothing. The answers hold for valid launches that do not fault.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
 
-// This part is the same for every kernel, and named after its text.
-#ifndef HEDDLE_CHECK_{edition}
-#define HEDDLE_CHECK_{edition}
-namespace heddle_check_{edition} {{
-{boxes}{check}}}  // namespace heddle_check_{edition}
-#endif
+{shared}
+{own})";
 
-namespace {kernel}_contract {{
+constexpr std::string_view kContract = R"(namespace detail {{
+using namespace {shared};
+}}
 
 /// A tensor's address on the device.
 struct Address {{
@@ -197,8 +182,6 @@ struct Launch {{
 {fields}}};
 
 namespace detail {{
-
-using namespace heddle_check_{edition};
 
 template <class Word>
 Word word_at(const void* bytes, size_t offset) {{
@@ -232,23 +215,32 @@ template <class Visit>
 bool for_each(Bytes set, const Launch& launch, Visit visit) {{
   return !detail::has_work(launch) || detail::for_each(detail::Precise(), detail::Coarse(), launch, set, visit);
 }}
-
-}}  // namespace {kernel}_contract
 )";
 
 }  // namespace
 
-std::string Contract::to_header() const {
-  const Description& description = *description_;
+cpp::SharedPart contract::shared_part() {
+  return {"check", {cpp::body_of(kNumbersSource), cpp::body_of(kBoxesSource), cpp::body_of(kCheckSource)}};
+}
+
+std::string contract::header_of(const Contract& contract, std::string_view name) {
+  const Contract::Description& description = runtime::description_of(contract);
   const char* has_work = description.argument_bytes
                              ? "launch.grid[0] != 0 && launch.grid[1] != 0 && launch.grid[2] != 0"
                              : "true";
-  return fmt::format(fmt::runtime(kHeader), fmt::arg("kernel", identifier(description.kernel)),
-                     fmt::arg("class", name_of(idempotence())), fmt::arg("edition", edition()),
-                     fmt::arg("fields", launch_fields(description)), fmt::arg("boxes", body_of(kBoxesSource)),
-                     fmt::arg("check", body_of(kCheckSource)), fmt::arg("has_work", has_work),
-                     fmt::arg("precise", text_of(description, "Precise", description.precise)),
-                     fmt::arg("coarse", text_of(description, "Coarse", description.coarse)));
+  const cpp::SharedPart shared = shared_part();
+  const std::string own =
+      fmt::format(fmt::runtime(kContract), fmt::arg("shared", shared.space),
+                  fmt::arg("fields", launch_fields(description)), fmt::arg("has_work", has_work),
+                  fmt::arg("precise", text_of(description, "Precise", description.precise)),
+                  fmt::arg("coarse", text_of(description, "Coarse", description.coarse)));
+  return fmt::format(fmt::runtime(kHeader), fmt::arg("kernel", name),
+                     fmt::arg("class", name_of(contract.idempotence())), fmt::arg("shared", shared.text),
+                     fmt::arg("own", cpp::in_namespace(fmt::format("{}_contract", name), own)));
+}
+
+std::string Contract::to_header() const {
+  return contract::header_of(*this, cpp::identifier(description_->kernel));
 }
 
 }  // namespace heddle

@@ -8,8 +8,6 @@
 namespace heddle::runtime {
 namespace {
 
-constexpr int kSearchBudget = 10'000;
-
 AddressRange range_of(const PlacedTensor& tensor) {
   return {tensor.address + tensor.geometry.first * tensor.element_bytes,
           tensor.address + tensor.geometry.end * tensor.element_bytes};
@@ -33,7 +31,7 @@ bool may_overlap(const PlacedTensor& a, const PlacedTensor& b) {
   }
   std::vector<int64_t> reaches(axes.size());
   return contract::may_reach(static_cast<int64_t>(right.end - 1 - left.begin), axes.data(),
-                             static_cast<int>(axes.size()), reaches.data(), kSearchBudget);
+                             static_cast<int>(axes.size()), reaches.data(), contract::kTensorSearchBudget);
 }
 
 }  // namespace heddle::runtime

@@ -13,6 +13,8 @@ using Reader = void (*)(std::string_view bytes);
 
 void read_text(std::string_view bytes);
 void read_yaml(std::string_view bytes);
+void read_kernel(std::string_view bytes);
+void read_contract(std::string_view bytes);
 void read_ptx(std::string_view bytes);
 void read_npy(std::string_view bytes);
 void read_code_object(std::string_view bytes);

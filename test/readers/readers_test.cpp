@@ -4,7 +4,7 @@
 #include <random>
 
 #include "heddle/compile.hpp"
-#include "heddle/serialize.hpp"
+#include "heddle/saved.hpp"
 #include "runtime/npy.hpp"
 #include "support/catch.hpp"
 #include "support/kernels.hpp"
@@ -38,8 +38,13 @@ TEST_CASE("each reader takes its seeds, and takes or refuses them once damaged")
   for (const char* name : {"saxpy", "softmax", "histogram"}) {
     INFO(name);
     check_seed(read_ptx, compile(example(name), Target::named("sm_90")).code.bytes);
-    check_seed(read_code_object, compile(example(name), Target::named("gfx942")).code.bytes);
+    const Kernel kernel = compile(example(name), Target::named("gfx942"));
+    check_seed(read_code_object, kernel.code.bytes);
+    check_seed(read_contract, to_yaml(kernel.contract));
   }
+  for (const char* name : {"gfx942", "imported"})
+    check_seed(read_kernel,
+               read_file(source_path("test/lib/saved/samples/1") / (std::string(name) + ".yaml")));
   for (const Type type : {boolean, i16, bf16, f64})
     check_seed(read_npy, to_npy(Array::random(type, {2, 3}, 0)));
 }

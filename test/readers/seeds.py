@@ -18,6 +18,8 @@ LARGEST_SEED = 16384
 SOURCES = {
     "text": ["graph/text/*", "graph/expression/*"],
     "yaml": ["graph/serialize/*", "graph/expression/*", "graph/graph.cpp"],
+    "kernel": ["lib/saved/schema.hpp", "graph/expression/*"],
+    "contract": ["lib/saved/schema.hpp", "graph/expression/type.cpp"],
     "ptx": ["lib/ptx/*", "lib/sim/ptx/*"],
     "npy": ["lib/runtime/npy.cpp"],
     "code_object": ["lib/sim/amdgpu/code_object.cpp"],
@@ -59,6 +61,8 @@ def from_kernels(heddle: str) -> Iterator[tuple[str, bytes]]:
         yield "yaml", output_of(heddle, "opt", kernel, "--emit", "yaml")
         yield "ptx", output_of(heddle, "compile", kernel, "--target", "sm_90")
         yield "code_object", output_of(heddle, "compile", kernel, "--target", "gfx942")
+        for form in "kernel", "contract":
+            yield form, output_of(heddle, "compile", kernel, "--target", "gfx942", "--emit", form)
 
 
 def from_tests() -> Iterator[tuple[str, bytes]]:
@@ -73,6 +77,8 @@ def from_tests() -> Iterator[tuple[str, bytes]]:
             yield "ptx", (PTX_FRAME % text).encode()
     for path in files("test/readers/seeds/*.ptx"):
         yield "ptx", path.read_bytes()
+    for path in files("test/lib/saved/samples/*/*.yaml"):
+        yield {"graph": "yaml", "contract": "contract"}.get(path.stem, "kernel"), path.read_bytes()
 
 
 def from_other_compilers() -> Iterator[tuple[str, bytes]]:
@@ -113,8 +119,8 @@ def main() -> None:
         write_dictionary(reader, folder / f"{reader}.dict")
     seeds = [*from_kernels(heddle), *from_tests(), *from_other_compilers(), *from_numpy()]
     for number, (reader, seed) in enumerate(seeds):
-        # Large seeds slow a fuzzer down, but a code object cannot be cut into its kernels.
-        if len(seed) <= LARGEST_SEED * (2 if reader == "code_object" else 1):
+        # Large seeds slow a fuzzer down, but compiled code cannot be cut into parts.
+        if len(seed) <= LARGEST_SEED * (2 if reader in ("code_object", "kernel") else 1):
             (folder / reader / f"seed-{number}").write_bytes(seed)
 
 
