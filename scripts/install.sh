@@ -12,20 +12,26 @@ fail() {
   exit 1
 }
 
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 "$@" >&2
+}
+
 # On a system without apt, or with HEDDLE_NO_INSTALL set, the packages are the user's to provide.
 install_debian() {
   [[ -z ${HEDDLE_NO_INSTALL:-} ]] && command -v apt-get >/dev/null || return 0
-  local package missing=() as_root=()
+  local package missing=()
   for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
   echo "dev: installing ${missing[*]}" >&2
-  ((EUID == 0)) || as_root=(sudo)
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300)
   # One unreachable source fails the update, though the others may have all that is needed.
-  "${apt[@]}" update >&2 || true
-  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
+  apt_get update || true
+  apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
 need_debian() {
