@@ -112,11 +112,14 @@ file(GLOB command_sources CONFIGURE_DEPENDS lib/cli/*.cpp)
 add_executable(heddle ${command_sources})
 add_executable(heddle::command ALIAS heddle)
 set_target_properties(heddle PROPERTIES EXPORT_NAME command)
+file(GLOB page_files CONFIGURE_DEPENDS lib/cli/page/*)
+heddle_embed(lib/cli/page.cpp ${page_files})
 target_link_libraries(heddle PRIVATE heddle_internals CLI11::CLI11)
 # Compiling spends a seventh of its time in glibc's allocator. The library leaves that choice to its program.
 find_library(MIMALLOC_LIBRARY mimalloc)
 if(MIMALLOC_LIBRARY AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   target_link_libraries(heddle PRIVATE ${MIMALLOC_LIBRARY})
+  set_source_files_properties(lib/cli/allocator.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_USES_MIMALLOC)
 endif()
 # Optimising CLI11 would add a third of a minute to the build, and save nothing that can be measured.
 set_source_files_properties(lib/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0

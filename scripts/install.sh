@@ -55,6 +55,8 @@ need_conda() {
 # A test whose outside tool is missing says that it is skipped. CI skips nothing, so there all must be had.
 need_test_tools() {
   need_debian python3-numpy
+  # The tests say so if these are missing, and in CI then fail.
+  install_debian chromium graphviz || echo "dev: going on without Chromium and Graphviz" >&2
   if [[ -n ${CI:-} ]]; then
     [[ -n ${LLVM_BIN:-} ]] || need_debian "${llvm_packages[@]}"
   elif [[ -z ${LLVM_BIN:-} ]]; then

@@ -5,6 +5,7 @@
 #include "amdgpu/code_object.hpp"
 #include "amdgpu/isa/encoding.hpp"
 #include "amdgpu/machine.hpp"
+#include "amdgpu/pressure.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -63,30 +64,41 @@ void print_variables(std::string& out, const KernelInfo& kernel, bool initialise
 }
 
 void print_body(std::string& out, const Program& program, const KernelInfo& kernel) {
-  const auto to = std::back_inserter(out);
-  std::vector<bool> is_target(program.blocks());
-  for (const Line& line : program.lines) {
-    if (isa::info(line.instruction.opcode).has(isa::kBranch)) is_target[line.target] = true;
-  }
   uint32_t source_line = 0;
-  for (uint32_t block = 0; block < program.blocks(); ++block) {
-    if (is_target[block]) fmt::format_to(to, "{}:\n", label(block));
-    for (uint32_t index = program.starts[block]; index < program.starts[block + 1]; ++index) {
-      const Line& line = program.lines[index];
-      if (const uint32_t from = program.origins[line.origin].line; from != 0 && from != source_line) {
-        source_line = from;
-        fmt::format_to(to, "\t; line {}\n", source_line);
-      }
-      fmt::format_to(to, "\t{}", text_of(line, kernel));
-      for (const Reason& reason : line.reasons) {
-        if (reason.kind != Reason::Kind::None) fmt::format_to(to, "  ; {}", explain(reason, program));
-      }
-      out += '\n';
+  for (const ListedLine& line : list_body(program, kernel)) {
+    if (line.source_line != 0 && line.source_line != source_line) {
+      source_line = line.source_line;
+      fmt::format_to(std::back_inserter(out), "\t; line {}\n", source_line);
     }
+    out.append(line.text).push_back('\n');
   }
 }
 
 }  // namespace
+
+Listing list_body(const Program& program, const KernelInfo& kernel) {
+  std::vector<bool> is_target(program.blocks());
+  for (const Line& line : program.lines) {
+    if (isa::info(line.instruction.opcode).has(isa::kBranch)) is_target[line.target] = true;
+  }
+  const std::vector<Pressure> pressures = pressure_after_lines(program);
+  Listing listing;
+  Pressure pressure;
+  for (uint32_t block = 0; block < program.blocks(); ++block) {
+    if (is_target[block]) listing.push_back({label(block) + ":", 0, pressure.vectors, pressure.scalars});
+    for (uint32_t index = program.starts[block]; index < program.starts[block + 1]; ++index) {
+      const Line& line = program.lines[index];
+      std::string text = "\t" + text_of(line, kernel);
+      for (const Reason& reason : line.reasons) {
+        if (reason.kind != Reason::Kind::None) text += "  ; " + explain(reason, program);
+      }
+      pressure = pressures[index];
+      listing.push_back(
+          {std::move(text), program.origins[line.origin].line, pressure.vectors, pressure.scalars});
+    }
+  }
+  return listing;
+}
 
 std::string print_assembly(const Program& program, const KernelInfo& kernel, const Chip& chip) {
   std::string out = fmt::format(

@@ -5,6 +5,7 @@
 #include "amdgpu/code_object.hpp"
 #include "amdgpu/kernel.hpp"
 #include "amdgpu/lower.hpp"
+#include "amdgpu/pressure.hpp"
 #include "amdgpu/schedule/schedule.hpp"
 #include "amdgpu/select/select.hpp"
 #include "builder/names.hpp"
@@ -100,6 +101,11 @@ std::string assembly(const linear::Program& program, const Target& target) {
     throw Error({program.file}, fmt::format("'{}' cannot name a kernel in assembly", program.name));
   const MachineKernel kernel = compile_for(program, chip_of(target), Validation::On);
   return print_assembly(kernel.program, kernel.info, chip_of(target));
+}
+
+Listing listing(const linear::Program& program, const Target& target) {
+  const MachineKernel kernel = compile_for(program, chip_of(target), Validation::Off);
+  return list_body(kernel.program, kernel.info);
 }
 
 }  // namespace heddle::amdgpu

@@ -6,6 +6,7 @@
 #include "heddle/code.hpp"
 #include "heddle/target.hpp"
 #include "linear.hpp"
+#include "listing.hpp"
 
 namespace heddle::amdgpu {
 
@@ -17,5 +18,8 @@ Code generate(const linear::Program& program, const Target& target, Validation v
 
 /// The same kernel as assembly, with the reason for each wait.
 std::string assembly(const linear::Program& program, const Target& target);
+
+/// The instructions of that assembly, each with its source line and the registers in use.
+Listing listing(const linear::Program& program, const Target& target);
 
 }  // namespace heddle::amdgpu

@@ -40,8 +40,7 @@ class KernelWriter {
 
   Code run() {
     for (uint32_t at = 0; at < program_.instructions.size(); ++at) write_at(at);
-    warpgroups_.finish();
-    text_.line({"ret"});
+    finish();
 
     code_.entry = interface_.entry();
     code_.source_file = program_.file;
@@ -57,7 +56,30 @@ class KernelWriter {
     return std::move(code_);
   }
 
+  Listing list() {
+    const std::vector<int32_t> pressures = pressure_after_instructions(program_);
+    Listing listing;
+    size_t listed = 0;
+    const auto take_lines = [&](uint32_t source_line, uint32_t pressure) {
+      const std::string_view body = text_.body();
+      for (size_t end = 0; (end = body.find('\n', listed)) != std::string_view::npos; listed = end + 1)
+        listing.push_back({std::string(body.substr(listed, end - listed)), source_line, pressure});
+    };
+    for (uint32_t at = 0; at < program_.instructions.size(); ++at) {
+      write_at(at);
+      take_lines(program_.instructions[at].place.line, pressures[at]);
+    }
+    finish();
+    take_lines(0, 0);
+    return listing;
+  }
+
  private:
+  void finish() {
+    warpgroups_.finish();
+    text_.line({"ret"});
+  }
+
   struct OpenLoop {
     uint32_t begin = 0;
     uint32_t repeated_test = 0;  // its position, or 0
@@ -268,6 +290,8 @@ class KernelWriter {
 }  // namespace
 
 Code generate(const Program& program, const Target& target) { return KernelWriter(program, target).run(); }
+
+Listing listing(const Program& program, const Target& target) { return KernelWriter(program, target).list(); }
 
 std::string_view entry_of(const Code& code) {
   const std::string_view text = code.bytes;

@@ -1,12 +1,13 @@
 #include "ptx/pressure.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "linear/passes.hpp"
 
 namespace heddle::ptx {
 
-uint32_t peak_pressure(const linear::Program& program) {
+std::vector<int32_t> pressure_after_instructions(const linear::Program& program) {
   struct Life {
     uint32_t first = UINT32_MAX;
     uint32_t last = 0;
@@ -32,10 +33,13 @@ uint32_t peak_pressure(const linear::Program& program) {
     changes[lives[reg].first] += words;
     changes[lives[reg].last] -= words;
   }
-  int32_t alive = 0;
-  int32_t peak = 0;
-  for (const int32_t change : changes) peak = std::max(peak, alive += change);
-  return peak;
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return changes;
+}
+
+uint32_t peak_pressure(const linear::Program& program) {
+  const std::vector<int32_t> pressures = pressure_after_instructions(program);
+  return pressures.empty() ? 0 : std::ranges::max(pressures);
 }
 
 }  // namespace heddle::ptx

@@ -5,7 +5,9 @@
 
 namespace heddle::ptx {
 
-/// The most 32-bit values that are alive at once, in the order of the instructions. Predicates do not count.
+/// The 32-bit values that are alive after each instruction, in their order. Predicates do not count.
+std::vector<int32_t> pressure_after_instructions(const linear::Program& program);
+/// The most of those.
 uint32_t peak_pressure(const linear::Program& program);
 
 }  // namespace heddle::ptx

@@ -205,11 +205,14 @@ void Printer::block(const Block& nodes) {
 
 void Printer::node(NodeId id) {
   const Node& node = graph_[id];
+  const NodeId outer = stretches_.back().node;
+  stretches_.push_back({out_.size(), id});
   // A Read or an Assign declares its own variable.
   if (!node.as<ops::Read>() && !node.as<ops::Assign>()) {
     for (const VariableId declared : usage_.declared_at(id)) variable(declared);
   }
   std::visit([&](const auto& operation) { print(operation); }, node.operation);
+  stretches_.push_back({out_.size(), outer});
 }
 
 void Printer::define(std::span<const Expr> results, std::string_view text) {

@@ -18,6 +18,14 @@ class Printer {
   explicit Printer(const Graph& graph);
   std::string run();
 
+  /// From this byte of the text on, the lines are a node's; or with none, the kernel's own.
+  struct Stretch {
+    size_t begin = 0;
+    NodeId node;
+  };
+  /// In order, once it has run.
+  const std::vector<Stretch>& stretches() const { return stretches_; }
+
  private:
   // Lines and names.
 
@@ -101,6 +109,7 @@ class Printer {
   const ExprPool& pool_;
   const Usage usage_;
   std::string out_;
+  std::vector<Stretch> stretches_{1};
   size_t indent_ = 0;
   bool in_header_ = true;  // which has no room for a `let`
 

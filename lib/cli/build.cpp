@@ -103,7 +103,11 @@ CompileOptions compile_options(const Options& options, const runtime::Inputs& in
 }
 
 CompileOptions compile_options(const Options& options, const Source& source) {
-  if (options.arguments.empty()) return compile_options(options, runtime::Inputs{});
+  return compile_options(options, inputs_given(options, source));
+}
+
+runtime::Inputs inputs_given(const Options& options, const Source& source) {
+  if (options.arguments.empty()) return {};
   if (source.is_foreign())
     throw UsageError("an imported kernel must serve every launch, so only `run` takes its arguments");
   const Signature signature(source.graph(options));
@@ -122,7 +126,7 @@ CompileOptions compile_options(const Options& options, const Source& source) {
   runtime::imply_scalars(signature, inputs);
   // As an offset from memory that has no name, an address is aligned just when it should be.
   for (const auto& [name, address] : addresses) inputs[name] = runtime::Overlay{{}, address};
-  return compile_options(options, inputs);
+  return inputs;
 }
 
 Build build(const Options& options, const Source& source, const Target& target, CompileOptions how) {

@@ -23,6 +23,13 @@ CompileOptions compile_options(const Options& options, const runtime::Inputs& in
 /// For a command that launches nothing, whose arguments only say what to specialise for.
 CompileOptions compile_options(const Options& options, const Source& source);
 
+/// Those arguments, with the scalars that their files imply.
+runtime::Inputs inputs_given(const Options& options, const Source& source);
+
+bool to_standard_output(const Options& options);
+/// To where -o says, whole or not at all.
+void write_output(const Options& options, std::string_view bytes);
+
 double median_of(std::vector<double> samples);
 
 struct Build {

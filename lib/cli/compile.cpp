@@ -13,11 +13,6 @@
 #include "runtime/files.hpp"
 
 namespace heddle::cli {
-namespace {
-
-std::string spelled(const Graph& graph, std::string_view form) {
-  return form == "yaml" ? to_yaml(graph) : form == "dot" ? to_dot(graph) : to_text(graph);
-}
 
 bool to_standard_output(const Options& options) {
   return options.output.empty() || options.output == "-" || options.output == "/dev/stdout";
@@ -31,6 +26,12 @@ void write_output(const Options& options, std::string_view bytes) {
   runtime::OutputFiles files;
   files.add(options.output, bytes);
   files.commit();
+}
+
+namespace {
+
+std::string spelled(const Graph& graph, std::string_view form) {
+  return form == "yaml" ? to_yaml(graph) : form == "dot" ? to_dot(graph) : to_text(graph);
 }
 
 bool wants_code(const Options& options) {

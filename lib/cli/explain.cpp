@@ -1,3 +1,5 @@
+#include "cli/explain.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -6,23 +8,13 @@
 
 #include "cli/build.hpp"
 #include "cli/check.hpp"
-#include "heddle/accesses.hpp"
+#include "cli/page.hpp"
 #include "heddle/views.hpp"
 #include "heddle/visitor.hpp"
 #include "runtime/occupancy.hpp"
 
 namespace heddle::cli {
 namespace {
-
-/// Where the launch chooses, the size that the kernel is tuned for, or else a usual one.
-uint32_t threads_of(const Kernel& kernel) {
-  constexpr uint32_t kUsualThreads = 256;
-  const std::optional<Foreign>& foreign = kernel.signature.foreign();
-  if (foreign && foreign->most_threads)
-    return *foreign->most_threads < kMaxThreads ? *foreign->most_threads : kUsualThreads;
-  const Dim3& threads = kernel.signature.threads();
-  return threads[0] * threads[1] * threads[2];
-}
 
 void print_arguments(const Kernel& kernel) {
   const auto& slots = kernel.layout.slots;
@@ -52,74 +44,17 @@ void print_arguments(const Kernel& kernel) {
   }
 }
 
-std::string leaf_name(AccessTrace& trace, Expr leaf) {
-  const Graph& graph = trace.graph();
-  const Expression e = graph.exprs[leaf];
-  if (e.op == Op::Parameter) return graph[ParameterId{static_cast<uint32_t>(e.payload)}].name;
-  if (e.op == Op::Address) return "the address of " + graph[BufferId{static_cast<uint32_t>(e.payload)}].name;
-  if (e.op != Op::Value) return fmt::format("{}.{}", name_of(e.op), "xyz"[e.payload]);
-  const NodeId source = trace.definition_of(leaf);
-  if (!source) return "the place in the tile";
-  if (const auto* read = graph[source].as<ops::Read>()) return graph[read->variable].name;
-  const Node& node = graph[source];
-  return fmt::format("the {} on line {}", node.as<ops::For>() ? "loop" : name_of(node.operation),
-                     node.place.line);
-}
-
-/// Says which bytes an offset can be, where that is known, and what it is a function of.
-std::string describe_offset(AccessTrace& trace, const Access& access) {
-  const Expr offset = trace.footprint(access).offset;
-  const ExprPool& pool = trace.graph().exprs;
-  if (const std::optional<int64_t> byte = pool.as_integer(offset)) return fmt::format("byte {}", *byte);
-  std::set<Expr> pending{offset};
-  std::set<std::string> names;
-  while (!pending.empty()) {
-    // Operands have lower ids than their users, so taking the highest visits each once.
-    const Expr next = pending.extract(std::prev(pending.end())).value();
-    const Expression e = pool[next];
-    pending.insert(e.operands().begin(), e.operands().end());
-    if (e.operands().empty() && e.op != Op::Constant) names.insert(leaf_name(trace, next));
-  }
-  Interval range = pool[offset].range;
-  const Buffer& buffer = trace.graph()[access.buffer];
-  if (buffer.space == Space::Shared && buffer.extent == Buffer::Extent::Declared) {
-    const auto last = static_cast<int64_t>(shared_size(trace.graph(), access.buffer) - access.size);
-    range = {std::max<int64_t>(range.low, 0), std::min(range.high, last)};
-  }
-  const bool is_narrow = range.low >= 0 && range.high < 1 << 30;
-  return fmt::format("an offset{} that depends on {}",
-                     is_narrow ? fmt::format(" in {}..{}", range.low, range.high) : "",
-                     fmt::join(names, ", "));
-}
-
 void print_accesses(const Source& source, Graph graph) {
   simplify(graph);
   AccessTrace trace(graph);
   fmt::print("\naccesses\n");
   std::set<std::string> printed;
   for (const Access& access : trace.accesses()) {
-    const std::string_view verb = access.kind == AccessKind::Read    ? "reads"
-                                  : access.kind == AccessKind::Write ? "writes"
-                                                                     : "updates";
-    const std::string line =
-        fmt::format("{}: {} {}, {} bytes at {}", source.spell_line(graph[access.node].place.line), verb,
-                    graph[access.buffer].name, access.size, describe_offset(trace, access));
+    const std::string line = fmt::format(
+        "{}: {} {}, {} bytes at {}", source.spell_line(graph[access.node].place.line), verb_for(access.kind),
+        graph[access.buffer].name, access.size, describe_offset(trace, access));
     if (printed.insert(line).second) fmt::print("  {}\n", line);
   }
-}
-
-constexpr std::string_view kShuffleStep = "substitute_shuffles";
-
-/// Of the graph as the pipeline hands it to that step.
-ShuffleReport shuffles_of(Graph graph, const Target& target, CompileOptions how) {
-  Graph before;
-  bool is_reached = false;
-  how.after_each = [&](std::string_view step, const Graph& now) {
-    is_reached |= step == kShuffleStep;
-    if (!is_reached) before = now;
-  };
-  lower(graph, target, how);
-  return report_shuffles(std::move(before), target, how.shuffles);
 }
 
 Json json_of(const ShuffleReport& report) {
@@ -163,12 +98,85 @@ void print_remarks(const Source& source, const Remarks& remarks) {
 
 }  // namespace
 
+uint32_t threads_of(const Kernel& kernel) {
+  constexpr uint32_t kUsualThreads = 256;
+  const std::optional<Foreign>& foreign = kernel.signature.foreign();
+  if (foreign && foreign->most_threads)
+    return *foreign->most_threads < kMaxThreads ? *foreign->most_threads : kUsualThreads;
+  const Dim3& threads = kernel.signature.threads();
+  return threads[0] * threads[1] * threads[2];
+}
+
+Graph graph_before(std::string_view step, Graph graph, const Target& target, CompileOptions how) {
+  Graph before;
+  bool is_reached = false;
+  how.after_each = [&](std::string_view done, const Graph& now) {
+    is_reached |= done == step;
+    if (!is_reached) before = now;
+  };
+  lower(graph, target, how);
+  return before;
+}
+
+std::string_view verb_for(AccessKind kind) {
+  return kind == AccessKind::Read ? "reads" : kind == AccessKind::Write ? "writes" : "updates";
+}
+
+std::vector<Expr> parts_of(const ExprPool& pool, Expr e) {
+  std::vector<Expr> parts;
+  // Operands have lower ids than their users, so taking the highest visits each once.
+  for (std::set<Expr> pending{e}; !pending.empty();) {
+    parts.push_back(pending.extract(std::prev(pending.end())).value());
+    const std::span<const Expr> operands = pool[parts.back()].operands();
+    pending.insert(operands.begin(), operands.end());
+  }
+  return parts;
+}
+
+std::string leaf_name(AccessTrace& trace, Expr leaf) {
+  const Graph& graph = trace.graph();
+  const Expression e = graph.exprs[leaf];
+  if (e.op == Op::Parameter) return graph[ParameterId{static_cast<uint32_t>(e.payload)}].name;
+  if (e.op == Op::Address) return "the address of " + graph[BufferId{static_cast<uint32_t>(e.payload)}].name;
+  if (e.op != Op::Value) return fmt::format("{}.{}", name_of(e.op), "xyz"[e.payload]);
+  const NodeId source = trace.definition_of(leaf);
+  if (!source) return "the place in the tile";
+  if (const auto* read = graph[source].as<ops::Read>()) return graph[read->variable].name;
+  const Node& node = graph[source];
+  return fmt::format("the {} on line {}", node.as<ops::For>() ? "loop" : name_of(node.operation),
+                     node.place.line);
+}
+
+std::string describe_offset(AccessTrace& trace, const Access& access) {
+  const Expr offset = trace.footprint(access).offset;
+  const ExprPool& pool = trace.graph().exprs;
+  if (const std::optional<int64_t> byte = pool.as_integer(offset)) return fmt::format("byte {}", *byte);
+  std::set<std::string> names;
+  for (const Expr part : parts_of(pool, offset)) {
+    if (pool[part].operands().empty() && pool[part].op != Op::Constant) names.insert(leaf_name(trace, part));
+  }
+  Interval range = pool[offset].range;
+  const Buffer& buffer = trace.graph()[access.buffer];
+  if (buffer.space == Space::Shared && buffer.extent == Buffer::Extent::Declared) {
+    const auto last = static_cast<int64_t>(shared_size(trace.graph(), access.buffer) - access.size);
+    range = {std::max<int64_t>(range.low, 0), std::min(range.high, last)};
+  }
+  const bool is_narrow = range.low >= 0 && range.high < 1 << 30;
+  return fmt::format("an offset{} that depends on {}",
+                     is_narrow ? fmt::format(" in {}..{}", range.low, range.high) : "",
+                     fmt::join(names, ", "));
+}
+
 void explain_command(const Options& options, const Source& source) {
-  const Build built = build(options, source, target_of(options), compile_options(options, source));
+  const CompileOptions how = compile_options(options, source);
+  const Target& target = target_of(options);
+  const Build built = build(options, source, target, how);
   const runtime::Occupancy occupancy =
-      runtime::occupancy_of(built.kernel.target, built.kernel.code.resources, threads_of(built.kernel));
+      runtime::occupancy_of(target, built.kernel.code.resources, threads_of(built.kernel));
   const ShuffleReport shuffles =
-      shuffles_of(source.graph(options), built.kernel.target, compile_options(options, source));
+      report_shuffles(graph_before(kShuffleStep, source.graph(options), target, how), target, how.shuffles);
+  if (options.html)
+    return write_output(options, page_of({options, source, how, built.kernel, occupancy, shuffles}));
   if (options.json) {
     const Json fit = Json()
                          .set("workgroups", occupancy.workgroups)

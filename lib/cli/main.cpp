@@ -232,6 +232,11 @@ void add_tune(CLI::App& app, Options& options) {
 void add_explain(CLI::App& app, Options& options) {
   CLI::App& command = add_command(app, "explain", "Say what the compiler did to a kernel, and why", options);
   command.get_option("--target")->required();
+  CLI::Option* html =
+      command.add_flag("--html", options.html, "Write a web page that links source, graphs and assembly")
+          ->excludes("--json");
+  command.add_option("-o,--output", options.output, "The page to write; standard output unless told")
+      ->needs(html);
   add_fixed_threads(command, options);
   add_timers(command, options);
 }
@@ -356,7 +361,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"check", add_check, R"(
   heddle check scale.hed n=1000 a=2 x=0x10000 y=0x20000)"},
     {"explain", add_explain, R"(
-  heddle explain transpose.hed --target sm_90)"},
+  heddle explain transpose.hed --target sm_90
+  heddle explain gemm.hed --target gfx942 --html -o gemm.html)"},
     {"opt", add_opt, R"(
   heddle opt softmax.hed --pass simplify,lower_tiles
   heddle opt saxpy.hed --emit dot -o saxpy.dot)"},

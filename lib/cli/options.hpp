@@ -33,6 +33,7 @@ struct Options {
   std::string header_name;
   std::vector<std::string> passes;
   bool fix = false;
+  bool html = false;
 
   std::string on = "auto";
   std::string out_folder;

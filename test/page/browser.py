@@ -1,0 +1,121 @@
+"""Drives a headless Chromium through the DevTools protocol, over a pipe. It needs no driver and no socket."""
+
+import base64
+import json
+import os
+import select
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --remote-debugging-pipe"
+).split()
+PATIENCE_SECONDS = 300
+
+
+def find_chromium() -> str | None:
+    return shutil.which(os.environ.get("CHROMIUM", "chromium")) or shutil.which("chromium-browser")
+
+
+class Browser:
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self.commands, self.replies = process.stdin, process.stdout.fileno()
+        self.unread = b""
+        self.count = 0
+        self.session: dict[str, str] = {}
+        self.events: list[dict[str, Any]] = []
+        target = self.call("Target.createTarget", url="about:blank")["targetId"]
+        self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+        self.call("Emulation.setDeviceMetricsOverride", width=1366, height=768, deviceScaleFactor=1, mobile=False)
+
+    def receive(self) -> dict[str, Any]:
+        while b"\0" not in self.unread:
+            is_ready = select.select([self.replies], [], [], PATIENCE_SECONDS)[0]
+            if not is_ready or not (chunk := os.read(self.replies, 1 << 20)):
+                raise RuntimeError("the browser has stopped answering")
+            self.unread += chunk
+        text, self.unread = self.unread.split(b"\0", 1)
+        message: dict[str, Any] = json.loads(text)
+        if "method" in message:
+            self.events.append(message)
+        return message
+
+    def call(self, method: str, **params: Any) -> Any:
+        self.count += 1
+        self.commands.write(json.dumps({"id": self.count, "method": method, "params": params, **self.session}).encode())
+        self.commands.write(b"\0")
+        self.commands.flush()
+        while (reply := self.receive()).get("id") != self.count:
+            pass
+        if "error" in reply:
+            raise RuntimeError(f"{method}: {reply['error']}")
+        return reply["result"]
+
+    def open(self, page: Path) -> None:
+        self.events = []
+        self.call("Page.navigate", url=page.resolve().as_uri())
+        while not self.seen("Page.loadEventFired"):
+            self.receive()
+        self.settle()
+
+    def seen(self, method: str) -> list[Any]:
+        """The parameters of each such event since the page was opened."""
+        return [event["params"] for event in self.events if event["method"] == method]
+
+    def evaluate(self, script: str) -> Any:
+        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        if "exceptionDetails" in reply:
+            raise RuntimeError(f"{script}: {reply['exceptionDetails']}")
+        return reply["result"].get("value")
+
+    def settle(self) -> None:
+        self.evaluate("new Promise(requestAnimationFrame)")
+
+    def point(self, selector: str, text: str = "", x: float = 20, y: float = 6) -> dict[str, float]:
+        """Moves the mouse into the first such element that holds the text, so far from its corner."""
+        self.evaluate(
+            f"window.aim = [...document.querySelectorAll({json.dumps(selector)})]"
+            f".find((e) => e.textContent.includes({json.dumps(text)})), 0"
+        )
+        box = self.evaluate("aim.getBoundingClientRect().toJSON()")
+        at = {"x": box["x"] + min(x, box["width"] - 1), "y": box["y"] + y}
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **at)
+        return at
+
+    def click(self, selector: str, text: str = "", x: float = 20) -> None:
+        at = self.point(selector, text, x)
+        for kind in ("mousePressed", "mouseReleased"):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+        self.settle()
+
+    def texts(self, selector: str) -> list[str]:
+        return list(self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map((e) => e.textContent)"))
+
+    def prefer(self, scheme: str) -> None:
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.settle()
+
+    def screenshot(self) -> bytes:
+        return base64.b64decode(self.call("Page.captureScreenshot", format="png")["data"])
+
+
+@contextmanager
+def browser(chromium: str) -> Iterator[Browser]:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        flags = [*FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
+        # Chromium reads commands from descriptor 3, and answers on 4.
+        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", chromium, *flags]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            try:
+                yield Browser(process)
+            finally:
+                process.terminate()
