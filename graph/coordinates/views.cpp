@@ -221,6 +221,12 @@ std::optional<Shape> shape_of(const Graph& graph, ViewId view) {
 
 uint64_t shared_size(const Graph& graph, BufferId buffer) {
   const ViewId view = graph[buffer].view;
+  // A module's variable may be longer than a Shape can say.
+  const std::vector<DimensionId>& axes = graph[graph[view].map].from;
+  if (axes.size() == 1 && graph[buffer].extent == Buffer::Extent::Declared) {
+    const int64_t extent = graph.exprs.as_integer(graph[axes[0]].size).value_or(0);
+    return static_cast<uint64_t>(std::max<int64_t>(extent, 0)) * size_of(graph[view].element);
+  }
   return element_count(shape_of(graph, view).value_or(Shape{0})) * size_of(graph[view].element);
 }
 

@@ -128,11 +128,27 @@ void emit(YAML::Emitter& out, const Tree& tree, int depth) {
   out << (is_map ? YAML::EndMap : YAML::EndSeq);
 }
 
+/// yaml-cpp holds all the tokens between two brackets before it reports the first, at 100 bytes each. This
+/// count takes no notice of quotes and comments, so it allows far more than kMaxDepth.
+void refuse_runaway_brackets(std::string_view text, const std::string& file) {
+  constexpr size_t kRunaway = 100'000;
+  size_t depth = 0;
+  uint32_t line = 1;
+  for (const char c : text) {
+    line += c == '\n';
+    depth -= depth > 0 && (c == ']' || c == '}');
+    depth += c == '[' || c == '{';
+    if (depth == kRunaway)
+      throw Error({file, line}, fmt::format("lists and maps nest more than {} deep", kMaxDepth));
+  }
+}
+
 }  // namespace
 
 Tree parse_tree(std::string_view text, const std::string& file) {
   if (text.size() > kMaxBytes)
     throw Error({file, 1, 1}, fmt::format("the text is larger than the limit of {} MiB", kMaxBytes >> 20));
+  refuse_runaway_brackets(text, file);
   TreeBuilder builder(file);
   try {
     std::istringstream stream{std::string(text)};

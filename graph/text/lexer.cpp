@@ -12,6 +12,9 @@ using builder::continues_name;
 using builder::is_digit;
 using Kind = Token::Kind;
 
+/// They take 32 bytes each, so a text of nothing but symbols would need a gigabyte.
+constexpr size_t kMostTokens = size_t{4} << 20;
+
 class Lexer {
  public:
   Lexer(std::string_view source, const std::string& file) : source_(source), file_(file) {}
@@ -26,6 +29,8 @@ class Lexer {
     if (source_.starts_with("\xEF\xBB\xBF")) line_start_ = at_ = 3;
     tokens_.reserve(std::min<size_t>(source_.size() / 2, 4096));
     while (skip_blanks()) {
+      if (tokens_.size() + 1 == kMostTokens)  // the last is End
+        fail(fmt::format("a source text must have fewer than {} tokens", kMostTokens));
       const Token token = scan();
       if (token.kind == Kind::Punctuation) pair(token);
       tokens_.push_back(token);

@@ -43,7 +43,9 @@ class Cursor {
   /// Items with commas between them, up to and including `closer`.
   template <class Item>
   void list(std::string_view closer, const Item& item) {
-    while (!accept(closer)) {
+    constexpr size_t kMostItems = 1 << 16;  // far more than any list may have, which the builder checks later
+    for (size_t count = 0; !accept(closer); ++count) {
+      if (count == kMostItems) fail(peek(), "a list has at most {} items", kMostItems);
       item();
       if (!is(closer) && !accept(",")) fail_expected(fmt::format("',' or '{}'", closer));
     }

@@ -22,6 +22,9 @@ using Kind = Operand::Kind;
 using TokenKind = Token::Kind;
 
 constexpr size_t kDeepestNesting = 200;
+constexpr size_t kMostFunctions = 1 << 16;
+constexpr size_t kMostInFunction = 1 << 20;  // statements, and registers
+constexpr size_t kLongFunction = 1 << 16;
 constexpr uint64_t kLargestVariable = uint64_t{1} << 40;
 
 std::optional<StateSpace> space_named(std::string_view directive) {
@@ -212,7 +215,25 @@ class Parser {
     return entry->second;
   }
 
+  [[noreturn]] void fail_too_many(std::string_view what) const {
+    tokens_.fail(tokens_.last().place, fmt::format("a function has at most {} {}", kMostInFunction, what));
+  }
+
+  /// An instruction takes hundreds of bytes once it is parsed, so those of a long function are counted first.
+  void count_the_rest() const {
+    size_t count = function_.body.size();
+    size_t depth = scopes_.size() - 2;  // less the module's and the parameters'
+    for (Tokens ahead = tokens_; depth > 0 && !ahead.at(TokenKind::End); ahead.next()) {
+      if (!ahead.at(TokenKind::Symbol)) continue;
+      const char symbol = ahead.peek().text[0];
+      depth += symbol == '{';
+      depth -= symbol == '}';
+      if (symbol == ';' && ++count > kMostInFunction) fail_too_many("statements");
+    }
+  }
+
   Operand new_register(std::string_view name, Type type) {
+    if (function_.registers.size() == kMostInFunction) fail_too_many("registers");
     function_.registers.push_back({std::string(name), type});
     return {.kind = Kind::Register, .index = static_cast<uint32_t>(function_.registers.size() - 1)};
   }
@@ -372,6 +393,8 @@ class Parser {
     const Operand fresh{.kind = Kind::Function, .index = static_cast<uint32_t>(module_.functions.size())};
     const Operand known = scopes_.front().names.emplace(name.text, fresh).first->second;
     if (known.kind == Kind::Function && known.index == fresh.index) module_.functions.emplace_back();
+    if (module_.functions.size() > kMostFunctions)
+      tokens_.fail(name.place, fmt::format("a module has at most {} functions", kMostFunctions));
     function_.fault = attempt([&] { definition(); });
     if (function_.fault) skip_definition(*function_.fault);
     function_.span = since(first);
@@ -451,6 +474,7 @@ class Parser {
     }
     tokens_.expect(";");
     function_.body.push_back(std::move(instruction));
+    if (function_.body.size() == kLongFunction) count_the_rest();
   }
 
   void label(const Token& name) {

@@ -47,11 +47,18 @@ std::string behind_links(const std::string& path) {
 std::string read_file(const std::string& path, size_t limit) {
   const File file(std::fopen(path.c_str(), "rb"));
   if (!file) fail(path, "read");
+  const auto refuse = [&] {
+    throw Error({path}, fmt::format("the file is larger than the limit of {} MiB", limit >> 20));
+  };
   std::string bytes;
+  // Only a pipe or a device has to be read to find that it is too long.
+  if (struct stat status{}; fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode)) {
+    if (static_cast<uint64_t>(status.st_size) > limit) refuse();
+    bytes.reserve(status.st_size);
+  }
   std::array<char, 1 << 16> chunk;
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
-    if (count > limit - bytes.size())
-      throw Error({path}, fmt::format("the file is larger than the limit of {} MiB", limit >> 20));
+    if (count > limit - bytes.size()) refuse();
     bytes.append(chunk.data(), count);
   }
   if (std::ferror(file.get()) != 0) fail(path, "read");
