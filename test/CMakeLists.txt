@@ -97,3 +97,10 @@ endfunction()
 heddle_numpy_test(reference --on reference)
 heddle_numpy_test(gfx942 --on sim --target gfx942)
 heddle_numpy_test(sm_90 --on sim --target sm_90)
+
+# The manual's code blocks and its limits, and the page of `heddle explain --html`.
+add_test(NAME manual COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_numpy.sh
+                             ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_blocks.py ${PROJECT_BINARY_DIR})
+add_test(NAME manual_check COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/wrong_blocks.sh ${PROJECT_BINARY_DIR})
+add_test(NAME browser COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/page/in_browser.py $<TARGET_FILE:heddle>)
+add_test(NAME limits COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/examples/limits.py $<TARGET_FILE:heddle>)
