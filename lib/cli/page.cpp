@@ -52,10 +52,18 @@ std::string_view take_source_line(std::string_view& text, Source::Kind kind) {
   return line;
 }
 
+/// Near one of the lines, or between two that are not far apart.
+bool is_near(const std::set<uint32_t>& lines, uint32_t number) {
+  constexpr int64_t kContext = 30, kLongestGap = 1000, kFar = int64_t{1} << 40;
+  const auto next = lines.lower_bound(number);
+  const int64_t ahead = next == lines.end() ? kFar : *next - number;
+  const int64_t behind = next == lines.begin() ? kFar : number - *std::prev(next);
+  return std::min(ahead, behind) <= kContext || ahead + behind <= kLongestGap;
+}
+
 /// Rows of [number, text, origin]: the lines near the kernel's own, since a file may hold hundreds of
 /// kernels. A saved graph only names its source, and a page must not disclose a file that was not asked for.
 Json source_of(const Source& source, const std::set<uint32_t>& used) {
-  constexpr uint32_t kContext = 30;
   constexpr size_t kLongestLine = 2000;
   std::vector<Row> rows;
   if (source.kind() == Source::Kind::Yaml) {
@@ -66,9 +74,7 @@ Json source_of(const Source& source, const std::set<uint32_t>& used) {
   const bool has_origins = source.kind() == Source::Kind::Ptx && rest.find(".loc") != std::string_view::npos;
   for (uint32_t number = 1; !rest.empty(); ++number) {
     const std::string_view line = take_source_line(rest, source.kind());
-    const auto near = used.lower_bound(number - std::min(number, kContext));
-    if (near == used.end()) break;
-    if (*near > number + kContext) continue;
+    if (!is_near(used, number)) continue;
     rows.push_back(
         {number, fmt::format("{}{}", line.substr(0, kLongestLine), line.size() > kLongestLine ? "..." : ""),
          has_origins && used.contains(number) ? source.origin_of(number) : ""});

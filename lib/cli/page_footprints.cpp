@@ -52,9 +52,9 @@ class Sample {
       if (!graph_[id].tensor && !graph_[id].definition && is_integer(graph_[id].type))
         scalars.push_back(fmt::format("{}={}", graph_[id].name, to_string(parameters_[id.index])));
     }
-    return fmt::format("workgroup ({}) of {}{}{}{}", fmt::join(group_, ", "), fmt::join(groups_, " x "),
-                       scalars.empty() ? "" : ", with ", fmt::join(scalars, " "),
-                       is_allowed_ ? "" : ", which an assumption forbids");
+    return fmt::format("the {} threads of workgroup ({}) of {}{}{}{}", fmt::join(threads, " x "),
+                       fmt::join(group_, ", "), fmt::join(groups_, " x "), scalars.empty() ? "" : ", with ",
+                       fmt::join(scalars, " "), is_allowed_ ? "" : ", which an assumption forbids");
   }
 
   Dim3 threads{};

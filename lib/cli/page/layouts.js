@@ -66,7 +66,7 @@ function layoutCard(layout) {
   };
   paint(chosen);
   const part = (digits, noun, suffix) => make("p", make("b", counted(countOf(digits), noun), suffix), countOf(digits) > 1 ? `: ${spellDigits(digits, shape.length)}` : "");
-  return make("div.card", make("h3", `${shape.join(" × ")} `, make("span.faint", lineLinks(layout.lines))),
+  return make("div.card", make("h3", `${shape.join(" × ")}${shape.length > 1 ? "" : " long"} `, make("span.faint", lineLinks(layout.lines))),
     make("div.layout", make("span", pen.canvas), make("div", make("p", make("code", layout.users.join(", ") || "a copy, or a step inside an operation")),
       part(threads, "thread", ""), part(registers, "value", " each"), make("div.faint", readout))));
 }

@@ -20,14 +20,16 @@ function coloured(text, pattern) {
 const lineNumber = (line) => make("span.number", line ? `${line}` : "");
 const isBarrierInstruction = (text) => /^(@\S+ )?(s_barrier|bar\.|barrier\.)/.test(text);
 
-function sourceList() {
+function showSource() {
   const barriers = new Set(facts.barrier_lines);
-  return new List(facts.source, ([line, text, origin]) => {
+  const list = new List(facts.source, ([line, text, origin]) => {
     const flag = make("span.flag", barriers.has(line) ? "■" : "");
     if (barriers.has(line)) flag.title = "This line has a barrier";
     return make("div.row", lineNumber(line), flag, coloured(text, facts.is_imported ? syntax.ptx : syntax.kernel),
       origin ? make("span.comment", `  ← ${origin}`) : null);
   });
+  slotIn(byId("source"), [() => list])(0);
+  list.scrollTo(facts.source.findIndex(([line]) => line === facts.written.control[0][0]));
 }
 
 // A rail is a block's sequence edges, a knot on it a node, and a step to the right a body edge.

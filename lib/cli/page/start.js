@@ -29,7 +29,7 @@ function showDetails() {
 }
 
 showHeader();
-slotIn(byId("source"), [sourceList])(0);
+showSource();
 showGraphs();
 showAssembly();
 showDetails();
