@@ -56,8 +56,8 @@ def squeezed(text: str) -> list[str]:
 
 def check_excerpt(block: Block) -> None:
     file = ROOT / block.words["from"]
-    if not file.is_file() or not block.words["from"].startswith(("examples/", "test/")):
-        raise Wrong(f"{block.words['from']} is no file under examples/ or test/")
+    if not file.is_file() or not block.words["from"].startswith(("examples/", "test/", "scripts/")):
+        raise Wrong(f"{block.words['from']} is no file under examples/, test/ or scripts/")
     rest = "\n" + "\n".join(squeezed(file.read_text())) + "\n"
     for piece in re.split(r"^(?:// |# )?\.\.\.$", "\n".join(squeezed(block.text)), flags=re.M):
         wanted = "\n" + piece.strip() + "\n" if piece.strip() else "\n"

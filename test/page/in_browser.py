@@ -145,6 +145,7 @@ class Pages(unittest.TestCase):
 
         # A saved graph may give any name to a buffer, a view or a variable.
         saved = self.run_heddle("compile", KERNELS / "transpose.hed", "--target", "sm_90", "--emit", "yaml", "-o", "-")
+        saved = re.sub(r"^checksum: .*\n", "", saved, flags=re.M)
         self.open(self.write("k.yaml", saved.replace("name: tile", f"name: {json.dumps(HOSTILE)}")), "sm_90")
         self.assertIn(HOSTILE, self.visit_tabs())
         self.assertNotIn("Transposes through", "".join(self.page.texts("#facts")))
