@@ -31,8 +31,6 @@ inline Tree scalar(std::string_view text) { return {.kind = Tree::Kind::Scalar, 
 template <class Reader>
 class Decoder {
  public:
-  explicit Decoder(const std::string& file) : file_(file) {}
-
   /// The entries of a map. Each must be asked for.
   class Fields {
    public:
@@ -189,6 +187,9 @@ class Decoder {
   }
 
  private:
+  friend Reader;
+  explicit Decoder(const std::string& file) : file_(file) {}
+
   Reader& self() { return static_cast<Reader&>(*this); }
 
   const std::string& file_;
@@ -248,6 +249,9 @@ class Encoder {
   }
 
  private:
+  friend Writer;
+  Encoder() = default;
+
   Writer& self() { return static_cast<Writer&>(*this); }
 };
 

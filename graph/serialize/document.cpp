@@ -31,8 +31,9 @@ std::string checksum_of(const Tree& body) {
 
 }  // namespace
 
-bool begins_as(const Form& form, std::string_view text) {
-  return text.starts_with(fmt::format("{}:", form.key));
+bool claims_to_be(const Form& form, std::string_view text) {
+  const std::string line = fmt::format("\n{}:", form.key);
+  return text.starts_with(line.substr(1)) || text.find(line) != text.npos;
 }
 
 std::string write_document(const Form& form, const Tree& body) {

@@ -18,8 +18,8 @@ inline constexpr Form kGraph{"heddle", "a graph", 1, true};
 inline constexpr Form kKernel{"heddle-kernel", "a compiled kernel", 1};
 inline constexpr Form kContract{"heddle-contract", "a contract", 1};
 
-/// Whether the text begins as this form does. That may be all that is right with it.
-bool begins_as(const Form& form, std::string_view text);
+/// Whether a line of the text gives this form's version. That may be all that is right with it.
+bool claims_to_be(const Form& form, std::string_view text);
 
 std::string write_document(const Form& form, const Tree& body);
 

@@ -27,7 +27,7 @@ struct Labels {
 
 class Reader : public Decoder<Reader> {
  public:
-  using Decoder::Decoder;
+  explicit Reader(const std::string& file) : Decoder(file) {}
 
   Graph read(const Tree& tree) {
     Fields root(*this, tree);

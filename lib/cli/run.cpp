@@ -205,7 +205,7 @@ void run_command(const Options& options, const Source& source) {
   if (options.audit && options.on == "reference")
     throw UsageError("--audit follows compiled code, which the reference does not run");
   Report report;
-  const bool is_saved = yaml::begins_as(yaml::kKernel, without_mark(source.bytes()));
+  const bool is_saved = yaml::claims_to_be(yaml::kKernel, without_mark(source.bytes()));
   const runtime::Arrays tensors = (source.is_foreign() ? run_foreign
                                    : is_saved          ? run_saved
                                                        : run_graph)(options, source, report);

@@ -73,7 +73,8 @@ template <size_t kSize>
 struct Sized {
   template <class T, std::enable_if_t<sizeof(T) == kSize && std::is_trivially_copyable_v<T>, int> = 0>
   Sized(T value) {
-    if constexpr (!std::is_null_pointer_v<T>) std::memcpy(bytes.data(), &value, kSize);
+    if constexpr (!std::is_null_pointer_v<T>)
+      std::memcpy(bytes.data(), static_cast<const void*>(&value), kSize);
   }
 
   std::array<unsigned char, kSize> bytes{};

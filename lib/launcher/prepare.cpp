@@ -174,6 +174,7 @@ class Writer {
     for (const auto& [holds, place] : signature_.assumptions) check_assumption(holds, place);
     check_tensors();
     std::vector<std::string> counts;
+    counts.reserve(signature_.grid.size());
     for (const Formula count : signature_.grid)
       counts.push_back(count ? fmt::format("wide(s{})", count.index) : "1");
     line("const Shape shape{{checked_grid(kernel, {{{}}}), {{{}}}}};", fmt::join(counts, ", "),

@@ -11,8 +11,9 @@ using yaml::Tree;
 
 class Reader : public yaml::Decoder<Reader> {
  public:
+  explicit Reader(const std::string& file) : Decoder(file) {}
+
   using Decoder::decode;
-  using Decoder::Decoder;
 
   void decode(const Tree& tree, Target& target) {
     target = blaming(tree, [&] { return Target::named(text_of(tree)); });

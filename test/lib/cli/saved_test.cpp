@@ -10,7 +10,8 @@ TEST_CASE_METHOD(Desk, "a saved kernel runs as it was compiled") {
   const std::string target = GENERATE("gfx942", "sm_90");
   succeeds("compile saxpy.hed --emit kernel -o k.yaml n=4 --specialize values --target " + target);
   CHECK(saxpy_result("k.yaml a=2 x=x.npy y=y.npy --audit") == std::vector<float>{12, 24, 36, 48});
-  fails(1, "run k.yaml n=5 a=2", "specialised for 4");
+  put("noted.yaml", "# A comment does no harm.\n" + get("k.yaml"));
+  fails(1, "run noted.yaml n=5 a=2", "specialised for 4");
   fails(2, "run k.yaml n=4 a=2 --target sm_80", "compiled already, for " + target);
   fails(2, "run k.yaml n=4 a=2 --verify", "no compiled kernel");
   fails(1, "opt k.yaml", "k.yaml:1:1: this is a compiled kernel, and not a graph");
