@@ -46,14 +46,24 @@ bool may_write(const Effects& effects, Space space) {
 }
 
 bool writes_view(const Node& node) {
-  return node.as<ops::Store>() || node.as<ops::StoreTile>() || node.as<ops::Atomic>() ||
+  return node.as<ops::Store>() || node.as<ops::StoreTile>() || node.as<ops::Scatter>() || is_atomic(node) ||
          node.as<ops::Copy>() || node.as<ops::CopyTile>();
+}
+
+Expr loaded_tile(const Node& node) {
+  return node.as<ops::LoadTile>() || node.as<ops::Gather>() ? results_of(node)[0] : Expr{};
+}
+
+Expr stored_tile(const Node& node) {
+  if (const auto* store = node.as<ops::StoreTile>()) return store->value;
+  const auto* scatter = node.as<ops::Scatter>();
+  return scatter != nullptr ? scatter->value : Expr{};
 }
 
 bool may_read(const Graph& graph, const Node& node, BufferId buffer) {
   if (const auto* opaque = node.as<ops::Opaque>()) return opaque->effects.reads;
   const auto meets = [&](ViewId view) { return view && may_alias(graph, graph[view].buffer, buffer); };
-  return meets(source_of(node)) || ((!writes_view(node) || node.as<ops::Atomic>()) && meets(view_of(node)));
+  return meets(source_of(node)) || ((!writes_view(node) || is_atomic(node)) && meets(view_of(node)));
 }
 
 bool may_write(const Graph& graph, const Node& node, BufferId buffer) {

@@ -35,6 +35,24 @@ struct OperandVisitor {
   void operator()(ops::Declare&) const {}
   void operator()(ops::LoadTile&) const {}
   void operator()(ops::StoreTile& op) const { visit(op.value); }
+  void operator()(ops::Gather& op) const {
+    all(op.from.indices);
+    visit(op.otherwise);
+  }
+  void operator()(ops::Scatter& op) const {
+    visit(op.value);
+    all(op.to.indices);
+  }
+  void operator()(ops::AtomicTile& op) const {
+    all(op.at.indices);
+    visit(op.operand);
+  }
+  void operator()(ops::Collect& op) const { visit(op.value); }
+  void operator()(ops::Take& op) const {
+    visit(op.tile);
+    all(op.indices);
+  }
+  void operator()(ops::Scan& op) const { visit(op.tile); }
   void operator()(ops::Reduce& op) const { visit(op.tile); }
   void operator()(ops::MatMul& op) const {
     visit(op.a);
@@ -149,10 +167,20 @@ Element* element_of(Node& node) {
 
 const Element* element_of(const Node& node) { return element_of(writable(node)); }
 
+Selection* selection_of(Node& node) {
+  if (auto* op = node.as<ops::Gather>()) return &op->from;
+  if (auto* op = node.as<ops::Scatter>()) return &op->to;
+  if (auto* op = node.as<ops::AtomicTile>()) return &op->at;
+  return nullptr;
+}
+
+const Selection* selection_of(const Node& node) { return selection_of(writable(node)); }
+
 ViewId view_of(const Node& node) {
   if (const Element* element = element_of(node)) return element->view;
   if (const auto* op = node.as<ops::LoadTile>()) return op->view;
   if (const auto* op = node.as<ops::StoreTile>()) return op->view;
+  if (const Selection* selection = selection_of(node)) return selection->view;
   if (const auto* op = node.as<ops::CopyTile>()) return op->to;
   if (const auto* op = node.as<ops::WarpgroupMma>()) return op->b;
   return {};

@@ -101,6 +101,7 @@ void Rewriter::rewrite(NodeId id) {
   if (Element* element = element_of(node)) element->view = (*this)(element->view);
   if (auto* load = node.as<ops::LoadTile>()) load->view = (*this)(load->view);
   if (auto* store = node.as<ops::StoreTile>()) store->view = (*this)(store->view);
+  if (Selection* selection = selection_of(node)) selection->view = (*this)(selection->view);
   if (auto* copy = node.as<ops::Copy>()) copy->from.view = (*this)(copy->from.view);
   if (auto* copy = node.as<ops::CopyTile>()) {
     copy->to = (*this)(copy->to);

@@ -89,6 +89,7 @@ class Uniformity::Solver {
       return Stage::Thread;
     if (const auto* load = node.as<ops::Load>(); load != nullptr && !is_steady(load->from))
       return Stage::Thread;
+    if (node.as<ops::Collect>()) return Stage::Workgroup;
     if (const auto* loop = node.as<ops::For>())
       return std::max({Stage::Workgroup, result_.of(loop->begin), result_.of(loop->step)});
 

@@ -26,7 +26,7 @@ bool may_lean_on_order(const Graph& graph) {
   bool leans = graph.foreign.has_value();
   for_each_node(graph, graph.control.body, [&](NodeId id) {
     const Element* element = element_of(graph[id]);
-    leans |= is_any_of<ops::Atomic, ops::Fence, ops::Opaque>(graph[id]) ||
+    leans |= is_any_of<ops::Atomic, ops::AtomicTile, ops::Fence, ops::Opaque>(graph[id]) ||
              (element != nullptr && element->order != Order::Plain);
   });
   return leans;

@@ -82,9 +82,10 @@ class Reuser {
     const bool is_known =
         is_any_of<ops::Load, ops::Store, ops::Atomic, ops::LoadTile, ops::StoreTile, ops::Read, ops::Assign,
                   ops::If, ops::For, ops::Loop, ops::Independent, ops::Assert, ops::Declare, ops::Reduce,
-                  ops::MatMul, ops::Shuffle, ops::Ballot>(node);
+                  ops::MatMul, ops::Gather, ops::Scatter, ops::AtomicTile, ops::Collect, ops::Take, ops::Scan,
+                  ops::Shuffle, ops::Ballot>(node);
     const bool ends_all = !is_known || synchronises(node);
-    if (!ends_all && !is_any_of<ops::Store, ops::Atomic, ops::StoreTile>(node)) return;
+    if (!ends_all && !writes_view(node)) return;
     for (const ops::Load*& load : latest()) {
       if (load != nullptr && (ends_all || may_write(graph_, node, graph_[load->from.view].buffer)))
         load = nullptr;

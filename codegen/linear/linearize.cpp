@@ -472,6 +472,12 @@ class Linearizer {
 
   void lower(const ops::LoadTile&, NodeId) { refuse_tile(); }
   void lower(const ops::StoreTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::Gather&, NodeId) { refuse_tile(); }
+  void lower(const ops::Scatter&, NodeId) { refuse_tile(); }
+  void lower(const ops::AtomicTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::Collect&, NodeId) { refuse_tile(); }
+  void lower(const ops::Take&, NodeId) { refuse_tile(); }
+  void lower(const ops::Scan&, NodeId) { refuse_tile(); }
   void lower(const ops::Reduce&, NodeId) { refuse_tile(); }
   void lower(const ops::MatMul&, NodeId) { refuse_tile(); }
   [[noreturn]] void refuse_tile() const {

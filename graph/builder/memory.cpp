@@ -8,10 +8,6 @@
 namespace heddle {
 namespace {
 
-bool has_window(const std::vector<Index>& indices) {
-  return std::ranges::any_of(indices, [](const Index& index) { return index.length.has_value(); });
-}
-
 size_t rank_of(const Graph& graph, ViewId view) { return graph[graph[view].map].from.size(); }
 
 }  // namespace
@@ -39,11 +35,12 @@ void Builder::State::check_subscripts(ViewId view, const std::vector<Index>& ind
     fail("'{}' has {} {}, so it takes {} {}, not {}", name_of(view), rank, rank == 1 ? "axis" : "axes", rank,
          rank == 1 ? "index" : "indices", indices.size());
   }
-  for (const Index& index : indices) {
-    const Value* start = std::get_if<Value>(&index.start.value);
-    if (start && is_tile(take(index.start)))
-      fail("a tile as an index (a gather or a scatter) is not supported yet");
-  }
+}
+
+bool Builder::State::names_tile(const std::vector<Index>& indices) {
+  return std::ranges::any_of(indices, [&](const Index& index) {
+    return index.length || (std::holds_alternative<Value>(index.start.value) && is_tile(take(index.start)));
+  });
 }
 
 Array Builder::State::slice(const Array& array, const std::vector<Index>& indices) {
@@ -51,7 +48,7 @@ Array Builder::State::slice(const Array& array, const std::vector<Index>& indice
   check_subscripts(parent, indices);
   std::vector<Subscript> subscripts;
   for (const Index& index : indices) {
-    subscripts.push_back({integer(index.start, "an index")});
+    subscripts.push_back({integer(index.start, "a view's index")});
     if (index.length) subscripts.back().length = integer(*index.length, "a slice's length");
   }
   return make_view([&] { return heddle::slice(graph, parent, subscripts); });
@@ -63,30 +60,52 @@ Element Builder::State::element(const Subscripted& subscripted, const std::optio
                   .scope = subscripted.scope,
                   .hints = subscripted.hints};
   check_subscripts(element.view, subscripted.indices);
-  if (has_window(subscripted.indices))
+  if (names_tile(subscripted.indices))
     fail("this takes one element of '{}'; a tile is not supported here", name_of(element.view));
   for (const Index& index : subscripted.indices) element.indices.push_back(integer(index.start, "an index"));
   if (guard) element.guard = condition(*guard, "a guard");
   return element;
 }
 
-Builder::State::Destination Builder::State::resolve(const Subscripted& subscripted) {
-  if (!has_window(subscripted.indices)) return element(subscripted);
-  const Buffer& buffer = graph[graph[open(subscripted.array)].buffer];
+/// Its view is a slice that takes the whole of each axis that a tile indexes.
+Selection Builder::State::selection(const Subscripted& subscripted) {
+  const ViewId parent = open(subscripted.array);
+  const Buffer& buffer = graph[graph[parent].buffer];
   if (buffer.space != Space::Global && buffer.space != Space::Shared)
     fail("a tile lies in global or shared memory, and '{}' does not", buffer.name);
-  Args lengths;
+  check_subscripts(parent, subscripted.indices);
+  Selection selection{.indices = index_tiles(subscripted.indices)};
+  Shape shape = selection.indices.empty() ? Shape{} : pool.shape(selection.indices[0]);
+  std::vector<Subscript> subscripts;
+  uint32_t kept = 0;
   for (const Index& index : subscripted.indices) {
-    if (index.length) lengths.push_back(*index.length);
+    if (index.length) {
+      shape.push_back(tile_shape({*index.length})[0]);
+      subscripts.push_back({integer(index.start, "a slice's start"), pool.integer(i32, shape.back())});
+      ++kept;
+    } else if (is_tile(take(index.start))) {
+      subscripts.push_back({pool.integer(i32, 0), extents_of(graph, parent)[subscripts.size()]});
+      selection.axes.push_back(kept++);
+    } else {
+      subscripts.push_back({integer(index.start, "an index")});
+    }
   }
-  tile_shape(lengths);
-  return slice(subscripted.array, subscripted.indices).view_;
+  check_tile_size(shape);
+  selection.view = make_view([&] { return heddle::slice(graph, parent, subscripts); }).view_;
+  return selection;
+}
+
+Builder::State::Destination Builder::State::resolve(const Subscripted& subscripted) {
+  if (names_tile(subscripted.indices)) return selection(subscripted);
+  return element(subscripted);
 }
 
 Value Builder::State::load(const Destination& from) {
-  if (const ViewId* view = std::get_if<ViewId>(&from)) {
-    const Expr tile = fresh(graph[*view].element, shape_of(graph, *view).value());
-    emit(ops::LoadTile{tile, *view});
+  if (const auto* part = std::get_if<Selection>(&from)) {
+    const Type type = graph[part->view].element;
+    const Expr tile = fresh(type, shape_of(graph, *part).value());
+    emit(part->axes.empty() ? Operation(ops::LoadTile{tile, part->view})
+                            : ops::Gather{tile, *part, pool.constant({type, 0})});
     return wrap(tile);
   }
   const auto& source = std::get<Element>(from);
@@ -96,10 +115,47 @@ Value Builder::State::load(const Destination& from) {
   return wrap(value);
 }
 
+Value Builder::State::load_or(Destination from, const Value& otherwise) {
+  const ViewId view = std::visit([](const auto& each) { return each.view; }, from);
+  const Type type = graph[view].element;
+  const Expr fill = typed(shallow(otherwise), type);
+  if (pool.type(fill) != type) {
+    fail("the value after 'else' is {0}, but '{1}' holds {2}; convert it with {2}(...)", describe(fill),
+         name_of(view), heddle::name_of(type));
+  }
+  const bool is_zero = pool.as_constant(fill) == Scalar{type, 0};
+  if (auto* source = std::get_if<Element>(&from)) {
+    if (pool[fill].is_tile())
+      fail("the value after 'else' is the tile {}, but one element is read", describe(fill));
+    const Expr inside = located([&] { return is_inside(graph, view, source->indices); });
+    if (!pool.is(inside, 1)) source->guard = inside;
+    const Value loaded = load(from);
+    return is_zero ? loaded : apply(Op::Select, std::array{wrap(inside), loaded, wrap(fill)});
+  }
+  if (is_zero) return load(from);
+  const auto& part = std::get<Selection>(from);
+  const Shape shape = shape_of(graph, part).value();
+  if (!pool[fill].is_tile()) {
+    const Expr tile = fresh(type, shape);
+    emit(ops::Gather{tile, part, fill});
+    return wrap(tile);
+  }
+  std::vector<Expr> indices(rank_of(graph, view));
+  for (size_t i = 0; i < part.axes.size(); ++i) indices[part.axes[i]] = leading(part.indices[i], shape);
+  size_t next = shape.size();
+  for (size_t axis = indices.size(); axis-- > 0;) {
+    if (!indices[axis]) indices[axis] = places_along(shape, --next);
+  }
+  const Expr inside = located([&] { return is_inside(graph, view, indices); });
+  const Value spread = wrap(assigned(wrap(fill), type, shape, "else"));
+  return apply(Op::Select, std::array{wrap(inside), load(from), spread});
+}
+
 void Builder::State::store(Destination to, const Value& value) {
-  if (const ViewId* view = std::get_if<ViewId>(&to)) {
-    emit(ops::StoreTile{
-        *view, assigned(value, graph[*view].element, shape_of(graph, *view).value(), name_of(*view))});
+  if (const auto* part = std::get_if<Selection>(&to)) {
+    const Expr tile =
+        assigned(value, graph[part->view].element, shape_of(graph, *part).value(), name_of(part->view));
+    emit(part->axes.empty() ? Operation(ops::StoreTile{part->view, tile}) : ops::Scatter{*part, tile});
   } else {
     auto& target = std::get<Element>(to);
     follow(rules::for_store(graph, target));
@@ -129,6 +185,8 @@ Indexed::operator Subscripted() && {
 void Indexed::operator=(const Arg& value) && { builder()->store(std::move(*this), value); }
 
 void Indexed::update(Op op, const Arg& value) { builder()->update(op, std::move(*this), value); }
+
+Value Indexed::otherwise(const Arg& value) && { return builder()->load_or(std::move(*this), value); }
 
 Array Array::slice(const std::vector<Index>& indices, Site at) const {
   return builder_->at(at).slice(*this, indices);
@@ -212,6 +270,11 @@ Value Builder::load(const Subscripted& from, Site site) {
   return s.load(s.resolve(from));
 }
 
+Value Builder::load_or(const Subscripted& from, const Arg& otherwise) {
+  State& s = at(otherwise.at);
+  return s.load_or(s.resolve(from), s.take(otherwise));
+}
+
 void Builder::store(const Subscripted& to, const Arg& value) {
   State& s = at(value.at);
   s.store(s.resolve(to), s.take(value));
@@ -236,11 +299,24 @@ Value Builder::State::atomic(AtomicOp op, Element at, const Arg& operand, const 
   return wrap(old);
 }
 
+Value Builder::State::atomic(AtomicOp op, Selection at, const Arg& operand) {
+  follow(rules::for_atomic(graph, at, op));
+  const Type type = graph[at.view].element;
+  const Shape shape = shape_of(graph, at).value();
+  const Expr tile = assigned(take(operand), type, shape, name_of(at.view));
+  const Expr old = fresh(type, shape);
+  emit(ops::AtomicTile{old, op, std::move(at), tile});
+  return wrap(old);
+}
+
 Value Builder::atomic(AtomicOp op, const Subscripted& element, const Arg& operand,
                       const std::optional<Arg>& guard) {
   State& s = at(operand.at);
   if (op == AtomicOp::CompareSwap) s.fail("a compare and swap takes two values; call compare_swap");
-  return s.atomic(op, s.element(element, guard), operand);
+  if (!s.names_tile(element.indices)) return s.atomic(op, s.element(element, guard), operand);
+  if (guard || element.order != Order::Plain || element.scope != Scope::Device || !element.hints.empty())
+    s.fail("a tile of atomics takes no guard, order or hints");
+  return s.atomic(op, s.selection(element), operand);
 }
 
 Value Builder::compare_swap(const Subscripted& element, const Arg& expected, const Arg& desired,

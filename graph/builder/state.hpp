@@ -99,6 +99,15 @@ class Builder::State {
   Expr condition(const Arg& arg, std::string_view what);
   int64_t constant(const Arg& arg, std::string_view what, int64_t low, int64_t high);
   Shape tile_shape(const Args& extents);
+  /// Counts from the end where it is negative.
+  int axis_of(const Shape& shape, const Arg& axis);
+  /// The tiles among the indices, broadcast together.
+  std::vector<Expr> index_tiles(const std::vector<Index>& indices);
+  /// `0, 1, ...` along one axis of a shape; the others have length 1.
+  Expr places_along(const Shape& shape, size_t axis);
+  /// A tile whose axes are the first of `shape`, with length 1 for the rest.
+  Expr leading(Expr tile, const Shape& shape);
+  Expr taken(Expr tile, std::vector<Expr> indices, const Shape& shape);
   void check_tile_size(const Shape& shape) const;
   /// The value as something of this type and shape takes it, in an assignment.
   Expr assigned(const Value& value, Type type, const Shape& shape, std::string_view target);
@@ -124,16 +133,19 @@ class Builder::State {
   void check_subscripts(ViewId view, const std::vector<Index>& indices);
   Array slice(const Array& array, const std::vector<Index>& indices);
   Element element(const Subscripted& subscripted, const std::optional<Arg>& guard = {});
-  /// An element, or a view that a tile fills.
-  using Destination = std::variant<Element, ViewId>;
+  bool names_tile(const std::vector<Index>& indices);
+  Selection selection(const Subscripted& subscripted);
+  using Destination = std::variant<Element, Selection>;
   Destination resolve(const Subscripted& subscripted);
   Value load(const Destination& from);
+  Value load_or(Destination from, const Value& otherwise);
   void store(Destination to, const Value& value);
   void check_alignment(uint32_t bytes) const;
   Array declare(Space space, std::string name, Type element, const Args& extents,
                 const SharedOptions& options);
   BufferId bytes(std::string name, const BytesOptions& options);
   Value atomic(AtomicOp op, Element at, const Arg& operand, const Arg* expected = nullptr);
+  Value atomic(AtomicOp op, Selection at, const Arg& operand);
   void follow(const std::string& broken_rule) const {
     if (!broken_rule.empty()) refuse(broken_rule);
   }

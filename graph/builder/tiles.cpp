@@ -1,18 +1,13 @@
 // Tile expressions, broadcasting on assignment, and the check that tile statements are uniform.
 #include <algorithm>
+#include <bit>
 
 #include "builder/state.hpp"
 #include "heddle/uniformity.hpp"
+#include "verify/rules.hpp"
 
 namespace heddle {
 namespace {
-
-bool handles_tile(const Graph& graph, const Node& node) {
-  if (const auto* read = node.as<ops::Read>()) return !graph[read->variable].shape.empty();
-  if (const auto* assign = node.as<ops::Assign>()) return !graph[assign->variable].shape.empty();
-  return node.as<ops::LoadTile>() || node.as<ops::StoreTile>() || node.as<ops::Reduce>() ||
-         node.as<ops::MatMul>() || node.as<ops::CopyTile>();
-}
 
 constexpr std::string_view kDivergentScalar =
     "the scalars in a tile statement must be uniform, and one here depends on 'thread' or on an atomic's "
@@ -25,10 +20,7 @@ std::string_view objection_to(const Graph& graph, const Uniformity& uniformity, 
            "an "
            "atomic's result";
   }
-  bool uniform = true;
-  for (const ViewId view : views_of(graph[id])) uniform &= uniformity.of(view) <= Stage::Workgroup;
-  for_each_operand(graph[id], [&](Expr e) { uniform &= uniformity.of(e) <= Stage::Workgroup; });
-  return uniform ? "" : kDivergentScalar;
+  return rules::has_uniform_scalars(graph, uniformity, graph[id]) ? "" : kDivergentScalar;
 }
 
 }  // namespace
@@ -51,10 +43,10 @@ void Builder::State::check_tiles() const {
   };
   for_each_node(graph, graph.control.body, [&](NodeId id) {
     const Node& node = graph[id];
-    if (handles_tile(graph, node)) object(node.place, objection_to(graph, uniformity, id));
+    if (rules::is_tile_statement(graph, node)) object(node.place, objection_to(graph, uniformity, id));
     if (const auto* independent = node.as<ops::Independent>()) {
       for_each_node(graph, independent->body, [&](NodeId inner) {
-        if (!handles_tile(graph, graph[inner])) return;
+        if (!rules::is_tile_statement(graph, graph[inner])) return;
         object(graph[inner].place, "an 'independent' block cannot hold a tile statement");
       });
     }
@@ -83,6 +75,11 @@ Shape Builder::State::tile_shape(const Args& extents) {
   return shape;
 }
 
+int Builder::State::axis_of(const Shape& shape, const Arg& axis) {
+  const auto rank = static_cast<int64_t>(shape.size());
+  return static_cast<int>((constant(axis, "the axis", -rank, rank - 1) + rank) % rank);
+}
+
 Expr Builder::State::assigned(const Value& value, Type type, const Shape& shape, std::string_view target) {
   Expr e = typed(value, type);
   if (pool.type(e) != type) {
@@ -109,6 +106,12 @@ Expr Builder::State::assigned(const Value& value, Type type, const Shape& shape,
 Value Builder::zeros(Type type, const Args& shape, Site site) {
   State& s = at(site);
   return broadcast({s.wrap(s.pool.constant({type, 0})), site}, shape);
+}
+
+Value Builder::full(const Arg& scalar, const Args& shape) {
+  State& s = at(scalar.at);
+  if (s.is_tile(s.take(scalar))) s.fail("'full' takes a scalar; to stretch a tile, call 'broadcast'");
+  return broadcast(scalar, shape);
 }
 
 Value Builder::iota(const Arg& length) {
@@ -157,8 +160,7 @@ Value Builder::reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& ax
   if (shape.empty()) s.fail("a reduction takes a tile, not the scalar {}", name_of(type));
   if (type == boolean) s.fail("a reduction takes numbers, not bool; convert the tile with i32(...)");
   if (axis) {
-    const auto rank = static_cast<int64_t>(shape.size());
-    reduction.axis = static_cast<int>((s.constant(*axis, "the axis", -rank, rank - 1) + rank) % rank);
+    reduction.axis = s.axis_of(shape, *axis);
     shape[reduction.axis] = 1;
   } else {
     shape.clear();
@@ -167,6 +169,32 @@ Value Builder::reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& ax
   s.has_tiles = true;
   s.emit(reduction);
   return s.wrap(reduction.result);
+}
+
+// The least place that holds the maximum. Where all are NaN none does, and the mask makes that 0.
+Value Builder::argmax(const Arg& tile, const std::optional<Arg>& axis) {
+  State& s = at(tile.at);
+  const Expr e = s.typed(s.shallow(s.take(tile)));
+  const Value peak = reduce(ReduceOp::Max, {s.wrap(e), tile.at}, axis);
+  const Shape shape = s.pool.shape(e);
+  const Expr places = axis ? s.places_along(shape, s.axis_of(shape, *axis))
+                           : s.pool.reshape(s.pool.iota(element_count(shape)), shape);
+  const auto beyond = static_cast<int64_t>(std::bit_ceil(element_count(s.pool.shape(places))));
+  const Expr found = s.pool.select(s.pool.apply(Op::Eq, e, peak.expr_), places, s.pool.integer(i32, beyond));
+  const Value first = reduce(ReduceOp::Min, {s.wrap(found), tile.at}, axis);
+  return s.wrap(s.pool.with(Op::And, first.expr_, beyond - 1));
+}
+
+Value Builder::scan_sum(const Arg& tile, const Arg& axis) {
+  State& s = at(tile.at);
+  const Expr e = s.typed(s.take(tile));
+  const Type type = s.pool.type(e);
+  const Shape shape = s.pool.shape(e);
+  if (shape.empty()) s.fail("a scan takes a tile, not the scalar {}; make one with tile(...)", name_of(type));
+  if (type == boolean) s.fail("a scan takes numbers, not bool; convert the tile with i32(...)");
+  const ops::Scan scan{s.fresh(type, shape), e, s.axis_of(shape, axis)};
+  s.emit(scan);
+  return s.wrap(scan.result);
 }
 
 Value Builder::matmul(const Arg& a, const Arg& b) {

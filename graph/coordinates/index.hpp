@@ -11,6 +11,9 @@ Expr as_index(ExprPool& pool, Expr integer);
 /// Applies an operation in the wider of two indices' types.
 Expr on_indices(ExprPool& pool, Op op, Expr a, Expr b);
 
+/// Whether a view is a slice that takes all of its parent's axis for this one, as that of a gather does.
+bool spans_parent(const Graph& graph, ViewId view, size_t axis);
+
 /// Makes a view like `model`, with other extents, parent or map.
 ViewId add_view(Graph& graph, View model, std::span<const Expr> extents, decltype(IndexMap::how) how);
 

@@ -26,11 +26,16 @@ std::vector<Expr> constants(ExprPool& pool, const Shape& shape) {
   return extents;
 }
 
+Expr as_scalar_index(ExprPool& pool, Expr integer) {
+  if (pool[integer].is_tile()) throw Error("an index or an extent cannot be a tile");
+  return as_index(pool, integer);
+}
+
 std::vector<Expr> as_extents(ExprPool& pool, std::span<const Expr> integers) {
   std::vector<Expr> extents;
   extents.reserve(integers.size());
   for (const Expr integer : integers) {
-    extents.push_back(as_index(pool, integer));
+    extents.push_back(as_scalar_index(pool, integer));
     if (pool[extents.back()].range.high < 0) throw Error("an extent cannot be negative");
   }
   return extents;
@@ -67,7 +72,6 @@ std::string_view label(const Graph& graph, ViewId view) {
 
 Expr as_index(ExprPool& pool, Expr integer) {
   const Expression& x = pool[integer];
-  if (x.is_tile()) throw Error("an index or an extent cannot be a tile");
   if (!is_integer(x.type))
     throw Error(fmt::format("an index or an extent must be an integer, not {}", name_of(x.type)));
   if (x.type == i32) return integer;
@@ -137,7 +141,7 @@ ViewId slice(Graph& graph, ViewId parent, std::span<const Subscript> subscripts)
   maps::Slice how;
   std::vector<Expr> lengths;
   for (const Subscript& subscript : subscripts) {
-    how.starts.push_back(as_index(graph.exprs, subscript.start));
+    how.starts.push_back(as_scalar_index(graph.exprs, subscript.start));
     how.kept.push_back(bool{subscript.length});
     if (subscript.length) lengths.push_back(subscript.length);
   }
@@ -217,6 +221,27 @@ std::optional<Shape> shape_of(const Graph& graph, ViewId view) {
     shape.push_back(static_cast<uint32_t>(extent));
   }
   return shape;
+}
+
+std::optional<Shape> shape_of(const Graph& graph, const Selection& selection) {
+  Shape shape = selection.indices.empty() ? Shape{} : graph.exprs.shape(selection.indices[0]);
+  const std::vector<Expr> extents = extents_of(graph, selection.view);
+  for (uint32_t axis = 0; axis < extents.size(); ++axis) {
+    if (std::ranges::binary_search(selection.axes, axis)) continue;
+    const int64_t extent = graph.exprs.as_integer(extents[axis]).value_or(-1);
+    if (extent < 0 || extent > UINT32_MAX) return std::nullopt;
+    shape.push_back(static_cast<uint32_t>(extent));
+  }
+  return shape;
+}
+
+bool spans_parent(const Graph& graph, ViewId view, size_t axis) {
+  const IndexMap& map = graph[graph[view].map];
+  const auto* slice = std::get_if<maps::Slice>(&map.how);
+  if (slice == nullptr) return false;
+  size_t outer = 0;
+  for (size_t kept = 0; !slice->kept[outer] || kept++ < axis;) ++outer;
+  return graph[map.from[axis]].size == graph[map.to[outer]].size && graph.exprs.is(slice->starts[outer], 0);
 }
 
 uint64_t shared_size(const Graph& graph, BufferId buffer) {

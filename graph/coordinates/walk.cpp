@@ -142,7 +142,8 @@ Expr is_inside_view(Graph& graph, ViewId id, std::vector<Expr>& indices) {
   Expr inside;
   for (size_t i = 0; i < indices.size(); ++i) {
     indices[i] = as_index(pool, indices[i]);
-    inside = both(pool, inside, is_within(pool, indices[i], graph[axes[i]].size));
+    const Expr within = is_within(pool, indices[i], graph[axes[i]].size);
+    if (within && !spans_parent(graph, id, i)) inside = both(pool, inside, within);
   }
   return both(pool, inside, is_inside_ancestors(graph, id, indices));
 }

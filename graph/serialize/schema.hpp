@@ -97,6 +97,40 @@ void fields(auto& io, ops::StoreTile& op) {
   io("view", op.view);
   io("value", op.value);
 }
+void fields(auto& io, Selection& selection) {
+  io("view", selection.view);
+  io("axes", selection.axes, std::vector<uint32_t>());
+  io("indices", selection.indices, std::vector<Expr>());
+}
+void fields(auto& io, ops::Gather& op) {
+  io("result", op.result);
+  fields(io, op.from);
+  io("otherwise", op.otherwise);
+}
+void fields(auto& io, ops::Scatter& op) {
+  fields(io, op.to);
+  io("value", op.value);
+}
+void fields(auto& io, ops::AtomicTile& op) {
+  io("result", op.result);
+  io("op", op.op);
+  fields(io, op.at);
+  io("operand", op.operand);
+}
+void fields(auto& io, ops::Collect& op) {
+  io("result", op.result);
+  io("value", op.value);
+}
+void fields(auto& io, ops::Take& op) {
+  io("result", op.result);
+  io("tile", op.tile);
+  io("indices", op.indices);
+}
+void fields(auto& io, ops::Scan& op) {
+  io("result", op.result);
+  io("tile", op.tile);
+  io("axis", op.axis);
+}
 void fields(auto& io, ops::Reduce& op) {
   io("result", op.result);
   io("op", op.op);

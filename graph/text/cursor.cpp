@@ -76,8 +76,7 @@ std::string Cursor::expect_string(std::string_view what) {
 
 void refuse_if_planned(const Cursor& cursor, const Token& word) {
   constexpr auto kPlanned =
-      std::to_array<std::string_view>({"break", "continue", "return", "fence", "tile", "full", "concat",
-                                       "scan_sum", "reduce_argmax", "erf", "log1p"});
+      std::to_array<std::string_view>({"break", "continue", "return", "fence", "erf", "log1p"});
   if (std::ranges::find(kPlanned, word.text) != kPlanned.end())
     cursor.fail(word, "'{}' is not supported yet", word.text);
 }

@@ -20,7 +20,7 @@ constexpr std::string_view kFunctions =
     "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, sin, cos, tanh, floor, "
     "ceil, round, "
     "popcount, clz, mulhi, reinterpret, zeros, iota, broadcast, reshape, transpose, reduce_sum, reduce_min, "
-    "reduce_max "
+    "reduce_max, reduce_argmax, scan_sum, full, tile, concat "
     "and atomic_add, _min, _max, _and, _or, _xor, _exchange, _cas";
 
 }  // namespace
@@ -82,8 +82,9 @@ Arg Parser::unary() {
   const Token& first = peek();
   const Site at = site(first);
   if (first.kind == Token::Kind::Name || !(accept("-") || accept("!") || accept("~"))) {
-    const Value value = primary();
-    if (follows("[")) fail(peek(), "indexing a tile is not supported yet; only memory takes subscripts");
+    Value value = primary();
+    while (follows("[")) value = builder_.take({value, at}, subscripts());
+    if (is("else")) fail(peek(), "this 'else' follows no load from memory, as in 'x[i] else 0'");
     return {value, at};
   }
   const Descent descent(*this);
@@ -105,12 +106,25 @@ Value Parser::primary() {
   if (first.kind != Token::Kind::Name || builder::is_reserved(first.text)) fail_expected("an expression");
   if (follows(".", 1)) return builtin_axis();
   const bool calls = follows("(", 1);
-  if (calls && !(makes_view(first.text) && follows("[", peek(1).closer + 1 - position()))) return call();
-  if (!calls && !follows("[", 1)) return named_value();
+  const size_t subscripts = calls ? peek(1).closer + 1 - position() : 1;
+  if (!follows("[", subscripts) || !names_memory(position())) return calls ? call() : named_value();
 
-  const Value loaded = builder_.load(subscripted(), site(first));
-  if (follows("else")) fail(peek(), "'else' after an element is not supported yet; use '?:'");
-  return loaded;
+  const Subscripted from = subscripted();
+  if (!accept("else")) return builder_.load(from, site(first));
+  const Descent descent(*this);
+  return builder_.load_or(from, {std::get<Value>(unary().value), site(first)});
+}
+
+/// `transpose(x[...])[i, j]` is an element of a view, and `transpose(x[...] + 1)[i, j]` is one of a tile.
+bool Parser::names_memory(size_t at) const {
+  for (; token(at + 1).text == "("; at += 2) {
+    if (!makes_view(token(at).text)) return false;
+    size_t end = at + 3;
+    while (token(end).text == "(" || token(end).text == "[") end = token(end).closer + 1;
+    if (token(end).text != "," && token(end).text != ")") return false;
+  }
+  const Symbol* symbol = find(token(at).text);
+  return symbol != nullptr && std::holds_alternative<Array>(symbol->meaning);
 }
 
 Value Parser::builtin_axis() {
@@ -194,10 +208,24 @@ Value Parser::function(const Token& name, Op op) {
 }
 
 Value Parser::tile_function(const Token& name) {
-  if (const auto op = named_in<ReduceOp>(kReductions, name.text)) {
-    Args values = arguments(name, 1, 2);
+  const auto operands = [&](size_t least, size_t most) {
+    Args values = arguments(name, least, most);
     values[0].at = site(name);
-    return builder_.reduce(*op, values[0], values.size() == 2 ? std::optional(values[1]) : std::nullopt);
+    return values;
+  };
+  if (const auto op = named_in<ReduceOp>(kReductions, name.text); op || name.text == "reduce_argmax") {
+    const Args values = operands(1, 2);
+    const std::optional<Arg> axis = values.size() == 2 ? std::optional(values[1]) : std::nullopt;
+    return op ? builder_.reduce(*op, values[0], axis) : builder_.argmax(values[0], axis);
+  }
+  if (name.text == "tile") return builder_.tile(operands(1, 1)[0]);
+  if (name.text == "scan_sum") {
+    const Args values = operands(2, 2);
+    return builder_.scan_sum(values[0], values[1]);
+  }
+  if (name.text == "concat") {
+    const Args values = operands(3, 3);
+    return builder_.concat(values[0], values[1], values[2]);
   }
   if (name.text == "iota") return builder_.iota(arguments(name, 1, 1)[0]);
   if (name.text == "zeros") {
@@ -206,9 +234,10 @@ Value Parser::tile_function(const Token& name) {
     expect(",", "and the tile's extents");
     return builder_.zeros(type, expressions(")"), site(name));
   }
-  if (name.text == "reshape" || name.text == "broadcast") {
+  if (name.text == "reshape" || name.text == "broadcast" || name.text == "full") {
     const Args values = arguments(name, 2, 1 + kMaxTileRank);
     const Args shape(values.begin() + 1, values.end());
+    if (name.text == "full") return builder_.full(values[0], shape);
     return name.text == "reshape" ? builder_.reshape(values[0], shape) : builder_.broadcast(values[0], shape);
   }
   refuse_if_planned(*this, name);
@@ -283,7 +312,7 @@ Array Parser::array_primary() {
     const Symbol& symbol = lookup(name);
     if (const Array* named = std::get_if<Array>(&symbol.meaning)) return *named;
     fail(name, "'{}' is {}, not a tensor, a shared buffer or a view{}", name.text, symbol.role,
-         is("[") ? "; indexing a tile is not supported yet" : "");
+         is("[") ? "; a tile's elements can only be read, so choose them with '?:'" : "");
   }
   const Descent descent(*this);
   next();

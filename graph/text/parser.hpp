@@ -153,6 +153,7 @@ class Parser : Cursor {
   Value combine(const Token& symbol, const Arg& left);
   Arg unary();
   Value primary();
+  bool names_memory(size_t at) const;
   Value builtin_axis();
   Value named_value();
   Value call();

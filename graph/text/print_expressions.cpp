@@ -196,12 +196,26 @@ std::string Printer::qualifiers(const Element& element) {
   return element.guard ? text + " when " + spell(element.guard) : text;
 }
 
-std::string Printer::tile(ViewId id) {
-  if (own_slice(graph_, id)) return view_step(id);
+std::string Printer::tile(const Selection& selection) {
+  const maps::Slice* slice = own_slice(graph_, selection);
+  const std::string array = view(slice != nullptr ? graph_[selection.view].parent : selection.view);
+  const std::vector<Expr> extents = extents_of(graph_, selection.view);
   std::string subscripts;
-  for (const Expr extent : extents_of(graph_, id))
-    append(subscripts, "0 +: " + spell(extent, Context::Typed));
-  return fmt::format("{}[{}]", view(id), subscripts);
+  auto next = selection.indices.begin();
+  for (uint32_t outer = 0, axis = 0; outer < (slice != nullptr ? slice->starts : extents).size(); ++outer) {
+    if (slice != nullptr && !slice->kept[outer]) {
+      append(subscripts, index(slice->starts[outer]));
+      continue;
+    }
+    if (std::ranges::binary_search(selection.axes, axis)) {
+      append(subscripts, index(*next++));
+    } else {
+      append(subscripts, slice != nullptr ? index(slice->starts[outer]) : "0");
+      subscripts += " +: " + spell(extents[axis], Context::Typed);
+    }
+    ++axis;
+  }
+  return fmt::format("{}[{}]", array, subscripts);
 }
 
 }  // namespace heddle::text

@@ -280,11 +280,44 @@ void Printer::print(const ops::Declare& declare) {
   write_line(buffer.staging ? text + " staging" : text);
 }
 
-void Printer::print(const ops::LoadTile& load) { define({&load.result, 1}, tile(load.view)); }
+void Printer::print(const ops::LoadTile& load) { define({&load.result, 1}, tile({load.view})); }
 
 void Printer::print(const ops::StoreTile& store) {
   const std::string value = spell(store.value);
-  line("{} = {}", tile(store.view), value);
+  line("{} = {}", tile({store.view}), value);
+}
+
+void Printer::print(const ops::Gather& gather) {
+  std::string text = tile(gather.from);
+  if (pool_.as_constant(gather.otherwise) != Scalar{pool_.type(gather.result), 0})
+    text += " else " + spell(gather.otherwise, Context::Typed, Level::Unary);
+  define({&gather.result, 1}, text);
+}
+
+void Printer::print(const ops::Scatter& scatter) {
+  const std::string value = spell(scatter.value);
+  line("{} = {}", tile(scatter.to), value);
+}
+
+void Printer::print(const ops::AtomicTile& atomic) {
+  const std::string at = tile(atomic.at);
+  const std::string text =
+      fmt::format("{}({}, {})", word_for(kAtomics, atomic.op), at, spell(atomic.operand));
+  if (usage_.uses(atomic.result) == 0) return write_line(text);
+  define({&atomic.result, 1}, text);
+}
+
+void Printer::print(const ops::Collect& collect) {
+  define({&collect.result, 1}, fmt::format("tile({})", spell(collect.value)));
+}
+
+void Printer::print(const ops::Take& take) {
+  const std::string source = spell(take.tile, Context::None, Level::Atom);
+  define({&take.result, 1}, fmt::format("{}[{}]", source, indices(take.indices)));
+}
+
+void Printer::print(const ops::Scan& scan) {
+  define({&scan.result, 1}, fmt::format("scan_sum({}, {})", spell(scan.tile), scan.axis));
 }
 
 void Printer::print(const ops::Reduce& reduce) {

@@ -58,7 +58,7 @@ class Printer {
   std::string view_step(ViewId id);
   std::string element(const Element& element);
   std::string qualifiers(const Element& element);
-  std::string tile(ViewId id);
+  std::string tile(const Selection& selection);
 
   // The kernel.
 
@@ -77,6 +77,12 @@ class Printer {
   void print(const ops::Declare& declare);
   void print(const ops::LoadTile& load);
   void print(const ops::StoreTile& store);
+  void print(const ops::Gather& gather);
+  void print(const ops::Scatter& scatter);
+  void print(const ops::AtomicTile& atomic);
+  void print(const ops::Collect& collect);
+  void print(const ops::Take& take);
+  void print(const ops::Scan& scan);
   void print(const ops::Reduce& reduce);
   void print(const ops::MatMul& product);
   void print(const ops::If& branch);

@@ -1,13 +1,18 @@
 #include "text/usage.hpp"
 
+#include <algorithm>
+
 #include "builder/homes.hpp"
+#include "coordinates/index.hpp"
 #include "heddle/effects.hpp"
 #include "heddle/views.hpp"
 
 namespace heddle::text {
 
-const maps::Slice* own_slice(const Graph& graph, ViewId view) {
-  return std::get_if<maps::Slice>(&graph[graph[view].map].how);
+const maps::Slice* own_slice(const Graph& graph, const Selection& selection) {
+  const auto is_whole = [&](uint32_t axis) { return spans_parent(graph, selection.view, axis); };
+  if (!std::ranges::all_of(selection.axes, is_whole)) return nullptr;
+  return std::get_if<maps::Slice>(&graph[graph[selection.view].map].how);
 }
 
 class Usage::Counter {
@@ -88,8 +93,13 @@ class Usage::Counter {
     if (const auto* assign = node.as<ops::Assign>()) declare(assign->variable);
     for (const ViewId view : views_of(node)) {
       count(graph_[view].buffer);
-      if ((node.as<ops::LoadTile>() || node.as<ops::StoreTile>()) && own_slice(graph_, view)) {
-        count_step(view);
+      const Selection* selection = selection_of(node);
+      const bool is_tile = selection != nullptr || node.as<ops::LoadTile>() || node.as<ops::StoreTile>();
+      const maps::Slice* slice =
+          is_tile ? own_slice(graph_, selection != nullptr ? *selection : Selection{view}) : nullptr;
+      if (slice != nullptr) {  // the extents that it spells are constants
+        count(graph_[view].parent);
+        for (const Expr start : slice->starts) count(start);
       } else {
         count(view);
       }

@@ -29,6 +29,6 @@ class Usage {
 };
 
 /// The slice that a tile's load or store can spell out in its subscripts, if its view is one.
-const maps::Slice* own_slice(const Graph& graph, ViewId view);
+const maps::Slice* own_slice(const Graph& graph, const Selection& selection);
 
 }  // namespace heddle::text

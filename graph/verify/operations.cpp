@@ -1,4 +1,5 @@
 // Checks the shape of the control graph, and each operation alone. verify.cpp lists the invariants.
+#include <algorithm>
 #include <bit>
 
 #include "heddle/effects.hpp"
@@ -23,8 +24,8 @@ class OperationChecker : Checker {
       need(!seen_[id.index], "it is in more than one place");
       seen_[id.index] = true;
       const Node& node = graph_[id];
-      const bool on_tiles = check_expressions(node);
-      need(!independent || !(on_tiles || node.as<ops::Barrier>() || node.as<ops::CopyTile>() ||
+      check_expressions(node);
+      need(!independent || !(rules::is_tile_statement(graph_, node) || node.as<ops::Barrier>() ||
                              node.as<ops::WarpgroupMma>()),
            "it cannot be in an independent block");
       std::visit([&](const auto& op) { check(op); }, node.operation);
@@ -36,18 +37,10 @@ class OperationChecker : Checker {
   }
 
  private:
-  /// Gives whether any is a tile.
-  bool check_expressions(const Node& node) const {
-    bool on_tiles = false;
-    for_each_operand(node, [&](Expr operand) {
-      need(exists(operand), "an operand is missing");
-      on_tiles = on_tiles || pool_[operand].is_tile();
-    });
-    for (const Expr result : results_of(node)) {
+  void check_expressions(const Node& node) const {
+    for_each_operand(node, [&](Expr operand) { need(exists(operand), "an operand is missing"); });
+    for (const Expr result : results_of(node))
       need(exists(result) && pool_[result].op == Op::Value, "a result must be a value");
-      on_tiles = on_tiles || pool_[result].is_tile();
-    }
-    return on_tiles;
   }
 
   void expect(std::string_view what, Expr e, Type type, const Shape& shape = {}) const {
@@ -83,9 +76,24 @@ class OperationChecker : Checker {
     for (const Expr value : values) expect("each value", value, type);
     need(values.size() * size_of(type) <= 16, "it moves more than 16 bytes");
   }
-  void check_tile(ViewId id, Expr tile) const {
+  void check_indices(const std::vector<Expr>& indices, const Shape& shape) const {
+    for (const Expr index : indices) {
+      need(is_integer(pool_.type(index)), "an index must be an integer");
+      need(pool_.shape(index) == shape, "an index has the wrong shape");
+    }
+  }
+  void check_tile(const Selection& selection, Expr tile) const {
+    const auto& [id, axes, indices] = selection;
     const Type type = view(id).element;
-    const Shape shape = shape_of(graph_, id).value_or(Shape{});
+    need(axes.size() == indices.size(), "it has {} indices for {} axes", indices.size(), axes.size());
+    if (!axes.empty()) {
+      need(std::ranges::adjacent_find(axes, std::greater_equal{}) == axes.end() &&
+               axes.back() < graph_[graph_[id].map].from.size(),
+           "its axes must rise, and be those of its view");
+      need(pool_[indices[0]].is_tile(), "its indices must be tiles");
+      check_indices(indices, pool_.shape(indices[0]));
+    }
+    const Shape shape = shape_of(graph_, selection).value_or(Shape{});
     need(!shape.empty(), "its view needs one or more constant extents");
     expect("its tile", tile, type, shape);
     const Buffer& buffer = graph_[graph_[id].buffer];
@@ -128,8 +136,35 @@ class OperationChecker : Checker {
     need(graph_.coordinates.buffers.contains(op.buffer) && needs_declare(graph_[op.buffer]),
          "it needs a shared buffer or a private one, of declared extent");
   }
-  void check(const ops::LoadTile& op) const { check_tile(op.view, op.result); }
-  void check(const ops::StoreTile& op) const { check_tile(op.view, op.value); }
+  void check(const ops::LoadTile& op) const { check_tile({op.view}, op.result); }
+  void check(const ops::StoreTile& op) const { check_tile({op.view}, op.value); }
+  void check(const ops::Gather& op) const {
+    check_tile(op.from, op.result);
+    expect("its value for elements outside", op.otherwise, pool_.type(op.result));
+  }
+  void check(const ops::Scatter& op) const { check_tile(op.to, op.value); }
+  void check(const ops::AtomicTile& op) const {
+    check_tile(op.at, op.operand);
+    follows(rules::for_atomic(graph_, op.at, op.op));
+    expect("its result", op.result, pool_.type(op.operand), pool_.shape(op.operand));
+  }
+  void check(const ops::Collect& op) const {
+    need(graph_.has_fixed_threads(), "it needs a workgroup of a fixed size");
+    expect("its value", op.value, pool_.type(op.result));
+    expect("its result", op.result, pool_.type(op.value), {graph_.thread_count()});
+  }
+  void check(const ops::Take& op) const {
+    const size_t rank = pool_.shape(op.tile).size();
+    need(rank != 0 && op.indices.size() == rank, "it needs a tile, and an index for each of its axes");
+    check_indices(op.indices, pool_.shape(op.result));
+    expect("its result", op.result, pool_.type(op.tile), pool_.shape(op.result));
+  }
+  void check(const ops::Scan& op) const {
+    const Shape& shape = pool_.shape(op.tile);
+    need(!shape.empty() && pool_.type(op.tile) != boolean, "it needs a tile of numbers");
+    need(op.axis >= 0 && op.axis < std::ssize(shape), "its tile has no axis {}", op.axis);
+    expect("its result", op.result, pool_.type(op.tile), shape);
+  }
   void check(const ops::Reduce& op) const {
     Shape shape = pool_.shape(op.tile);
     need(!shape.empty() && pool_.type(op.tile) != boolean, "it needs a tile of numbers");

@@ -23,6 +23,24 @@ bool holds_raw_bytes(const Graph& graph, ViewId view) {
   return graph[view].element == u8 && (graph.foreign || !is_authors);
 }
 
+bool is_tile_statement(const Graph& graph, const Node& node) {
+  if (const auto* assign = node.as<ops::Assign>()) return graph.exprs[assign->value].is_tile();
+  if (const auto* take = node.as<ops::Take>()) return graph.exprs[take->result].is_tile();
+  return node.as<ops::LoadTile>() || node.as<ops::StoreTile>() || selection_of(node) != nullptr ||
+         node.as<ops::Collect>() || node.as<ops::Scan>() || node.as<ops::Reduce>() ||
+         node.as<ops::MatMul>() || node.as<ops::CopyTile>();
+}
+
+bool has_uniform_scalars(const Graph& graph, const Uniformity& uniformity, const Node& node) {
+  if (const auto* take = node.as<ops::Take>(); take != nullptr && !graph.exprs[take->result].is_tile())
+    return uniformity.of(take->tile) <= Stage::Workgroup;
+  if (node.as<ops::Collect>()) return true;
+  bool uniform = true;
+  for (const ViewId view : views_of(node)) uniform &= uniformity.of(view) <= Stage::Workgroup;
+  for_each_operand(node, [&](Expr e) { uniform &= uniformity.of(e) <= Stage::Workgroup; });
+  return uniform;
+}
+
 std::string for_load(const Element& from) {
   return from.order >= Order::Release ? "a load cannot release" : "";
 }
@@ -44,6 +62,11 @@ std::string for_atomic(const Graph& graph, const Element& at, AtomicOp op, Type 
     return cannot("an increment or a decrement takes u32");
   if (graph[graph[at.view].buffer].space == Space::Private) return "private memory has no atomics";
   return for_writing(graph, at);
+}
+
+std::string for_atomic(const Graph& graph, const Selection& at, AtomicOp op) {
+  if (op == AtomicOp::CompareSwap) return "a compare and swap takes one element, not a tile";
+  return for_atomic(graph, Element{at.view}, op, graph[at.view].element);
 }
 
 std::string for_opaque(const Graph& graph, const ops::Opaque& op) {

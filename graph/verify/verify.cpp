@@ -6,7 +6,7 @@
 //  - A tensor and its parameter name each other.
 //  - A foreign kernel is sync(manual), has `groups` as its grid, and has no derived argument. Each of its
 //    parameters lies inside one that it declares.
-//  - Tile operations, and the control flow around them, are uniform.
+//  - Tile operations, and the control flow around them, are uniform. One element may be taken anywhere.
 // The coordinate graph (coordinates.cpp)
 //  - Every id is in range, there is no cycle, and no view lies more than kMaxViewDepth from memory.
 //  - A map's ranks fit its kind. Extents and starts are i32 or i64, and strides are i64.
@@ -38,6 +38,7 @@
 
 #include "heddle/uniformity.hpp"
 #include "heddle/visitor.hpp"
+#include "verify/rules.hpp"
 #include "verify/violation.hpp"
 
 namespace heddle {
@@ -94,15 +95,14 @@ class KernelChecker : Checker {
     std::optional<Uniformity> uniformity;
     for_each_node(graph_, graph_.control.body, [&](NodeId id) {
       const Node& node = graph_[id];
-      bool on_tiles = node.as<ops::LoadTile>() || node.as<ops::CopyTile>();
-      for_each_operand(node, [&](Expr operand) { on_tiles = on_tiles || pool_[operand].is_tile(); });
-      if (!on_tiles) return;
+      const bool is_statement = rules::is_tile_statement(graph_, node);
+      if (!is_statement && !node.as<ops::Take>()) return;
       if (!uniformity) uniformity.emplace(graph_);
       subject_ = id;
-      need(uniformity->around(id) <= Stage::Workgroup, "the control flow around a tile must be uniform");
-      Stage scalars = uniformity->of_decision(id);
-      for (const ViewId view : views_of(node)) scalars = std::max(scalars, uniformity->of(view));
-      need(scalars <= Stage::Workgroup, "the scalars in a tile operation must be uniform");
+      need(!is_statement || uniformity->around(id) <= Stage::Workgroup,
+           "the control flow around a tile must be uniform");
+      need(rules::has_uniform_scalars(graph_, *uniformity, node),
+           "the scalars in a tile operation must be uniform");
     });
   }
 

@@ -26,7 +26,7 @@ struct Access {
   bool writes() const { return kind != AccessKind::Read; }
 };
 
-/// Null for an access to the whole of a view.
+/// Null for an access to the whole of a view. A Selection counts as that, since it may touch any of it.
 const Element* element_of(const Graph& graph, const Access& access);
 
 /// An element of a view. Each index lies inside its extent, if its buffer has one, or the element would not

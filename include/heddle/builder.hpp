@@ -24,6 +24,7 @@ inline constexpr uint32_t kMaxNesting = 256;
 inline constexpr uint32_t kMaxViewNesting = 64;
 
 class Builder;
+struct Index;
 
 /// Where something was written. By default, where the call is.
 struct Site {
@@ -43,6 +44,10 @@ class Value {
   Value() = default;
   Value(const Value&) = default;
   Value& operator=(const Value&) & = default;
+
+  /// `t[i]`, `t[{i, j}]` and `t[{window(0, 32), 5}]` give an element of a tile, or a part of it.
+  Value operator[](const Index& index) const;
+  Value operator[](std::initializer_list<Index> indices) const;
 
   Builder* builder() const { return builder_; }
 
@@ -77,7 +82,7 @@ struct Arg {
 };
 using Args = std::vector<Arg>;
 
-/// A subscript: a plain index, or what `window` gives.
+/// A subscript: a plain index, a tile of indices, or what `window` gives.
 struct Index {
   template <class T>
     requires std::constructible_from<Arg, const T&, Site>
@@ -119,6 +124,8 @@ class Var : public Updatable<Var> {
   void operator=(const Arg& value) &;
   void update(Op op, const Arg& value);
   operator Value() const;
+  Value operator[](const Index& index) const;
+  Value operator[](std::initializer_list<Index> indices) const;
 
  private:
   friend class Builder;
@@ -138,6 +145,7 @@ class Indexed;
 class Array {
  public:
   /// `x[i]`, `x[{i, j}]` and `x[{window(i, 64), j}]` load an element or a tile, unless they are assigned to.
+  /// With an integer tile among the indices they gather, or scatter.
   Indexed operator[](const Index& index) const;
   Indexed operator[](std::initializer_list<Index> indices) const;
 
@@ -157,7 +165,7 @@ class Array {
   uint32_t scope_;
 };
 
-/// An element of an array, or with windows a tile of it.
+/// An element of an array, or with windows or tiles of indices a tile of it.
 struct Subscripted {
   Array array;
   std::vector<Index> indices;
@@ -174,6 +182,8 @@ class Indexed : public Value, public Updatable<Indexed> {
   void operator=(const Indexed&) & = delete;  // so that `x[i] = y[i]` takes the next one
   void operator=(const Arg& value) &&;
   void update(Op op, const Arg& value);
+  /// `x[i] else value`
+  Value otherwise(const Arg& value) &&;
   /// The place in memory, without the load.
   operator Subscripted() &&;
 
@@ -268,11 +278,19 @@ class Builder {
   Value either(const Arg& a, const Lazy& b);
 
   Value zeros(Type type, const Args& shape, Site at = {});
+  Value full(const Arg& scalar, const Args& shape);
   Value iota(const Arg& length);
   Value broadcast(const Arg& a, const Args& shape);
   Value reshape(const Arg& tile, const Args& shape);
   Value reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& axis = {});
   Value matmul(const Arg& a, const Arg& b);
+  /// Each thread's own scalar, as a tile of one axis.
+  Value tile(const Arg& scalar);
+  /// `tile[indices]`
+  Value take(const Arg& tile, const std::vector<Index>& indices);
+  Value concat(const Arg& a, const Arg& b, const Arg& axis);
+  Value scan_sum(const Arg& tile, const Arg& axis);
+  Value argmax(const Arg& tile, const std::optional<Arg>& axis = {});
 
   // Variables and memory.
 
@@ -291,6 +309,8 @@ class Builder {
   /// Names a view, for messages.
   Array view(std::string name, const Array& array, Site at = {});
   Value load(const Subscripted& from, Site at = {});
+  /// What lies outside the extents reads as `otherwise`.
+  Value load_or(const Subscripted& from, const Arg& otherwise);
   void store(const Subscripted& to, const Arg& value);
   /// `to op= value`
   void update(Op op, const Subscripted& to, const Arg& value);
@@ -440,8 +460,15 @@ inline Value reduce_min(const Arg& tile, const std::optional<Arg>& axis = {}) {
 inline Value reduce_max(const Arg& tile, const std::optional<Arg>& axis = {}) {
   return builder_of(tile).reduce(ReduceOp::Max, tile, axis);
 }
+inline Value reduce_argmax(const Arg& tile, const std::optional<Arg>& axis = {}) {
+  return builder_of(tile).argmax(tile, axis);
+}
+inline Value scan_sum(const Arg& tile, const Arg& axis) { return builder_of(tile).scan_sum(tile, axis); }
+inline Value concat(const Arg& a, const Arg& b, const Arg& axis) {
+  return builder_of(a, b).concat(a, b, axis);
+}
 
-/// `atomic(AtomicOp::Add, x[i], 1)`, as a statement of its own. Gives the old value.
+/// `atomic(AtomicOp::Add, x[i], 1)`, as a statement of its own. Gives the old value, or a tile of them.
 Value atomic(AtomicOp op, const Subscripted& element, const Arg& operand);
 inline Value atomic_add(const Subscripted& element, const Arg& operand) {
   return atomic(AtomicOp::Add, element, operand);

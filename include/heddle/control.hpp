@@ -38,6 +38,14 @@ struct Element {
   std::string hints;  // PTX's cache qualifiers, such as ".nc.L1::no_allocate"; a back end may drop them
 };
 
+/// The elements of a view that integer tiles pick, as a tile. Its shape is that of the indices, and then the
+/// extents of the view's other axes, which are constant.
+struct Selection {
+  ViewId view;
+  std::vector<uint32_t> axes;  // rising; with none, it is the whole view
+  std::vector<Expr> indices;   // for each of those, and all of one shape
+};
+
 /// Increment and Decrement count a u32 round from 0 to the operand.
 enum class AtomicOp : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, CompareSwap, Increment, Decrement };
 enum class ReduceOp : uint8_t { Sum, Min, Max };
@@ -95,6 +103,43 @@ struct LoadTile {
 struct StoreTile {
   ViewId view;
   Expr value;  // of the view's type and shape
+};
+/// Elements outside the view read as `otherwise`, a scalar.
+struct Gather {
+  Expr result;
+  Selection from;
+  Expr otherwise;
+};
+/// Elements outside are dropped. Of several that go to one place, one wins.
+struct Scatter {
+  Selection to;
+  Expr value;
+};
+/// An Atomic for each element that is inside, in any order. It is no compare and swap.
+struct AtomicTile {
+  Expr result;  // the old values; 0 outside
+  AtomicOp op = AtomicOp::Add;
+  Selection at;
+  Expr operand;
+};
+/// Each thread's own scalar, as a tile of one axis, in the order of the threads' numbers.
+struct Collect {
+  Expr result;
+  Expr value;
+};
+/// Elements of a tile, by an integer of the result's shape for each axis. Scalar indices may differ between
+/// threads, need no uniform control flow, and must be inside. Tiles give an unwritten element where they are
+/// not.
+struct Take {
+  Expr result;
+  Expr tile;
+  std::vector<Expr> indices;
+};
+/// Inclusive prefix sums.
+struct Scan {
+  Expr result;
+  Expr tile;
+  int axis = 0;
 };
 struct Reduce {
   static constexpr int kAllAxes = -1;
@@ -242,7 +287,8 @@ struct WarpgroupMma {
 
 using Operation =
     std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare, ops::LoadTile,
-                 ops::StoreTile, ops::Reduce, ops::MatMul, ops::If, ops::For, ops::Loop, ops::Independent,
+                 ops::StoreTile, ops::Gather, ops::Scatter, ops::AtomicTile, ops::Collect, ops::Take,
+                 ops::Scan, ops::Reduce, ops::MatMul, ops::If, ops::For, ops::Loop, ops::Independent,
                  ops::Assert, ops::Barrier, ops::Fence, ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma,
                  ops::Copy, ops::CopyTile, ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma>;
 

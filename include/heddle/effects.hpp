@@ -20,6 +20,13 @@ bool may_write(const Effects& effects, Space space);
 /// Whether a node writes the view that `view_of` gives.
 bool writes_view(const Node& node);
 
+/// Whether it is an Atomic, or a tile of them.
+inline bool is_atomic(const Node& node) { return node.as<ops::Atomic>() || node.as<ops::AtomicTile>(); }
+
+/// The tile that a LoadTile or a Gather gives, and the one that a StoreTile or a Scatter takes; else none.
+Expr loaded_tile(const Node& node);
+Expr stored_tile(const Node& node);
+
 // These three ask about a node itself, and not about its blocks.
 
 /// Through any buffer, or as an Opaque.

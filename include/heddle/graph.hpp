@@ -109,6 +109,9 @@ std::span<const Expr> results_of(const Node& node);
 /// The element that it loads, stores or updates, if any. A Copy's is the one that it writes.
 Element* element_of(Node& node);
 const Element* element_of(const Node& node);
+/// The elements that it gathers, scatters or updates as a tile, if any.
+Selection* selection_of(Node& node);
+const Selection* selection_of(const Node& node);
 /// The view that it touches, as an element or as a tile, if any. Of two, a copy's `to` or a product's `b`.
 ViewId view_of(const Node& node);
 /// The other of two views, which it reads: a copy's `from`, or a product's `a`.

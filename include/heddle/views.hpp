@@ -36,6 +36,8 @@ MapId distribute(Graph& graph, const Layout& layout, const Shape& shape);
 std::vector<Expr> extents_of(const Graph& graph, ViewId view);
 /// The extents, if all are constant.
 std::optional<Shape> shape_of(const Graph& graph, ViewId view);
+/// Of the tile that it makes, if the axes that it does not index have constant extents.
+std::optional<Shape> shape_of(const Graph& graph, const Selection& selection);
 uint64_t shared_size(const Graph& graph, BufferId buffer);
 /// Visits the starts, extents and strides on the path from a view to memory.
 void for_each_expr(const Graph& graph, ViewId view, const std::function<void(Expr)>& visit);

@@ -61,6 +61,12 @@ class ExhaustiveVisitor {
   virtual void visit(NodeId node, const ops::Declare& op) = 0;
   virtual void visit(NodeId node, const ops::LoadTile& op) = 0;
   virtual void visit(NodeId node, const ops::StoreTile& op) = 0;
+  virtual void visit(NodeId node, const ops::Gather& op) = 0;
+  virtual void visit(NodeId node, const ops::Scatter& op) = 0;
+  virtual void visit(NodeId node, const ops::AtomicTile& op) = 0;
+  virtual void visit(NodeId node, const ops::Collect& op) = 0;
+  virtual void visit(NodeId node, const ops::Take& op) = 0;
+  virtual void visit(NodeId node, const ops::Scan& op) = 0;
   virtual void visit(NodeId node, const ops::Reduce& op) = 0;
   virtual void visit(NodeId node, const ops::MatMul& op) = 0;
   virtual void visit(NodeId node, const ops::If& op) = 0;
@@ -96,6 +102,12 @@ class Visitor : public ExhaustiveVisitor {
   void visit(NodeId node, const ops::Declare&) override { visit_other(node); }
   void visit(NodeId node, const ops::LoadTile&) override { visit_other(node); }
   void visit(NodeId node, const ops::StoreTile&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Gather&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Scatter&) override { visit_other(node); }
+  void visit(NodeId node, const ops::AtomicTile&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Collect&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Take&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Scan&) override { visit_other(node); }
   void visit(NodeId node, const ops::Reduce&) override { visit_other(node); }
   void visit(NodeId node, const ops::MatMul&) override { visit_other(node); }
   void visit(NodeId node, const ops::If&) override { visit_other(node); }

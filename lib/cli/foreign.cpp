@@ -79,6 +79,7 @@ runtime::Input parse_typed(const std::string& text) {
   if (type) return runtime::parse_scalar(text.substr(colon + 1), *type);
   if (text.find_first_not_of("0123456789+-.e") == std::string::npos)
     throw Error(fmt::format("a scalar needs its type, as in i32:{0} or f32:{0}", text));
+  if (text == "zeros") throw Error("the code does not say how large this tensor is, so give a .npy file");
   return runtime::parse_tensor(text);
 }
 

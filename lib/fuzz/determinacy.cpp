@@ -1,11 +1,12 @@
 // A kernel may differ from the reference and be right, where the language leaves a choice. To notice that,
-// the reference runs a twin in which the choices go the other way: threads and workgroups are numbered
-// backwards, products are fused into sums, a division by zero and a NaN's bits give other values, and inexact
-// results are off in their last places.
+// the reference runs a twin in which the choices go the other way: threads, workgroups and the rows of a
+// scatter are numbered backwards, products are fused into sums, a division by zero and a NaN's bits give
+// other values, and inexact results are off in their last places.
 #include "fuzz/determinacy.hpp"
 
 #include <limits>
 
+#include "heddle/effects.hpp"
 #include "heddle/rewrite.hpp"
 
 namespace heddle::fuzz {
@@ -82,8 +83,9 @@ void nudge_sums(Graph& graph) {
     Node& node = graph[id];
     const auto* reduce = node.as<ops::Reduce>();
     const auto* atomic = node.as<ops::Atomic>();
-    if (!node.as<ops::MatMul>() && !(reduce && reduce->op == ReduceOp::Sum) &&
-        !(atomic && atomic->op == AtomicOp::Add))
+    const auto* atomics = node.as<ops::AtomicTile>();
+    if (!node.as<ops::MatMul>() && !node.as<ops::Scan>() && !(reduce && reduce->op == ReduceOp::Sum) &&
+        !(atomic && atomic->op == AtomicOp::Add) && !(atomics && atomics->op == AtomicOp::Add))
       return;
     for_each_operand(node, [&](Expr& operand) {
       if (!is_float(pool.type(operand)) || is_small_integer(pool, operand)) return;
@@ -94,6 +96,53 @@ void nudge_sums(Graph& graph) {
   });
 }
 
+// Has scatters and tiles of atomics go through their indices backwards. Where the threads are numbered
+// backwards, it turns a tile of their values round again.
+class TileReverser {
+ public:
+  explicit TileReverser(Graph& graph) : graph_(graph), pool_(graph.exprs), out_(graph) {}
+
+  void run(Block& block) {
+    block = out_.nested([&] {
+      for (const NodeId id : block) {
+        for (Block* inner : blocks_of(graph_[id])) run(*inner);
+        write(id);
+      }
+    });
+  }
+
+ private:
+  void write(NodeId id) {
+    Node& node = graph_[id];
+    const Selection* selection = selection_of(node);
+    uint64_t rows = node.as<ops::Collect>() && graph_.wave_size == 0 ? graph_.thread_count() : 1;
+    if (writes_view(node) && selection != nullptr && !selection->indices.empty()) {
+      rows = element_count(pool_.shape(selection->indices[0]));
+      for_each_operand(node, [&](Expr& tile) { tile = reversed(tile, rows); });
+    }
+    out_.append(id);
+    if (rows == 1 || results_of(node).empty()) return;
+    Expr& result = results_of(node)[0];
+    const Expr given = std::exchange(result, pool_.fresh(pool_.type(result), pool_.shape(result)));
+    out_.emit(ops::Read{given, out_.variable("reversed", reversed(result, rows))});
+  }
+
+  Expr reversed(Expr tile, uint64_t rows) {
+    const Shape shape = pool_.shape(tile);
+    const auto count = static_cast<uint32_t>(element_count(shape));
+    const auto length = static_cast<int64_t>(count / rows);
+    const Expr place = pool_.iota(count), column = pool_.with(Op::Rem, place, length);
+    const Expr row_start = pool_.sub(pool_.integer(i32, count - length), pool_.sub(place, column));
+    const Expr result = pool_.fresh(pool_.type(tile), {count});
+    out_.emit(ops::Take{result, pool_.reshape(tile, {count}), {pool_.add(row_start, column)}});
+    return pool_.reshape(result, shape);
+  }
+
+  Graph& graph_;
+  ExprPool& pool_;
+  BlockWriter out_;
+};
+
 }  // namespace
 
 bool is_determinate(const Graph& graph, const Case& example, const runtime::Arrays& result) {
@@ -102,6 +151,7 @@ bool is_determinate(const Graph& graph, const Case& example, const runtime::Arra
     Rewriter rewriter(twin, OtherChoices(twin));
     for_each_node(twin, twin.control.body, [&](NodeId id) { rewriter.rewrite(id); });
     nudge_sums(twin);
+    TileReverser(twin).run(twin.control.body);
     return difference(example, run_reference(twin, example), result).empty();
   } catch (const Error&) {
     return false;

@@ -168,6 +168,26 @@ Edits view_removals(const Graph& graph, const Inputs&) {
   return edits;
 }
 
+// A scan, or a part or a permutation of one shape, gives way to its tile, and a tile of atomics to a scatter.
+Edits tile_edits(const Graph& graph, const Inputs&) {
+  Edits edits;
+  const auto pass_on = [&](Expr result, Expr tile) {
+    if (graph.exprs[result].shape != graph.exprs[tile].shape) return;
+    add_both(edits, [=](Graph& copy) { replace(copy, result, tile); });
+  };
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (const auto* scan = graph[id].as<ops::Scan>()) pass_on(scan->result, scan->tile);
+    if (const auto* take = graph[id].as<ops::Take>()) pass_on(take->result, take->tile);
+    const auto* atomic = graph[id].as<ops::AtomicTile>();
+    if (atomic == nullptr) return;
+    add_both(edits, [id, op = *atomic](Graph& copy) {
+      copy[id].operation = ops::Scatter{op.at, op.operand};
+      replace(copy, op.result, filled(copy.exprs, op.result, 0));
+    });
+  });
+  return edits;
+}
+
 std::vector<Expr> used_expressions(const Graph& graph) {
   std::vector<bool> used(graph.exprs.size());
   const auto use = [&](Expr e) { used[e.index] = true; };
@@ -264,7 +284,7 @@ std::vector<Edit> dimension_edits(const Graph& graph, const Inputs&) {
 
 std::span<const EditList> body_edits() {
   static constexpr std::array kLists{tidyings,    removals,      control_edits, parameter_removals,
-                                     forwardings, view_removals, replacements};
+                                     forwardings, view_removals, tile_edits,    replacements};
   return kLists;
 }
 

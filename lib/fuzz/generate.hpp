@@ -28,6 +28,7 @@ enum class Mode : uint8_t {
   Tiles,
   Views,
   Stencils,
+  Gathers,  // and the other forms that index tiles or memory by tiles; it brings Tiles with it
 };
 using Modes = std::set<Mode>;
 

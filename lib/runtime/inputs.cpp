@@ -186,6 +186,7 @@ Scalar parse_scalar(std::string_view text, Type type) {
 }
 
 Input parse_tensor(const std::string& text) {
+  if (text == "zeros") return Zeros{};
   if (!text.starts_with('@')) return from_npy(read_file(text, max_array_bytes()), text);
   const size_t plus = std::min(text.find('+'), text.size());
   const std::optional<uint64_t> offset = plus == text.size() ? 0 : parse_unsigned(text.substr(plus + 1));
@@ -258,7 +259,8 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   std::vector<Missing> missing;
   for (size_t i = 0; i < signature.parameters().size(); ++i) {
     const Entry& tensor = signature.parameters()[i];
-    if (inputs.contains(tensor.name)) continue;
+    const auto given = inputs.find(tensor.name);
+    if (given != inputs.end() && !std::holds_alternative<Zeros>(given->second)) continue;
     const std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, values));
     missing.push_back({i, shape, bytes_for(tensor.type, shape).value_or(UINT64_MAX)});
   }
@@ -267,7 +269,8 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   for (const Missing& each : missing) {
     const Entry& tensor = signature.parameters()[each.index];
     try {
-      inputs.emplace(tensor.name, Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index));
+      Array array = inputs.contains(tensor.name) ? Array::zeros(tensor.type, each.shape) : Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index);
+      inputs[tensor.name] = std::move(array);
     } catch (const Error& error) {
       throw Error(signature.location(tensor.place), error.message());
     }

@@ -17,12 +17,15 @@ struct Overlay {
   uint64_t offset = 0;
 };
 
-using Input = std::variant<Scalar, Array, Overlay>;
+/// A tensor of zeros, until `complete` knows its shape.
+struct Zeros {};
+
+using Input = std::variant<Scalar, Array, Overlay, Zeros>;
 using Inputs = std::map<std::string, Input>;
 
 /// Decimal, or for an integer type a bit pattern in hexadecimal. Throws an Error that has no location.
 Scalar parse_scalar(std::string_view text, Type type);
-/// `@x`, `@x+BYTES`, or the path of a .npy file.
+/// `@x`, `@x+BYTES`, `zeros`, or the path of a .npy file.
 Input parse_tensor(const std::string& text);
 
 /// Splits `NAME=VALUE`.

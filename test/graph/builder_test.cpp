@@ -62,6 +62,29 @@ TEST_CASE("the builder and the text give the same GEMM") {
   check_same_graph(k, test::example("gemm"));
 }
 
+TEST_CASE("the builder and the text give the same gathers, parts and scans") {
+  Builder k("sparse");
+  auto rows = k.tensor("rows", i32, {8});
+  auto x = k.tensor("x", f32, {100, 16});
+  k.grid(1).threads(64);
+  const Value first = x[{k.thread().x, 20}].otherwise(1.5);
+  const Value picked = rows[window(0, 8)].otherwise(-1);
+  Var t = k.var("t", x[{picked, window(0, 16)}]);
+  const Value left = t[{window(0, 8), window(0, 4)}];
+  x[{picked, window(0, 16)}] = concat(left, k.full(2.0, {8, 12}), 1);
+  const Value sums = scan_sum(k.tile(first), 0);
+  const Value place = reduce_argmax(sums);
+  atomic_add(x[{picked, 3}], sums[place]);
+  check_same_graph(k, parse(R"(kernel sparse(rows: i32[8], x: f32[100, 16]) grid(1) threads(64) {
+    let first = x[thread.x, 20] else 1.5
+    let picked = rows[0 +: 8] else -1
+    var t = x[picked, 0 +: 16]
+    x[picked, 0 +: 16] = concat(t[0 +: 8, 0 +: 4], full(2.0, 8, 12), 1)
+    let sums = scan_sum(tile(first), 0)
+    atomic_add(x[picked, 3], sums[reduce_argmax(sums)])
+  })"));
+}
+
 TEST_CASE("the builder and the text give the same loops, views and atomics") {
   Builder k("mixed");
   auto x =

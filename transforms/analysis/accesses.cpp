@@ -29,9 +29,9 @@ std::optional<Access> describe_access(const Graph& graph, NodeId id) {
   if (writes_view(node)) access.kind = AccessKind::Write;
   access.view = view;
   if (const Element* element = element_of(node)) access.order = element->order;
-  if (const auto* atomic = node.as<ops::Atomic>()) {
+  if (is_atomic(node)) {
     access.kind = AccessKind::Atomic;
-    access.size = size_of(graph.exprs.type(atomic->result));
+    access.size = size_of(graph.exprs.type(results_of(node)[0]));
     if (access.is_plain()) access.order = Order::Relaxed;
   }
   return access;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/slots.hpp"
+#include "coordinates/index.hpp"
 #include "heddle/views.hpp"
 
 namespace heddle {
@@ -29,6 +30,19 @@ bool holds(const ExprPool& pool, Expr whole, Expr part, int& budget) {
   --budget;
   return pool[whole].is_tile() && budget > 0 &&
          std::ranges::any_of(pool[whole].operands(), [&](Expr e) { return holds(pool, e, part, budget); });
+}
+
+AtomicOp atomic_op_of(const Node& node) {
+  const auto* one = node.as<ops::Atomic>();
+  return one != nullptr ? one->op : std::get<ops::AtomicTile>(node.operation).op;
+}
+
+/// Whether it may be the view of a gather or a scatter.
+bool has_whole_axis(const Graph& graph, ViewId view) {
+  for (size_t axis = 0; axis < graph[graph[view].map].from.size(); ++axis) {
+    if (spans_parent(graph, view, axis)) return true;
+  }
+  return false;
 }
 
 std::string_view name_of(AccessKind kind) {
@@ -131,7 +145,9 @@ bool Dependences::is_authors(BufferId a, BufferId b) const {
 bool Dependences::may_replace(const Access& source, const Access& sink, Distance distance) {
   const ViewId stored = sink.view;
   const auto is_constant = [&](Expr extent) { return graph_.exprs.as_constant(extent).has_value(); };
-  return !distance.loop && std::ranges::all_of(extents_of(graph_, stored), is_constant) &&
+  if (distance.loop) return false;
+  if (has_whole_axis(graph_, source.view) || has_whole_axis(graph_, stored)) return true;
+  return std::ranges::all_of(extents_of(graph_, stored), is_constant) &&
          (source.buffer != sink.buffer || have_one_layout(source.view, stored));
 }
 
@@ -152,11 +168,11 @@ bool Dependences::are_ordered(BufferId a, BufferId b) const {
 bool Dependences::commute(const Access& a, const Access& b) {
   if (options_.ordering == Ordering::Racing) return !a.is_plain() && !b.is_plain();
   if (a.kind != AccessKind::Atomic || b.kind != AccessKind::Atomic || a.buffer != b.buffer) return false;
-  const auto& first = *graph_[a.node].as<ops::Atomic>();
-  const auto& second = *graph_[b.node].as<ops::Atomic>();
-  return first.op == second.op && first.op < AtomicOp::Exchange &&
-         graph_.exprs.type(first.result) == graph_.exprs.type(second.result) &&
-         !trace_.is_used(first.result) && !trace_.is_used(second.result);
+  const AtomicOp op = atomic_op_of(graph_[a.node]);
+  const Expr first = results_of(graph_[a.node])[0], second = results_of(graph_[b.node])[0];
+  return op == atomic_op_of(graph_[b.node]) && op < AtomicOp::Exchange &&
+         graph_.exprs.type(first) == graph_.exprs.type(second) && !trace_.is_used(first) &&
+         !trace_.is_used(second);
 }
 
 bool Dependences::may_conflict(const Access& a, const Access& b) {
@@ -211,15 +227,20 @@ bool Dependences::is_ring(const Access& source, const Access& sink) const {
 
 /// A tile may be stored, element on element, over one that it was computed from.
 bool Dependences::is_stored_in_place(const Access& source, const Access& sink) {
-  const auto* load = graph_[source.node].as<ops::LoadTile>();
-  const auto* store = graph_[sink.node].as<ops::StoreTile>();
-  if (load == nullptr || store == nullptr || options_.ordering != Ordering::Racing) return false;
+  const Node &load = graph_[source.node], &store = graph_[sink.node];
+  const Expr loaded = loaded_tile(load), stored = stored_tile(store);
+  if (!loaded || !stored || options_.ordering != Ordering::Racing) return false;
+  const auto picks_of = [](const Node& node) {
+    const Selection* selection = selection_of(node);
+    return selection != nullptr ? std::pair(selection->axes, selection->indices)
+                                : std::pair<std::vector<uint32_t>, std::vector<Expr>>();
+  };
   int budget = 1000;
   const bool lies_over = source.buffer == sink.buffer
-                             ? have_one_layout(load->view, store->view)
+                             ? have_one_layout(source.view, sink.view) && picks_of(load) == picks_of(store)
                              : graph_[sink.buffer].space == Space::Global &&
-                                   shape_of(graph_, load->view) == shape_of(graph_, store->view);
-  return lies_over && holds(graph_.exprs, store->value, load->result, budget);
+                                   graph_.exprs[loaded].shape == graph_.exprs[stored].shape;
+  return lies_over && holds(graph_.exprs, stored, loaded, budget);
 }
 
 /// Whether two views of one buffer give every index the same bytes.

@@ -122,11 +122,10 @@ std::vector<Access> global_accesses(Graph& graph) {
       if (space != Space::Global &&
           (space != Space::Generic || windows.is_local(element_of(node)->indices[0])))
         return;
-      const bool stores = node.as<ops::Store>() != nullptr || node.as<ops::StoreTile>() != nullptr;
       accesses.push_back({id, buffer,
-                          node.as<ops::Atomic>() != nullptr ? AccessKind::Atomic
-                          : stores                          ? AccessKind::Write
-                                                            : AccessKind::Read});
+                          is_atomic(node)     ? AccessKind::Atomic
+                          : writes_view(node) ? AccessKind::Write
+                                              : AccessKind::Read});
     }
   });
   return accesses;

@@ -343,7 +343,7 @@ bool has_hidden_counters(const Graph& graph, const Block& block) {
 
 Derivation derive_ranges(Graph& graph) {
   Derivation result{std::make_unique<Algebra>()};
-  const auto loads_tile = [](const Node& node) { return node.as<ops::LoadTile>() != nullptr; };
+  const auto loads_tile = [](const Node& node) { return bool{loaded_tile(node)}; };
   if (has_hidden_counters(graph, graph.control.body) &&
       std::ranges::none_of(graph.control.nodes, loads_tile)) {
     // Counting finds more dead loads than the pipeline does, and the code still makes those. A tile's cannot

@@ -3,8 +3,10 @@
 // bounds give the same facts and addresses.
 #include "ranges/sites.hpp"
 
+#include <algorithm>
 #include <map>
 
+#include "coordinates/index.hpp"
 #include "heddle/views.hpp"
 #include "ranges/opaque.hpp"
 
@@ -233,13 +235,21 @@ class Finder {
     locate(site, element.view, std::move(indices), id);
   }
 
-  void add_tile(AccessKind kind, ViewId view, NodeId id) {
+  /// Of an index tile only the bounds are known, and so which of those elements it picks is a riddle.
+  void add_tile(AccessKind kind, const Selection& selection, NodeId id) {
+    const ViewId view = selection.view;
     if (!is_global(graph_[graph_[view].buffer])) return;
     Site& site = add_site(kind, graph_[view].buffer, id);
     site.width = size_of(graph_[view].element);
     site.is_tile = true;
+    if (!selection.axes.empty()) site.facts.push_back({.riddle = kFirstNodeRiddle + id.index});
     std::vector<Form> indices;
+    auto picked = selection.indices.begin();
     for (const DimensionId axis : graph_[graph_[view].map].from) {
+      if (std::ranges::binary_search(selection.axes, indices.size())) {
+        indices.push_back(atoms_.unknown(pool_[as_index(pool_, *picked++)].range));
+        continue;
+      }
       const int64_t last = pool_.as_integer(graph_[axis].size).value() - 1;
       const auto [place, is_new] = places_.try_emplace({indices.size(), last});
       if (is_new) place->second = atoms_.index(last);
@@ -253,9 +263,12 @@ class Finder {
   void visit(const ops::Atomic& op, NodeId id) {
     add_element(AccessKind::Atomic, op.at, {&op.operand, 1}, id);
   }
-  void visit(const ops::LoadTile& op, NodeId id) { add_tile(AccessKind::Read, op.view, id); }
-  void visit(const ops::StoreTile& op, NodeId id) { add_tile(AccessKind::Write, op.view, id); }
-  void visit(const ops::CopyTile& op, NodeId id) { add_tile(AccessKind::Read, op.from, id); }
+  void visit(const ops::LoadTile& op, NodeId id) { add_tile(AccessKind::Read, {op.view}, id); }
+  void visit(const ops::StoreTile& op, NodeId id) { add_tile(AccessKind::Write, {op.view}, id); }
+  void visit(const ops::Gather& op, NodeId id) { add_tile(AccessKind::Read, op.from, id); }
+  void visit(const ops::Scatter& op, NodeId id) { add_tile(AccessKind::Write, op.to, id); }
+  void visit(const ops::AtomicTile& op, NodeId id) { add_tile(AccessKind::Atomic, op.at, id); }
+  void visit(const ops::CopyTile& op, NodeId id) { add_tile(AccessKind::Read, {op.from}, id); }
   void visit(const ops::Copy& op, NodeId id) {
     Element from = op.from;
     if (op.to.guard) from.guard = from.guard ? pool_.both(from.guard, op.to.guard) : op.to.guard;

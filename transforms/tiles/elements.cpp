@@ -28,7 +28,8 @@ uint32_t slab_length(const Shape& shape, size_t axis, Type type, uint32_t budget
 
 std::vector<Expr> Elements::at(Expr e, const Points& points) { return compute({e, intern(points)}); }
 
-bool Elements::are_local(Expr e, const Points& points) {
+template <class Visit>
+bool Elements::all_leaves(Expr e, const Points& points, Visit visit) {
   std::set<Request> seen;
   std::vector<Request> work{{e, intern(points)}};
   while (!work.empty()) {
@@ -36,7 +37,7 @@ bool Elements::are_local(Expr e, const Points& points) {
     work.pop_back();
     if (!pool_[tile].is_tile() || !seen.emplace(tile, wanted).second) continue;
     if (const auto held = held_.find(tile); held != held_.end()) {
-      if (!pick(*wanted, held->second.points, held->second.values)) return false;
+      if (!visit(tile, pick(*wanted, held->second.points, held->second.values).has_value())) return false;
       continue;
     }
     const Expression x = pool_[tile];
@@ -45,8 +46,51 @@ bool Elements::are_local(Expr e, const Points& points) {
   return true;
 }
 
-void Elements::leave_block(size_t entered) {
-  for (; order_.size() > entered; order_.pop_back()) known_.erase(order_.back());
+bool Elements::are_local(Expr e, const Points& points) {
+  return all_leaves(e, points, [](Expr, bool is_local) { return is_local; });
+}
+
+bool Elements::keep_leaves(Expr e, const Points& points, bool must) {
+  bool any_local = false;
+  all_leaves(e, points, [&](Expr tile, bool is_local) {
+    if (!is_local) keep(tile, held_.at(tile), must);
+    any_local |= is_local;
+    return true;
+  });
+  return any_local;
+}
+
+std::vector<Expr> Elements::from_whole(Expr e, const Layout& layout, const Points& points) {
+  if (are_local(e, points) || holds(e)) {
+    keep_leaves(e, points, false);
+    return at(e, points);
+  }
+  Fragment whole = memory_.spread(layout, pool_.shape(e));
+  whole.values = at(e, whole.points);
+  keep(e, whole, false);
+  return fetch(e, whole, points);
+}
+
+ViewId Elements::kept_view_of(Expr tile) const {
+  const auto found = std::ranges::find(kept_, tile, &std::pair<Expr, ViewId>::first);
+  return found != kept_.end() ? found->second : ViewId{};
+}
+
+void Elements::keep(Expr tile, const Fragment& fragment, bool must) {
+  const Shape& shape = pool_.shape(tile);
+  const uint64_t bytes =
+      TileMemory::padded_bytes(element_count(shape) / shape.back(), shape.back(), pool_.type(tile));
+  if (kept_view_of(tile) || (!must && bytes > memory_.budget() / 4)) return;
+  const ViewId staged = memory_.stage(shape, pool_.type(tile), static_cast<int>(shape.size()) - 1);
+  memory_.store(staged, fragment);
+  memory_.set_budget(memory_.budget() - std::min<uint64_t>(bytes, memory_.budget()));
+  kept_.emplace_back(tile, staged);
+}
+
+void Elements::leave_block(Mark entered) {
+  for (; order_.size() > entered.requests; order_.pop_back()) known_.erase(order_.back());
+  kept_.resize(entered.kept);
+  memory_.set_budget(entered.budget);
 }
 
 const Points* Elements::points_of(Expr e, Expr operand, const Points* points) {
@@ -82,7 +126,11 @@ std::vector<Expr> Elements::combine(Request request) {
 
 std::vector<Expr> Elements::fetch(Expr tile, const Fragment& fragment, const Points& points) {
   if (auto own = pick(points, fragment.points, fragment.values)) return *std::move(own);
+  if (const ViewId kept = kept_view_of(tile)) return memory_.load(kept, points);
+  return from_owners(tile, fragment, points);
+}
 
+std::vector<Expr> Elements::from_owners(Expr tile, const Fragment& fragment, const Points& points) {
   Shape shape = pool_.shape(tile);
   const Type type = pool_.type(tile);
   const auto axis = static_cast<size_t>(std::ranges::max_element(shape) - shape.begin());

@@ -19,16 +19,38 @@ class Elements {
   std::vector<Expr> at(Expr e, const Points& points);
   /// Whether `at` would need no shared memory.
   bool are_local(Expr e, const Points& points);
+  bool holds(Expr tile) const { return held_.contains(tile); }
+
+  // A tile that is indexed is likely to be indexed again, so its staging buffer is kept to the end of the
+  // block.
+
+  /// Stages the held tiles for which `at` would need shared memory; unless it `must`, only small ones. Gives
+  /// whether the thread has some other one's elements itself.
+  bool keep_leaves(Expr e, const Points& points, bool must);
+  /// As `at`, but where the thread lacks the elements, the whole of `e` is worked out in `layout` and staged.
+  std::vector<Expr> from_whole(Expr e, const Layout& layout, const Points& points);
+  /// What the owners have of a fragment, through shared memory.
+  std::vector<Expr> from_owners(Expr tile, const Fragment& fragment, const Points& points);
 
   /// What was worked out inside a block cannot be used after it.
-  size_t enter_block() const { return order_.size(); }
-  void leave_block(size_t entered);
+  struct Mark {
+    size_t requests;
+    size_t kept;
+    uint32_t budget;
+  };
+  Mark enter_block() const { return {order_.size(), kept_.size(), memory_.budget()}; }
+  void leave_block(Mark entered);
 
  private:
   using Request = std::pair<Expr, const Points*>;
 
   const Points* intern(Points points) { return &*points_.insert(std::move(points)).first; }
   const Points* points_of(Expr e, Expr operand, const Points* points);
+  /// Calls `visit(tile, is_local)` for the held tiles that `at` would read, for as long as it gives true.
+  template <class Visit>
+  bool all_leaves(Expr e, const Points& points, Visit visit);
+  void keep(Expr tile, const Fragment& fragment, bool must);
+  ViewId kept_view_of(Expr tile) const;
   const std::vector<Expr>& compute(Request request);
   std::vector<Expr> combine(Request request);
   std::vector<Expr> fetch(Expr tile, const Fragment& fragment, const Points& points);
@@ -39,6 +61,7 @@ class Elements {
   std::set<Points> points_;
   std::map<Request, std::vector<Expr>> known_;
   std::vector<Request> order_;
+  std::vector<std::pair<Expr, ViewId>> kept_;
 };
 
 }  // namespace heddle::tiles

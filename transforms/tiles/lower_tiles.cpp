@@ -7,13 +7,16 @@
 
 #include <algorithm>
 
+#include "heddle/uniformity.hpp"
 #include "heddle/views.hpp"
 #include "passes.hpp"
 #include "tiles/copy.hpp"
 #include "tiles/descriptors.hpp"
+#include "tiles/indices.hpp"
 #include "tiles/plan.hpp"
 #include "tiles/product.hpp"
 #include "tiles/reduce.hpp"
+#include "tiles/scan.hpp"
 
 namespace heddle {
 namespace tiles {
@@ -34,6 +37,7 @@ class Lowering {
         is_made_(pool_.size()) {}
 
   Remarks run() {
+    if (plan_.takes_elements) uniformity_.emplace(graph_);
     lower(graph_.control.body);
     order_in_place_stores();
     return std::move(remarks_);
@@ -47,7 +51,7 @@ class Lowering {
   };
 
   void lower(Block& block) {
-    const size_t entered = elements_.enter_block();
+    const Elements::Mark entered = elements_.enter_block();
     block = out_.nested([&] {
       start_copies(block);
       for (const NodeId id : block) lower(id);
@@ -86,7 +90,10 @@ class Lowering {
   void lower(NodeId id) {
     Node& node = graph_[id];
     out_.place = node.place;
+    const bool was_apart = is_apart_;
     try {
+      if ((plan_.has_indices || plan_.takes_elements) && !is_apart_ && !blocks_of(node).empty())
+        look_ahead(id);
       if (!std::visit([&](const auto& op) { return replace(op, id); }, node.operation)) out_.append(id);
     } catch (const InternalError&) {
       throw;
@@ -100,6 +107,28 @@ class Lowering {
           std::ranges::any_of(loop->body, [this](NodeId inner) { return plan_.products.contains(inner); });
     for (Block* inner : blocks_of(node)) lower(*inner);
     is_in_product_loop_ = was_in_product_loop;
+    is_apart_ = was_apart;
+  }
+
+  // What crosses threads inside a node is staged before it, if only some threads run its blocks, or if they
+  // are a loop's and it does not change there.
+  void look_ahead(NodeId outer) {
+    const Node& node = graph_[outer];
+    is_apart_ =
+        uniformity_ && (node.as<ops::Independent>() || uniformity_->of_decision(outer) > Stage::Workgroup);
+    if (!is_apart_ && node.as<ops::If>()) return;
+    for_each_node(graph_, {outer}, [&](NodeId id) {
+      const Node& inner = graph_[id];
+      if (const auto* read = inner.as<ops::Read>(); read != nullptr && is_apart_) replace(*read, id);
+      if (const auto* take = inner.as<ops::Take>(); take != nullptr && !pool_[take->result].is_tile())
+        elements_.keep_leaves(take->tile, taken_points(pool_, elements_, *take), is_apart_);
+      const Selection* selection = selection_of(inner);
+      if (selection != nullptr &&
+          std::ranges::all_of(selection->indices, [this](Expr e) { return is_made(e); })) {
+        const Fragment all = memory_.spread(plan_.nodes[id][0], shape_of(graph_, *selection).value());
+        selected_points(graph_, elements_, *selection, all.points);
+      }
+    });
   }
 
   Fragment evaluate(Expr tile, const Layout& layout) {
@@ -117,6 +146,7 @@ class Lowering {
 
   bool replace(const ops::Read& op, NodeId) {
     if (!pool_[op.result].is_tile()) return false;
+    if (is_apart_ && elements_.holds(op.result)) return true;
     Fragment fragment = memory_.spread(plan_.variables[op.variable], pool_.shape(op.result));
     for (const VariableId each : registers_of(op.variable, fragment.points.size()))
       fragment.values.push_back(out_.read(each));
@@ -133,7 +163,7 @@ class Lowering {
   }
 
   bool replace(const ops::CopyTile& op, NodeId id) {
-    note_tensor_tile(loaded_, op.from, {.is_owner = pool_.truth(false)});
+    note_tensor_tile(loaded_, {op.from}, {.is_owner = pool_.truth(false)});
     const Route route = route_of(op);
     if (route == Route::Async && target_.has_async_copies) copy_of(op, id).write_async();
     if (route == Route::Async && !target_.has_async_copies) copy_of(op, id).write_direct();
@@ -144,7 +174,7 @@ class Lowering {
   bool replace(const ops::LoadTile& op, NodeId id) {
     if (plan_.spared.contains(id)) return true;
     Fragment fragment = memory_.spread(plan_.nodes[id][0], pool_.shape(op.result));
-    note_tensor_tile(loaded_, op.view, fragment);
+    note_tensor_tile(loaded_, {op.view}, fragment);
     fragment.values = memory_.load(op.view, fragment.points);
     elements_.define(op.result, std::move(fragment));
     return true;
@@ -153,11 +183,11 @@ class Lowering {
   bool replace(const ops::StoreTile& op, NodeId id) {
     const Fragment fragment = evaluate(op.value, plan_.nodes[id][0]);
     if (!needs_widening(op.view, fragment)) {
-      note_tensor_tile(stored_, op.view, fragment);
+      note_tensor_tile(stored_, {op.view}, fragment);
       memory_.store(op.view, fragment);
       return true;
     }
-    note_tensor_tile(stored_, op.view, {});
+    note_tensor_tile(stored_, {op.view}, {});
     const ViewId staged = memory_.stage(target_, stored_shape(op.view));
     memory_.store(staged, fragment);
     TileCopy(graph_, out_, memory_, op.view, staged).write();
@@ -181,6 +211,75 @@ class Lowering {
     const Layout wide = blocked(stored.shape, stored.type, graph_.thread_count(), stored.axis);
     return memory_.find_runs(view, memory_.spread(wide, stored.shape).points).width * size_of(stored.type) ==
            kWidestAccess;
+  }
+
+  bool replace(const ops::Gather& op, NodeId id) {
+    Fragment fragment = memory_.spread(plan_.nodes[id][0], pool_.shape(op.result));
+    note_tensor_tile(loaded_, op.from, fragment);
+    const bool is_zero = pool_.as_constant(op.otherwise) == Scalar{pool_.type(op.result), 0};
+    fragment.values = memory_.load(op.from.view, selected_points(graph_, elements_, op.from, fragment.points),
+                                   is_zero ? Expr{} : op.otherwise);
+    elements_.define(op.result, std::move(fragment));
+    return true;
+  }
+
+  bool replace(const ops::Scatter& op, NodeId id) {
+    Fragment fragment = evaluate(op.value, plan_.nodes[id][0]);
+    note_tensor_tile(stored_, op.to, fragment);
+    fragment.points = selected_points(graph_, elements_, op.to, fragment.points);
+    memory_.store(op.to.view, fragment);
+    return true;
+  }
+
+  bool replace(const ops::AtomicTile& op, NodeId id) {
+    Fragment fragment = evaluate(op.operand, plan_.nodes[id][0]);
+    const bool is_used = plan_.used_atomics.contains(id);
+    const Points places = selected_points(graph_, elements_, op.at, fragment.points);
+    fragment.values =
+        memory_.update(op.op, op.at.view, {places, fragment.is_owner, fragment.values}, is_used);
+    if (!is_used) return true;
+    if (!pool_.is(fragment.is_owner, 1))
+      fragment.values = elements_.from_owners(op.result, fragment, fragment.points);
+    elements_.define(op.result, std::move(fragment));
+    return true;
+  }
+
+  bool replace(const ops::Collect& op, NodeId) {
+    elements_.define(op.result, {{1, {graph_.flat_thread()}}, pool_.truth(true), {op.value}});
+    return true;
+  }
+
+  bool replace(const ops::Take& op, NodeId id) {
+    if (!pool_[op.result].is_tile()) {
+      out_.emit(ops::Read{op.result, out_.variable("taken", take_element(op))});
+      return true;
+    }
+    const std::vector<Layout>& layouts = plan_.nodes[id];
+    Fragment fragment = memory_.spread(layouts[1], pool_.shape(op.result));
+    fragment.values =
+        elements_.from_whole(op.tile, layouts[0], taken_points(pool_, elements_, op, fragment.points));
+    elements_.define(op.result, std::move(fragment));
+    return true;
+  }
+
+  Expr take_element(const ops::Take& op) {
+    const Points point = taken_points(pool_, elements_, op);
+    const bool is_own = !is_apart_ && elements_.keep_leaves(op.tile, point, false);
+    const Expr value = elements_.at(op.tile, point)[0];
+    if (!is_own || graph_.thread_count() == 1 || uniformity_.value().of(op.result) > Stage::Workgroup)
+      return value;
+    // Every thread holds the same already; this lets the analyses see it.
+    Fragment one = memory_.spread({}, {1});
+    one.values = {value};
+    return elements_.from_owners(pool_.broadcast(value, {1}), one, one.points)[0];
+  }
+
+  bool replace(const ops::Scan& op, NodeId id) {
+    const Layout& layout = plan_.nodes[id][0];
+    Fragment fragment = evaluate(op.tile, layout);
+    fragment.values = lower_scan(graph_, out_, memory_, elements_, target_.wave_size, op, layout, fragment);
+    elements_.define(op.result, std::move(fragment));
+    return true;
   }
 
   bool replace(const ops::Reduce& op, NodeId id) {
@@ -237,10 +336,10 @@ class Lowering {
     return is_made_[e.index];
   }
 
-  void note_tensor_tile(std::vector<TensorTile>& list, ViewId view, const Fragment& fragment) {
-    const BufferId buffer = graph_[view].buffer;
+  void note_tensor_tile(std::vector<TensorTile>& list, const Selection& tile, const Fragment& fragment) {
+    const BufferId buffer = graph_[tile.view].buffer;
     if (graph_[buffer].space == Space::Global && !graph_[buffer].noalias) {
-      list.push_back({buffer, shape_of(graph_, view).value(), {fragment.points, fragment.is_owner}});
+      list.push_back({buffer, shape_of(graph_, tile).value(), {fragment.points, fragment.is_owner}});
     }
   }
 
@@ -270,6 +369,8 @@ class Lowering {
   std::map<VariableId, std::vector<VariableId>> registers_;
   std::map<NodeId, TileCopy> copies_;
   bool is_in_product_loop_ = false;
+  std::optional<Uniformity> uniformity_;  // of a kernel that takes elements of tiles
+  bool is_apart_ = false;                 // in a block that no barrier can enter
   std::vector<TensorTile> loaded_;
   std::vector<TensorTile> stored_;
   Remarks remarks_;

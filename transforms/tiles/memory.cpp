@@ -196,30 +196,35 @@ std::vector<Expr> TileMemory::pack_run(std::span<const Expr> values, size_t firs
   return pack(run);
 }
 
-std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const Runs& runs, bool guards) {
+std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const Runs& runs, bool guards,
+                                        Expr fill) {
   const Type type = graph_[view].element;
   const Type word = size_of(type) < kWord && runs.width > 1 ? u32 : type;
   std::vector<Expr> words;
   words.reserve(points.size() * size_of(type) / size_of(word));
+  if (fill && word != type) fill = pack(std::vector(kWord / size_of(type), fill))[0];
   for (const size_t first : runs.firsts(points.size())) {
     std::vector<Expr> results(runs.width * size_of(type) / size_of(word));
-    for (Expr& result : results) result = words.emplace_back(pool_.fresh(word));
+    for (Expr& result : results) result = pool_.fresh(word);
     const std::span<const Expr> point = points[first];
-    out_.emit(ops::Load{std::move(results),
-                        guards ? element(view, point) : Element{view, {point.begin(), point.end()}}});
+    Element from = guards ? element(view, point) : Element{view, {point.begin(), point.end()}};
+    for (const Expr result : results)
+      words.push_back(fill && from.guard ? pool_.select(from.guard, result, fill) : result);
+    out_.emit(ops::Load{std::move(results), std::move(from)});
   }
   return words;
 }
 
 // As load_runs, where the runs' condition may not hold.
-std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, const Runs& runs) {
-  if (pool_.is(runs.condition, 1)) return load_runs(view, points, runs);
+std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, const Runs& runs, Expr fill) {
+  if (pool_.is(runs.condition, 1)) return load_runs(view, points, runs, true, fill);
   std::vector<VariableId> loaded;
   Block wide = out_.nested([&] {
-    for (const Expr word : load_runs(view, points, runs)) loaded.push_back(out_.variable("loaded", word));
+    for (const Expr word : load_runs(view, points, runs, true, fill))
+      loaded.push_back(out_.variable("loaded", word));
   });
   Block narrow = out_.nested([&] {
-    const std::vector<Expr> values = load_runs(view, points, {});
+    const std::vector<Expr> values = load_runs(view, points, {}, true, fill);
     auto variable = loaded.begin();
     for (const size_t first : runs.firsts(points.size())) {
       for (const Expr word : pack_run(values, first, runs)) out_.assign(*variable++, word);
@@ -232,9 +237,10 @@ std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, cons
   return words;
 }
 
-std::vector<Expr> TileMemory::load(ViewId view, const Points& points) {
+std::vector<Expr> TileMemory::load(ViewId view, const Points& points, Expr fill) {
   const Points once = distinct(points);
-  return pick(points, once, load_distinct(view, once, find_runs(view, once))).value_or(std::vector<Expr>{});
+  return pick(points, once, load_distinct(view, once, find_runs(view, once), fill))
+      .value_or(std::vector<Expr>{});
 }
 
 std::vector<Expr> TileMemory::load_packed(ViewId view, const Points& points) {
@@ -244,9 +250,9 @@ std::vector<Expr> TileMemory::load_packed(ViewId view, const Points& points) {
   return come_in_order ? load_words(view, points, runs) : pack(load_distinct(view, points, runs));
 }
 
-std::vector<Expr> TileMemory::load_distinct(ViewId view, const Points& points, const Runs& runs) {
-  if (runs.width == 1) return load_runs(view, points, {});
-  return unpack_runs(load_words(view, points, runs), graph_[view].element, runs);
+std::vector<Expr> TileMemory::load_distinct(ViewId view, const Points& points, const Runs& runs, Expr fill) {
+  if (runs.width == 1) return load_runs(view, points, {}, true, fill);
+  return unpack_runs(load_words(view, points, runs, fill), graph_[view].element, runs);
 }
 
 std::vector<Expr> TileMemory::unpack_runs(std::span<const Expr> words, Type type, const Runs& runs) {
@@ -275,6 +281,22 @@ void TileMemory::store(ViewId view, const Fragment& fragment) {
     out_.emit(ops::If{runs.condition, out_.nested([&] { store_runs(view, fragment, runs); }),
                       out_.nested([&] { store_runs(view, fragment, {}); })});
   })});
+}
+
+std::vector<Expr> TileMemory::update(AtomicOp op, ViewId view, const Fragment& operands, bool gives_old) {
+  std::vector<VariableId> kept;
+  out_.emit(ops::Independent{out_.nested([&] {
+    for (size_t i = 0; i < operands.values.size(); ++i) {
+      const Expr old = pool_.fresh(graph_[view].element);
+      out_.emit(
+          ops::Atomic{old, op, element(view, operands.points[i], operands.is_owner), operands.values[i]});
+      if (gives_old) kept.push_back(out_.variable("old", old));
+    }
+  })});
+  std::vector<Expr> old;
+  old.reserve(kept.size());
+  for (const VariableId variable : kept) old.push_back(out_.read(variable));
+  return old;
 }
 
 // Each word of a fragment is a thread's share of a square of eight 16-byte rows. So the digits that count

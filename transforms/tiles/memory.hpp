@@ -23,11 +23,13 @@ class TileMemory {
   /// `contiguous_axis`, remembered.
   int contiguous_axis_of(ViewId view);
 
-  /// Elements outside the view read as 0, and are dropped by a store.
-  std::vector<Expr> load(ViewId view, const Points& points);
+  /// Elements outside the view read as `fill`, or else 0, and are dropped by a store.
+  std::vector<Expr> load(ViewId view, const Points& points, Expr fill = {});
   /// The same elements, as `pack` would give them.
   std::vector<Expr> load_packed(ViewId view, const Points& points);
   void store(ViewId view, const Fragment& fragment);
+  /// An atomic for each element. If asked, gives the old values, which only the owners have.
+  std::vector<Expr> update(AtomicOp op, ViewId view, const Fragment& operands, bool gives_old);
 
   /// The words of fragments in a matrix instruction's layout, moved by `k` along `k_axis`, by LoadMatrices.
   /// None where the view does not suit that.
@@ -40,6 +42,7 @@ class TileMemory {
   ViewId stage(const Target& target, const OperandShape& operand);
   /// The bytes of shared memory that staging may count on.
   uint32_t budget() const { return budget_; }
+  void set_budget(uint32_t bytes) { budget_ = bytes; }
   static uint64_t padded_bytes(uint64_t rows, uint32_t row_length, Type type);
 
   /// Elements narrower than 32 bits as u32 words, the first in the lowest bits; wider ones as they are.
@@ -60,7 +63,8 @@ class TileMemory {
   Runs find_runs(ViewId view, const Points& points);
   Element element(ViewId view, std::span<const Expr> point, Expr guard = {});
   /// Gives the words of one run after another. Without `guards`, all must be inside.
-  std::vector<Expr> load_runs(ViewId view, const Points& points, const Runs& runs, bool guards = true);
+  std::vector<Expr> load_runs(ViewId view, const Points& points, const Runs& runs, bool guards = true,
+                              Expr fill = {});
   /// The elements in those words, in the order of the points.
   std::vector<Expr> unpack_runs(std::span<const Expr> words, Type type, const Runs& runs);
   void store_runs(ViewId view, const Fragment& fragment, const Runs& runs);
@@ -68,8 +72,8 @@ class TileMemory {
  private:
   std::optional<size_t> unit_axis_of(ViewId view);
   Expr condition_for(ViewId view, size_t axis, size_t width);
-  std::vector<Expr> load_distinct(ViewId view, const Points& points, const Runs& runs);
-  std::vector<Expr> load_words(ViewId view, const Points& points, const Runs& runs);
+  std::vector<Expr> load_distinct(ViewId view, const Points& points, const Runs& runs, Expr fill = {});
+  std::vector<Expr> load_words(ViewId view, const Points& points, const Runs& runs, Expr fill = {});
   std::vector<Expr> pack_run(std::span<const Expr> values, size_t first, const Runs& runs);
   Expr unpack(Expr word, Type type, uint32_t position);
 

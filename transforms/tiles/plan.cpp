@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <set>
 
@@ -121,6 +122,21 @@ class Planner {
     return slot;
   }
 
+  // Where a tile of indices picks along the contiguous axis, its own layout is the best guess.
+  void add_selection(size_t slot, const Selection& selection) {
+    const size_t rank = slots_[slot].shape.size(), view_rank = graph_[graph_[selection.view].map].from.size();
+    const auto axis = static_cast<uint32_t>(contiguous_axis(graph_, selection.view));
+    const auto later = std::ranges::lower_bound(selection.axes, axis);
+    if (later == selection.axes.end() || *later != axis)
+      slots_[slot].contiguous = static_cast<int>(rank - (view_rank - axis) + (selection.axes.end() - later));
+    for (const Expr index : selection.indices) {
+      Axes axes = identity(pool_.shape(index).size());
+      axes.resize(rank, Digit::kBroadcast);
+      link_leaves(slot, index, std::move(axes));
+      plan_.has_indices = true;
+    }
+  }
+
   void add(const ops::Read& op, NodeId) {
     if (pool_[op.result].is_tile()) values_[op.result] = slot_of(op.variable, op.result);
   }
@@ -134,6 +150,36 @@ class Planner {
     slots_.back().loops = loops_;
   }
   void add(const ops::StoreTile& op, NodeId id) { add_statement(id, op.value, op.view); }
+  void add(const ops::Gather& op, NodeId id) {
+    values_[op.result] = nodes_[id].emplace_back(add_slot(op.result));
+    slots_.back().loops = loops_;
+    add_selection(values_[op.result], op.from);
+  }
+  void add(const ops::Scatter& op, NodeId id) { add_selection(add_statement(id, op.value), op.to); }
+  void add(const ops::AtomicTile& op, NodeId id) {
+    add_selection(values_[op.result] = add_statement(id, op.operand), op.at);
+    atomics_.push_back(id);
+  }
+  // Other layouts have only powers of two for lanes, and reductions count on that.
+  void add(const ops::Collect& op, NodeId) {
+    const size_t slot = values_[op.result] = add_slot(op.result);
+    const uint32_t threads = graph_.thread_count();
+    if (threads > 1 && std::has_single_bit(threads)) settle(slot, {{{threads, 0, 1}}});
+  }
+  void add(const ops::Take& op, NodeId id) {
+    if (!pool_[op.result].is_tile()) {
+      plan_.takes_elements = true;
+      return link_leaves({}, op.tile, {});
+    }
+    add_statement(id, op.tile);
+    const size_t result = values_[op.result] = nodes_[id].emplace_back(add_slot(op.result));
+    for (const Expr index : op.indices) link_leaves(result, index);
+  }
+  void add(const ops::Scan& op, NodeId id) {
+    has_reduction_ = true;
+    const size_t slot = add_statement(id, op.tile);
+    values_[op.result] = slot;
+  }
   void add(const ops::Reduce& op, NodeId id) {
     has_reduction_ = true;
     const size_t operand = add_statement(id, op.tile);
@@ -162,10 +208,12 @@ class Planner {
     links_.push_back(std::move(link));
   }
 
-  void link_leaves(size_t user, Expr root) {
+  void link_leaves(size_t user, Expr root) { link_leaves(user, root, identity(pool_.shape(root).size())); }
+
+  void link_leaves(size_t user, Expr root, Axes root_axes) {
     note_use(root, {});
     std::set<std::pair<Expr, Axes>> seen;
-    std::vector<std::pair<Expr, Axes>> work{{root, identity(pool_.shape(root).size())}};
+    std::vector<std::pair<Expr, Axes>> work{{root, std::move(root_axes)}};
     while (!work.empty()) {
       auto [e, axes] = std::move(work.back());
       work.pop_back();
@@ -311,6 +359,9 @@ class Planner {
     for (const auto& [id, slots] : nodes_) {
       for (const size_t slot : slots) plan_.nodes[id].push_back(layout_of(slot));
     }
+    for (const NodeId id : atomics_) {
+      if (users_.contains(results_of(graph_[id])[0])) plan_.used_atomics.insert(id);
+    }
     return std::move(plan_);
   }
 
@@ -325,6 +376,7 @@ class Planner {
   std::map<NodeId, std::vector<size_t>> nodes_;
   std::map<Expr, std::set<Expr>> users_;  // none stands for a node
   std::vector<NodeId> products_;
+  std::vector<NodeId> atomics_;
   std::vector<size_t> settled_;
   std::optional<std::map<NodeId, OperandUse>> operand_loads_;
   size_t spread_ = 0;

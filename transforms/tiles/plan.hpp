@@ -11,8 +11,9 @@ namespace heddle::tiles {
 
 struct Plan {
   std::map<VariableId, Layout> variables;
-  /// For a LoadTile, of its result; for a StoreTile or a Reduce, of its operand; for a MatMul, of both
-  /// operands on their way to shared memory, and of its result.
+  /// For a node that moves a tile, of that; for a Reduce or a Scan, of its operand; for a MatMul, of both
+  /// operands on their way to shared memory, and of its result; for a Take of a tile, of its operand and its
+  /// result.
   std::map<NodeId, std::vector<Layout>> nodes;
   std::map<NodeId, ProductLayout> products;  // of those that use matrix instructions
   /// The sum that is the only use of a product, by the product's value.
@@ -21,6 +22,9 @@ struct Plan {
   /// spares.
   std::map<NodeId, std::array<ViewId, 2>> staged;
   std::set<NodeId> spared;
+  std::set<NodeId> used_atomics;  // the tiles of atomics whose old values are used
+  bool has_indices = false;       // whether any Selection has
+  bool takes_elements = false;    // whether any Take gives a scalar
 };
 
 /// Staging may take so many bytes of shared memory.

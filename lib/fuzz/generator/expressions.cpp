@@ -36,6 +36,9 @@ std::string Generator::leaf(const Want& want) {
   const auto converted = [&](const std::string& text, Type type) {
     return type == want.type ? text : fill("{}({})", {want.type, text});
   };
+  if (has(Mode::Gathers) && want.reach != Reach::Launch && indirections_ < 2 && random_.percent(12)) {
+    if (const std::optional<std::string> element = lone_element(want)) return *element;
+  }
   const uint32_t kind = random_.below(100);
   if (kind < 6) return fill("{}({})", {want.type, literal(want.type)});
   if (kind < 18) return converted(built_in(want.reach), i32);

@@ -24,6 +24,7 @@ struct Piece {
 /// so random pieces are drawn in the same order under every compiler.
 std::string fill(std::string_view form, std::initializer_list<Piece> pieces);
 std::string with_commas(const std::vector<std::string>& items);
+std::string spell(const Shape& shape);
 
 /// The latest thing that an expression may depend on.
 enum class Reach : uint8_t { Launch, Workgroup, Thread };
@@ -177,6 +178,22 @@ class Generator {
   void tile_in_place();
   std::string streamed_operand(Type type, const Shape& shape, size_t k_axis, const std::string& counter);
   void product_loop();
+
+  // gathers.cpp
+  /// Gives the index tile for an axis of that extent, of that shape, and the first of its access or not.
+  using IndexMaker = std::function<std::string(uint32_t extent, const Shape& shape, bool is_first)>;
+  std::string selection(const Memory& memory, const Shape& shape, size_t sliced,
+                        const IndexMaker& make_index);
+  size_t sliced_axes(const Memory& memory, const Shape& shape);
+  std::string any_indices(uint32_t extent, const Shape& shape, bool is_first);
+  std::string distinct_indices(uint32_t extent, const Shape& shape, bool is_first);
+  std::string gather(const Want& want);
+  std::string part(const Want& want);
+  std::string indexed_tile(const Want& want);
+  std::optional<std::string> lone_element(const Want& want);
+  void collection();
+  void scatter();
+  void tile_atomic();
 
   Random random_;
   Loads loads_;

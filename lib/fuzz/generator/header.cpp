@@ -16,7 +16,7 @@ namespace {
 
 constexpr auto kModeNames = std::to_array<std::string_view>(
     {"atomics", "atomic_reductions", "barriers", "divergence", "fake_divergence", "group_divergence",
-     "inter_thread_comm", "vectors", "tiles", "views", "stencils"});
+     "inter_thread_comm", "vectors", "tiles", "views", "stencils", "gathers"});
 
 std::string flat_number(const char* index, const char* sizes, const Dim3& counts) {
   if (counts[2] > 1) return fill("({0}.z * {1}.y + {0}.y) * {1}.x + {0}.x", {index, sizes});
@@ -61,9 +61,12 @@ Generator::Generator(uint64_t seed, const std::optional<Modes>& modes, Loads loa
     : random_(seed), loads_(loads), neighbours_(neighbours) {
   for (size_t i = 0; i < kModeNames.size(); ++i) {
     const auto mode = static_cast<Mode>(i);
-    const bool drawn = random_.percent(mode == Mode::Barriers ? 15 : mode == Mode::Tiles ? 30 : 55);
+    const bool drawn = random_.percent(mode == Mode::Barriers                         ? 15
+                                       : mode == Mode::Tiles || mode == Mode::Gathers ? 20
+                                                                                      : 55);
     if (modes ? modes->contains(mode) : drawn) result_.modes.insert(mode);
   }
+  if (has(Mode::Gathers)) result_.modes.insert(Mode::Tiles);
 }
 
 Scalar Generator::edge_value(Type type) {

@@ -76,6 +76,9 @@ void Generator::statement() {
       Choice{when(!fields_.empty(), 10), &Generator::neighbours},
       Choice{when(tiles, 12), &Generator::tile_definition},
       Choice{when(tiles, 8), &Generator::tile_store},
+      Choice{when(tiles && has(Mode::Gathers), 4), &Generator::collection},
+      Choice{when(tiles && has(Mode::Gathers), 6), &Generator::scatter},
+      Choice{when(tiles && has(Mode::Gathers), 5), &Generator::tile_atomic},
       Choice{when(tiles && may_loop && thread_count_ % 64 == 0, 3), &Generator::tile_accumulation},
   };
   uint32_t total = 0;

@@ -4,7 +4,6 @@
 #include "fuzz/generator/generator.hpp"
 
 namespace heddle::fuzz {
-namespace {
 
 std::string spell(const Shape& shape) {
   std::vector<std::string> extents;
@@ -12,8 +11,6 @@ std::string spell(const Shape& shape) {
   for (const uint32_t extent : shape) extents.push_back(std::to_string(extent));
   return with_commas(extents);
 }
-
-}  // namespace
 
 Shape Generator::any_shape() {
   Shape shape(random_.one_of({1U, 2U, 2U, 2U, 3U}));
@@ -68,7 +65,8 @@ std::string Generator::reduction(const Want& want) {
     *unit = element_count(want.shape) > 64 ? 2 : random_.one_of({3U, 4U, 8U, std::min(thread_count_, 9U)});
     axis = fill(", {}", {unit - operand.shape.begin()});
   }
-  const std::string op = random_.one_of({"sum", "sum", "min", "max"});
+  const std::string op =
+      has(Mode::Gathers) && random_.percent(30) ? "argmax" : random_.one_of({"sum", "sum", "min", "max"});
   const std::string tile = op == "sum" && is_float(type) ? small_integer(operand) : expression(operand);
   return fill("{}(reduce_{}({}{}))", {want.type, op, tile, axis});
 }
@@ -83,6 +81,7 @@ std::string Generator::product(Type operand, const Want& want) {
 }
 
 std::string Generator::rearranged(const Want& want) {
+  if (has(Mode::Gathers) && random_.percent(60)) return indexed_tile(want);
   const Shape& shape = want.shape;
   const uint32_t kind = random_.below(10);
   if (kind < 3 && shape.size() == 2 && thread_count_ % 64 == 0 && std::max(shape[0], shape[1]) <= 32) {
@@ -154,6 +153,11 @@ std::string Generator::streamed_operand(Type type, const Shape& shape, size_t k_
     std::ranges::reverse(extents);
     std::ranges::reverse(subscripts);
   }
+  if (has(Mode::Gathers) && random_.percent(40)) {
+    const size_t axis = is_transposed ? 1 : 0;
+    subscripts[0] =
+        fill("{} + {}", {any_indices(extents[0], {shape[axis]}, true), axis == k_axis ? counter : "0"});
+  }
   const std::string name = tensor(type, extents, random_.one_of({"", " align(16)"}));
   auto& array = std::get<runtime::Array>(result_.inputs[name]);
   for (uint64_t i = 0; i < array.size(); ++i)
@@ -198,9 +202,12 @@ void Generator::tile_in_place() {
   result_.inputs[to] = runtime::Overlay{from, 0};
   const std::string value =
       fill_any({"{0}", "transpose({0})", "{0} + transpose({0})", "{0} - reduce_max({0}, 1)"}, {"old"});
-  line(fill("let old = {0}[g, 0 +: {1}, 0 +: {1}]", {from, side}));
-  line(fill("{0}[g, 0 +: {1}, 0 +: {1}] = ({2}) ^ {3}",
-            {to, side, value, expression({type, Reach::Workgroup, 1, {side, side}})}));
+  const bool gathers = has(Mode::Gathers) && random_.percent(50);
+  const std::string place =
+      fill("[g, {}, 0 +: {}]",
+           {gathers ? fill("{} - iota({})", {side - 1, side}) : fill("0 +: {}", {side}), side});
+  line("let old = " + from + place);
+  line(fill("{}{} = ({}) ^ {}", {to, place, value, expression({type, Reach::Workgroup, 1, {side, side}})}));
 }
 
 }  // namespace heddle::fuzz

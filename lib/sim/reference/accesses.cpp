@@ -16,12 +16,58 @@ constexpr uint32_t kRunElements = 8;
 /// An access takes about as long as this many operations, and the step limit is there to bound time.
 constexpr uint64_t kAccessWork = 8;
 
-void step_row_major(std::vector<int64_t>& indices, const Shape& shape) {
-  for (size_t axis = shape.size(); axis-- > 0;) {
-    if (++indices[axis] < shape[axis]) return;
-    indices[axis] = 0;
+/// Steps through the elements of a Selection in row-major order, and gives their indices in its view.
+class Picker {
+ public:
+  Picker(const Graph& graph, const Selection& selection, const Shape& shape, Expressions& expressions)
+      : indices_(graph[graph[selection.view].map].from.size()) {
+    auto index = selection.indices.begin();
+    auto extent = shape.end() - static_cast<ptrdiff_t>(indices_.size() - selection.axes.size());
+    for (uint32_t axis = 0; axis < indices_.size(); ++axis) {
+      if (std::ranges::binary_search(selection.axes, axis)) {
+        picked_.push_back({axis, graph.exprs.type(*index), &expressions[*index]});
+        ++index;
+      } else {
+        sliced_.insert(sliced_.begin(), {axis, *extent++});
+      }
+    }
+    pick();
   }
-}
+
+  std::span<const int64_t> indices() const { return indices_; }
+  /// The first of the indices so far that was never written.
+  Unwritten unwritten() const { return unwritten_; }
+
+  void step() {
+    for (const auto& [axis, extent] : sliced_) {
+      if (++indices_[axis] < extent) return;
+      indices_[axis] = 0;
+    }
+    ++place_;
+    pick();
+  }
+
+ private:
+  struct Picked {
+    uint32_t axis;
+    Type type;
+    const Values* values;
+  };
+
+  void pick() {
+    for (const auto& [axis, type, values] : picked_) {
+      if (place_ >= values->size()) continue;  // a single value stays
+      indices_[axis] = Scalar{type, (*values)[place_]}.as_integer();
+      if (!unwritten_) unwritten_ = values->unwritten(place_);
+    }
+  }
+
+  std::vector<int64_t> indices_;
+  std::vector<Picked> picked_;
+  std::vector<std::pair<uint32_t, int64_t>> sliced_;  // axes and their extents, the last first
+  size_t place_ = 0;                                  // in the index tiles
+  Unwritten unwritten_;
+};
 
 }  // namespace
 
@@ -113,7 +159,7 @@ void Interpreter::unpack(const Storage::Access& access, const Bytes& bytes, Byte
                          Type type, Values& to, size_t place) const {
   uint64_t bits = 0;
   std::memcpy(&bits, &bytes[at], sizeof bits);
-  to.set(place, type == boolean ? (bits & 0xFF) != 0 : bits & mask_of(type));
+  to.set(place, type == boolean ? (bits & 0xFF) != 0 : bits & mask_of(type), {});
   if (const uint32_t own = unwritten >> at & Unwritten::all_of(type)) {
     const int64_t offset = access.offset + at + std::countr_zero(own) - plan_[access.buffer].begin;
     to.mark(place, {own, node_.index, static_cast<uint64_t>(offset)});
@@ -193,6 +239,23 @@ void Interpreter::execute(const ops::Store& op) {
   count_steps(kAccessWork * threads.size());
 }
 
+/// One atomic, with the operands at `place`, where its result goes too.
+void Interpreter::update(const Storage::Access& access, AtomicOp op, Type type, const Values& operand,
+                         const Values& expected, size_t place, Values& result) {
+  const auto report = [&](Unwritten unwritten) {
+    fault(access.actor.thread,
+          fmt::format("updates {} from", plan_.name_element(access.buffer, access.offset)), unwritten);
+  };
+  if (const Unwritten unwritten = operand.unwritten(place)) report(unwritten);
+  if (const Unwritten unwritten = expected.unwritten(place)) report(unwritten);
+  const Workgroup::Loaded old = storage_.update(access, op, type, operand[place], expected[place]);
+  result.set(place, old.bits);
+  if (!old.undefined) return;
+  result.mark(place, {Unwritten::all_of(type), node_.index,
+                      static_cast<uint64_t>(access.offset - plan_[access.buffer].begin)});
+  if (op != AtomicOp::Exchange) report(result.unwritten(place));
+}
+
 void Interpreter::execute(const ops::Atomic& op) {
   const Type type = graph_.exprs.type(op.result);
   const BufferId buffer = graph_[op.at.view].buffer;
@@ -204,21 +267,9 @@ void Interpreter::execute(const ops::Atomic& op) {
   result.expand(graph_.thread_count());
   for (const uint32_t thread : threads) {
     const Storage::Access access = locate(op.at.view, thread, size_of(type), "updates");
-    const auto report = [&](Unwritten unwritten) {
-      fault(thread, fmt::format("updates {} from", plan_.name_element(access.buffer, access.offset)),
-            unwritten);
-    };
-    if (const Unwritten unwritten = operand.unwritten(thread)) report(unwritten);
-    if (const Unwritten unwritten = expected.unwritten(thread)) report(unwritten);
-    Workgroup::Loaded old;
     in_order(op.at, access, [&](const Storage::Access& ordered) {
-      old = storage_.update(ordered, op.op, type, operand[thread], expected[thread]);
+      update(ordered, op.op, type, operand, expected, thread, result);
     });
-    result.set(thread, old.bits);
-    if (!old.undefined) continue;
-    result.mark(thread, {Unwritten::all_of(type), node_.index,
-                         static_cast<uint64_t>(access.offset - plan_[buffer].begin)});
-    if (op.op != AtomicOp::Exchange) report(result.unwritten(thread));
   }
   storage_.finish(buffer);
   count_steps(kAccessWork * threads.size());
@@ -227,22 +278,25 @@ void Interpreter::execute(const ops::Atomic& op) {
 /// Calls `action(access, first)` for each stretch of a tile's elements, from `first` on, that are inside,
 /// consecutive in memory, and one thread's.
 template <class Action>
-void Interpreter::for_each_run(ViewId view, const Shape& shape, Team team, std::string_view verb,
-                               Action&& action) {
+void Interpreter::for_each_run(const Selection& selection, const Shape& shape, Team team,
+                               std::string_view verb, Action&& action) {
+  const ViewId view = selection.view;
   const BufferId buffer = graph_[view].buffer;
   const uint32_t size = size_of(graph_[view].element), count = element_count(shape);
   path_.prepare(view, {}, expressions_);
-  if (const Unwritten unwritten = path_.choose(team.first)) {
-    fault(team.first, fmt::format("{} {} at an index made from", verb, graph_[buffer].name), unwritten);
-  }
-  indices_.assign(shape.size(), 0);
+  const auto check_index = [&](Unwritten unwritten) {
+    if (unwritten)
+      fault(team.first, fmt::format("{} {} at an index made from", verb, graph_[buffer].name), unwritten);
+  };
+  check_index(path_.choose(team.first));
+  Picker picker(graph_, selection, shape, expressions_);
   for (uint32_t begin = 0; begin < count; begin += kRunElements) {
     const Actor actor{team.first + begin / kRunElements % team.size, node_.index};
     Storage::Access run{buffer, 0, 0, actor};
     uint32_t first = 0;
-    for (uint32_t i = begin; i < std::min(begin + kRunElements, count);
-         ++i, step_row_major(indices_, shape)) {
-      const Path::Found found = path_.find(indices_);
+    for (uint32_t i = begin; i < std::min(begin + kRunElements, count); ++i, picker.step()) {
+      check_index(picker.unwritten());
+      const Path::Found found = path_.find(picker.indices());
       if (run.size != 0 && (!found.inside || found.offset != run.offset + run.size)) {
         action(run, first);
         run.size = 0;
@@ -250,7 +304,7 @@ void Interpreter::for_each_run(ViewId view, const Shape& shape, Team team, std::
       if (!found.inside) continue;
       const Storage::Access element{buffer, found.offset, size, actor};
       if (run.size == 0) {
-        check_alignment(element, indices_, verb);
+        check_alignment(element, picker.indices(), verb);
         run.offset = found.offset;
         first = i;
       }
@@ -263,13 +317,15 @@ void Interpreter::for_each_run(ViewId view, const Shape& shape, Team team, std::
   count_steps(kAccessWork * count);
 }
 
-void Interpreter::load_tile(ViewId view, const Shape& shape, Team team, Values& tile) {
-  const Type type = graph_[view].element;
-  const bool global = graph_[graph_[view].buffer].space == heddle::Space::Global;
-  tile.set_all(0);
+void Interpreter::load_tile(const Selection& from, const Shape& shape, Team team, Values& tile,
+                            Expr otherwise) {
+  const Type type = graph_[from.view].element;
+  const bool global = graph_[graph_[from.view].buffer].space == heddle::Space::Global;
+  const Values& fill = otherwise ? expressions_[otherwise] : plan_.zero;
+  tile.set_all(fill[team.first], fill.unwritten(team.first));
   tile.expand(element_count(shape));
   Bytes bytes{};
-  for_each_run(view, shape, team, "reads", [&](const Storage::Access& run, uint32_t place) {
+  for_each_run(from, shape, team, "reads", [&](const Storage::Access& run, uint32_t place) {
     const ByteMask unwritten = storage_.load(run, bytes.data());
     for (uint32_t at = 0; at < run.size; at += size_of(type)) {
       unpack(run, bytes, unwritten, at, type, tile, place++);
@@ -278,10 +334,10 @@ void Interpreter::load_tile(ViewId view, const Shape& shape, Team team, Values& 
   });
 }
 
-void Interpreter::store_tile(ViewId view, const Shape& shape, const Values& tile) {
-  const Type type = graph_[view].element;
+void Interpreter::store_tile(const Selection& to, const Shape& shape, const Values& tile) {
+  const Type type = graph_[to.view].element;
   Bytes bytes{};
-  for_each_run(view, shape, everyone(), "writes", [&](const Storage::Access& run, uint32_t place) {
+  for_each_run(to, shape, everyone(), "writes", [&](const Storage::Access& run, uint32_t place) {
     ByteMask unwritten = 0;
     for (uint32_t at = 0; at < run.size; at += size_of(type)) {
       unwritten |= pack(run, tile, place++, type, at, bytes);
@@ -291,11 +347,34 @@ void Interpreter::store_tile(ViewId view, const Shape& shape, const Values& tile
 }
 
 void Interpreter::execute(const ops::LoadTile& op) {
-  load_tile(op.view, graph_.exprs.shape(op.result), everyone(), expressions_.define(op.result));
+  load_tile({op.view}, graph_.exprs.shape(op.result), everyone(), expressions_.define(op.result));
 }
 
 void Interpreter::execute(const ops::StoreTile& op) {
-  store_tile(op.view, graph_.exprs.shape(op.value), expressions_[op.value]);
+  store_tile({op.view}, graph_.exprs.shape(op.value), expressions_[op.value]);
+}
+
+void Interpreter::execute(const ops::Gather& op) {
+  load_tile(op.from, graph_.exprs.shape(op.result), everyone(), expressions_.define(op.result), op.otherwise);
+}
+
+void Interpreter::execute(const ops::Scatter& op) {
+  store_tile(op.to, graph_.exprs.shape(op.value), expressions_[op.value]);
+}
+
+void Interpreter::execute(const ops::AtomicTile& op) {
+  const Type type = graph_.exprs.type(op.result);
+  const Shape& shape = graph_.exprs.shape(op.result);
+  const Values& operand = expressions_[op.operand];
+  Values& result = expressions_.define(op.result);
+  result.set_all(0);
+  result.expand(element_count(shape));
+  for_each_run(op.at, shape, everyone(), "updates", [&](const Storage::Access& run, uint32_t place) {
+    Storage::Access one{run.buffer, run.offset, size_of(type), run.actor};
+    one.actor.atomic = true;
+    for (; one.offset < run.offset + run.size; one.offset += one.size)
+      update(one, op.op, type, operand, plan_.zero, place++, result);
+  });
 }
 
 }  // namespace heddle::sim::reference

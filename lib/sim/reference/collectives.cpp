@@ -86,6 +86,27 @@ void reduce(ReduceOp op, Type type, const Shape& shape, int axis, const Values& 
   }
 }
 
+void scan(Type type, const Shape& shape, int axis, const Values& tile, Values& out) {
+  const Type wide = type == f16 || type == bf16 ? f32 : type;
+  const size_t length = shape[axis], stride = element_count({shape.begin() + axis + 1, shape.end()});
+  out.reset(element_count(shape));
+  std::vector<uint64_t> line(length);
+  for (size_t i = 0; i < out.size() / length; ++i) {
+    const size_t first = i / stride * stride * length + i % stride;
+    for (size_t j = 0; j < length; ++j) line[j] = convert(tile[first + j * stride], type, wide);
+    for (size_t gap = 1; gap < length; gap *= 2) {
+      for (size_t j = length - 1; j >= gap; --j)
+        line[j] = evaluate(Op::Add, wide, wide, line[j - gap], line[j]);
+    }
+    Unwritten spoiler;
+    for (size_t j = 0; j < length; ++j) {
+      if (!spoiler) spoiler = tile.unwritten(first + j * stride);
+      out.set(first + j * stride, convert(line[j], wide, type),
+              spoiler.with(spoiler ? Unwritten::all_of(type) : 0));
+    }
+  }
+}
+
 void add_product(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c) {
   const auto [m, n, k] = shape;
   const Type product = product_type(operand);

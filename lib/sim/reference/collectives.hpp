@@ -14,6 +14,9 @@ namespace heddle::sim::reference {
 /// Combines pairs, then pairs of those, and so on. `axis` may be Reduce::kAllAxes.
 void reduce(ReduceOp op, Type type, const Shape& shape, int axis, const Values& tile, Values& out);
 
+/// Inclusive prefix sums, by doubling distances, so that floats err no more than in `reduce`.
+void scan(Type type, const Shape& shape, int axis, const Values& tile, Values& out);
+
 struct ProductShape {
   uint32_t m, n, k;
 };

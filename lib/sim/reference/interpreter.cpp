@@ -61,6 +61,7 @@ void Interpreter::fault(uint32_t thread, std::string_view use, Unwritten unwritt
   const Node& origin = graph_[NodeId{static_cast<uint32_t>(unwritten.node)}];
   std::string source = "a lane that does not exist, or is not active";
   if (const auto* read = origin.as<ops::Read>()) source = "the variable " + graph_[read->variable].name;
+  if (origin.as<ops::Take>()) source = "an element outside its tile";
   if (const ViewId view = view_of(origin)) {
     const BufferId buffer = graph_[view].buffer;
     source = plan_.name_element(buffer, plan_[buffer].begin + static_cast<int64_t>(unwritten.offset));

@@ -53,12 +53,20 @@ class Interpreter {
   Threads whole_waves(std::string_view what);
   std::vector<uint64_t> active_lanes() const;
 
+  // tiles.cpp: the elements of tiles.
+  void execute(const ops::Collect& op);
+  void execute(const ops::Take& op);
+  void execute(const ops::Scan& op);
+
   // accesses.cpp: memory.
   void execute(const ops::Load& op);
   void execute(const ops::Store& op);
   void execute(const ops::Atomic& op);
   void execute(const ops::LoadTile& op);
   void execute(const ops::StoreTile& op);
+  void execute(const ops::Gather& op);
+  void execute(const ops::Scatter& op);
+  void execute(const ops::AtomicTile& op);
   void execute(const ops::Copy& op);
   void execute(const ops::CopyTile& op);
   void execute(const ops::LoadMatrices& op);
@@ -69,8 +77,10 @@ class Interpreter {
     uint32_t size = 0;
   };
   Team everyone() const { return {0, graph_.thread_count()}; }
-  void load_tile(ViewId view, const Shape& shape, Team team, Values& tile);
-  void store_tile(ViewId view, const Shape& shape, const Values& tile);
+  void load_tile(const Selection& from, const Shape& shape, Team team, Values& tile, Expr otherwise = {});
+  void store_tile(const Selection& to, const Shape& shape, const Values& tile);
+  void update(const Storage::Access& access, AtomicOp op, Type type, const Values& operand,
+              const Values& expected, size_t place, Values& result);
   void load_operand(ViewId view, Team warpgroup, Values& tile);
   const Threads& prepare(const Element& element);
   Storage::Access locate(ViewId view, uint32_t thread, uint32_t size, std::string_view verb);
@@ -82,7 +92,8 @@ class Interpreter {
   void check_alignment(const Storage::Access& access, std::span<const int64_t> indices,
                        std::string_view verb) const;
   template <class Action>
-  void for_each_run(ViewId view, const Shape& shape, Team team, std::string_view verb, Action&& action);
+  void for_each_run(const Selection& selection, const Shape& shape, Team team, std::string_view verb,
+                    Action&& action);
   void unpack(const Storage::Access& access, const Bytes& bytes, ByteMask unwritten, uint32_t at, Type type,
               Values& to, size_t place) const;
   ByteMask pack(const Storage::Access& access, const Values& from, size_t place, Type type, uint32_t at,

@@ -313,10 +313,9 @@ void find_sources(Plan& plan) {
   for (const NodeId id : plan.nodes) {
     const Node& node = graph[id];
     const bool exposed = view_of(node) && plan[graph[view_of(node)].buffer].exposed;
-    if (exposed && node.as<ops::LoadTile>()) loads.push_back(id);
-    if (exposed && node.as<ops::StoreTile>()) stores.push_back(id);
-    if (!node.as<ops::Assign>() && (results_of(node).empty() || node.as<ops::Atomic>()))
-      effects.push_back(id);
+    if (exposed && loaded_tile(node)) loads.push_back(id);
+    if (exposed && stored_tile(node)) stores.push_back(id);
+    if (!node.as<ops::Assign>() && (results_of(node).empty() || is_atomic(node))) effects.push_back(id);
   }
   plan.sources.resize(graph.control.nodes.size());
   if (loads.empty() || stores.empty()) return;

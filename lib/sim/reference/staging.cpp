@@ -54,8 +54,8 @@ void Interpreter::execute(const ops::CopyTile& op) {
   if (op.guard && decide_by(op.guard)[0] == 0) return;
   const Shape shape = shape_of(graph_, op.to).value();
   Values tile;
-  load_tile(op.from, shape, everyone(), tile);
-  store_tile(op.to, shape, tile);
+  load_tile({op.from}, shape, everyone(), tile);
+  store_tile({op.to}, shape, tile);
 }
 
 void Interpreter::execute(const ops::LoadMatrices& op) {
@@ -102,7 +102,7 @@ void Interpreter::load_operand(ViewId view, Team warpgroup, Values& tile) {
       }
     }
   }
-  load_tile(view, shape, warpgroup, tile);
+  load_tile({view}, shape, warpgroup, tile);
 }
 
 void Interpreter::execute(const ops::WarpgroupMma& op) {

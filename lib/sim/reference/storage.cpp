@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "heddle/effects.hpp"
+
 namespace heddle::sim::reference {
 namespace {
 
@@ -74,7 +76,7 @@ void Storage::check_order(const Access& access, bool write) {
   if (is_private(access.buffer)) return;
   if (actor.atomic && plan_.graph.sync == Sync::Manual) {
     // An update of global memory is told of once.
-    if (plan_.graph[NodeId{actor.site}].as<ops::Atomic>()) shared_order_.note_atomic(actor.thread, false);
+    if (is_atomic(plan_.graph[NodeId{actor.site}])) shared_order_.note_atomic(actor.thread, false);
     shared_order_.note_atomic(actor.thread, write);
   }
   if (plan_.observer != nullptr)

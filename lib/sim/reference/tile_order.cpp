@@ -17,12 +17,16 @@ bool TileOrder::conflict(const Access& earlier, NodeId later, uint32_t element) 
   const Site &a = plan_.facts.sites[earlier.node.index], &b = plan_.facts.sites[later.index];
   if (a.channel == b.channel || (only_reads(first) && only_reads(second))) return false;
   if (element_of(first) != nullptr && element_of(second) != nullptr) return false;  // the race checker's
+  const auto is_ordered = [](const Node& node) {
+    const Element* one = element_of(node);
+    return is_atomic(node) || (one != nullptr && one->order != heddle::Order::Plain);
+  };
+  if (is_ordered(first) && is_ordered(second)) return false;
   if (!only_reads(first) && !only_reads(second)) return a.statement == 0 || a.statement != b.statement;
 
-  const auto* load = first.as<ops::LoadTile>();
-  const auto* store = second.as<ops::StoreTile>();
-  return load == nullptr || store == nullptr || earlier.element != element ||
-         graph.exprs.shape(load->result) != graph.exprs.shape(store->value) ||
+  const Expr loaded = loaded_tile(first), stored = stored_tile(second);
+  return !loaded || !stored || earlier.element != element ||
+         graph.exprs.shape(loaded) != graph.exprs.shape(stored) ||
          !std::ranges::binary_search(plan_.sources[later.index], earlier.node);
 }
 

@@ -1,5 +1,6 @@
 #include "lib/contract/oracle.hpp"
 
+#include "heddle/effects.hpp"
 #include "sim/reference/reference.hpp"
 #include "support/catch.hpp"
 
@@ -46,8 +47,8 @@ class Trace::Recorder : public sim::Observer {
   void look_at(NodeId id) {
     const Node& node = graph_[node_ = id];
     const ParameterId parameter = graph_[graph_[view_of(node)].buffer].parameter;
-    reads_ = node.as<ops::Store>() == nullptr && node.as<ops::StoreTile>() == nullptr;
-    writes_ = !reads_ || node.as<ops::Atomic>() != nullptr;
+    writes_ = writes_view(node);
+    reads_ = !writes_ || is_atomic(node);
     size_t tensor = 0;
     for (uint32_t i = 0; parameter && i < parameter.index; ++i)
       tensor += graph_[ParameterId{i}].tensor ? 1 : 0;
