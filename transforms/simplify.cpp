@@ -123,8 +123,11 @@ class Simplifier {
     const Interval end = pool_[op.end].range;
     const bool is_bounded = begin.type != u64 || (begin.range.low >= 0 && end.low >= 0);
     if (!is_bounded || end.high <= begin.range.low || end.high - 1 == begin.range.low) return;
-    const Expr counter = pool_.fresh(begin.type, {begin.range.low, end.high - 1},
-                                     std::min(begin.trailing_zeros, pool_[op.step].trailing_zeros));
+    // As a multiple of 64 it stops 64 short of its type's end, so adding a place in a tile cannot wrap.
+    const uint32_t zeros = std::min(begin.trailing_zeros, pool_[op.step].trailing_zeros);
+    const int64_t last = (end.high - 1) >> std::min(zeros, 62U) << std::min(zeros, 62U);
+    const Expr counter =
+        pool_.fresh(begin.type, {begin.range.low, last > begin.range.low ? last : end.high - 1}, zeros);
     rewriter_.replace(std::exchange(op.counter, counter), counter);
   }
 

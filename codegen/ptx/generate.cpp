@@ -221,8 +221,9 @@ class KernelWriter {
       default: refuse(i, fmt::format("{} has no instruction {}", target_.name, describe(i.matrix).name));
     }
     const auto in = program_.operands_of(i);
-    text_.line({"mma.sync.aligned.", variant}, {text_.list(program_.results_of(i)), text_.list(in.first(4)),
-                                                text_.list(in.subspan(4, 2)), text_.list(in.last(4))});
+    const auto list = [this](auto operands) { return text_.list(operands, Text::Constants::InPlace); };
+    text_.line({"mma.sync.aligned.", variant}, {text_.list(program_.results_of(i)), list(in.first(4)),
+                                                list(in.subspan(4, 2)), list(in.last(4))});
   }
 
   void write_opaque(const Instruction& i) {

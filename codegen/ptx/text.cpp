@@ -100,7 +100,7 @@ std::string_view Text::in_register(const linear::Operand& operand) {
   return name;
 }
 
-std::string_view Text::list(std::span<const linear::Operand> operands) {
+std::string_view Text::list(std::span<const linear::Operand> operands, Constants constants) {
   if (operands.size() == 1) return in_register(operands[0]);
   // Naming an operand takes room too, so the list's own is set aside first.
   const size_t most = operands.size() * (kLongestName + 2) + 1;
@@ -109,7 +109,7 @@ std::string_view Text::list(std::span<const linear::Operand> operands) {
   char* out = begin;
   for (const linear::Operand& operand : operands) {
     out = out == begin ? put(out, "{") : put(out, ", ");
-    out = put(out, in_register(operand));
+    out = put(out, constants == Constants::InPlace ? (*this)(operand) : in_register(operand));
   }
   return {begin, put(out, "}")};
 }

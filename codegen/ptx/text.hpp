@@ -42,8 +42,10 @@ class Text {
   }
   /// The same where PTX takes no constant; one is moved into a register first.
   std::string_view in_register(const linear::Operand& operand);
+  enum class Constants : uint8_t { InRegisters, InPlace };
   /// One register, or several in braces.
-  std::string_view list(std::span<const linear::Operand> operands);
+  std::string_view list(std::span<const linear::Operand> operands,
+                        Constants constants = Constants::InRegisters);
   /// The parts as one name.
   std::string_view joined(Parts parts);
   /// A register that nothing else uses.

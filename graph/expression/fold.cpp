@@ -149,8 +149,21 @@ class Rules {
     const int power = std::countr_zero(divisor);
     const bool exact = pool_[a_].trailing_zeros >= power;
     if (!exact && (!natural || op_ == Op::CeilDiv)) return {};
+    if (const Expr split = exact ? Expr{} : divide_sum(power)) return split;
     return op_ == Op::Rem ? pool_.with(Op::And, a_, static_cast<int64_t>(divisor - 1))
                           : pool_.with(Op::Shr, a_, power);
+  }
+
+  // Where x is a multiple of 16, `(x + y) / 16` is `x / 16 + y / 16`, and the remainder is that of y.
+  Expr divide_sum(int power) {
+    if (!is(a_, Op::Add) || is(right(a_), Op::Constant)) return {};
+    Expr x = left(a_), y = right(a_);
+    if (pool_[x].trailing_zeros < power) std::swap(x, y);
+    const bool adds_up =
+        range(y).low >= 0 && range(x).low >= 0 && range(x).high + range(y).high <= range(a_).high;
+    if (pool_[x].trailing_zeros < power || !adds_up) return {};
+    const Expr part = pool_.apply(op_, y, b_);
+    return op_ == Op::Rem ? part : pool_.add(part, pool_.apply(op_, x, b_));
   }
 
   Expr extreme() {

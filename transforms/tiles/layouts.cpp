@@ -169,7 +169,7 @@ std::optional<ProductLayout> product_layout(const Target& target, const ProductS
   p.rows = ceil_div(shape.m, m * down);
   p.columns = ceil_div(shape.n, n * across);
   widen_runs(p, shape, spare_registers(target, shape.threads));
-  p.is_exact = p.rows * m * down == shape.m && p.columns * n * across == shape.n && shape.k % p.step() == 0;
+  p.has_whole_steps = shape.k % p.step() == 0;
   const uint32_t together =
       p.c.registers.size() == 1 && size_of(shape.operand) == 2 && p.columns % 2 == 0 ? 2 : 1;
   if (together == 2) pair_columns(p);

@@ -35,7 +35,7 @@ struct ProductLayout {
   Layout c;                        // fragments run along a row of the product, then down
   uint32_t rows = 0, columns = 0;  // of fragments, in each wave
   uint32_t repeats = 1;            // instructions that a step of k takes, and whose runs a lane reads at once
-  bool is_exact = false;           // no fragment reaches past an extent
+  bool has_whole_steps = false;    // no fragment reaches past the end of k
   /// Where whole warpgroups multiply: the first row and column of each one's part, for each row of fragments.
   std::optional<Layout> warpgroups;
 

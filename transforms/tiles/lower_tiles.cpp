@@ -134,7 +134,20 @@ class Lowering {
   Fragment evaluate(Expr tile, const Layout& layout) {
     Fragment fragment = memory_.spread(layout, pool_.shape(tile));
     fragment.values = elements_.at(tile, fragment.points);
+    if (count_of(layout.threads) * fragment.values.size() > element_count(pool_.shape(tile)))
+      clear_outside(fragment, pool_.shape(tile));
     return fragment;
+  }
+
+  // A register that lies past the extents in every thread is worth no work.
+  void clear_outside(Fragment& fragment, const Shape& shape) {
+    const auto is_within = [this](Expr coordinate, uint32_t extent) {
+      return pool_[coordinate].range.low < extent;
+    };
+    for (size_t i = 0; i < fragment.values.size(); ++i) {
+      if (!std::ranges::equal(fragment.points[i], shape, is_within))
+        fragment.values[i] = pool_.constant({pool_.type(fragment.values[i]), 0});
+    }
   }
 
   const std::vector<VariableId>& registers_of(VariableId variable, size_t count) {

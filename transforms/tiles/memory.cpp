@@ -321,7 +321,14 @@ std::optional<std::vector<Expr>> TileMemory::load_matrices(ViewId view, const La
   if (squares < 4) rows.threads.push_back({4 / squares});
   rows.threads.insert(rows.threads.end(), fragments.threads.begin() + 2, fragments.threads.end());
 
-  const Points points = shifted(pool_, spread(rows, shape_of(graph_, view).value()).points, k_axis, k);
+  const Shape shape = shape_of(graph_, view).value();
+  Points points = shifted(pool_, spread(rows, shape).points, k_axis, k);
+  // What lies past the other extent reaches no result, so the last rows may stand in for it.
+  const int64_t last = int64_t{shape[1 - k_axis]} - (transposed ? 8 : 1);
+  for (size_t i = 1 - k_axis; i < points.coordinates.size(); i += 2) {
+    if (pool_[points.coordinates[i]].range.high > last)
+      points.coordinates[i] = pool_.with(Op::Min, points.coordinates[i], last);
+  }
   std::vector<Element> elements;
   for (size_t i = 0; i < points.size(); ++i) {
     if (elements.emplace_back(element(view, points[i])).guard) return std::nullopt;

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "heddle/graph.hpp"
+#include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
 
@@ -25,6 +25,11 @@ struct OperandShape {
 /// Whether the target's matrix instructions can get an operand whose k is not contiguous at no extra cost.
 inline bool reads_transposed(const Target& target, Type type) {
   return target.has_matrix_loads && size_of(type) == 2;
+}
+
+/// The same for one product's operand, whose other axis has this extent.
+inline bool lies_either_way(const Target& target, const ProductLayout& product, Type type, uint32_t extent) {
+  return reads_transposed(target, type) && product.has_whole_steps && extent % 8 == 0;
 }
 
 /// The swizzle that NVIDIA's tensor cores and copy engine know, for rows of so many bytes.

@@ -271,8 +271,10 @@ class Planner {
       plan_.products[id] = *product;
       load_as_fragments(operands[0], product->a, product->step());
       if (!product->warpgroups) load_as_fragments(operands[1], product->b, product->step());
-      for (const size_t operand : operands)
-        slots_[operand].goes_as_it_lies = product->is_exact && reads_transposed(target_, pool_.type(op.a));
+      for (const size_t operand : operands) {
+        Slot& slot = slots_[operand];
+        slot.goes_as_it_lies = lies_either_way(target_, *product, slot.type, slot.shape[1 - slot.summed]);
+      }
     }
 
     const std::set<Expr>& users = users_[op.result];

@@ -78,9 +78,9 @@ class Multiplier {
       operand.whole = memory_.spread(layout, shape);
       const Points& points = operand.whole.points;
       operand.whole.values = staged ? memory_.load(staged, points) : elements_.at(operand.tile, points);
-      const bool lies_as_held = product_ != nullptr && product_->is_exact &&
-                                reads_transposed(target_, type_) && !layout.registers.empty() &&
-                                layout.registers[0].stride == 1;
+      const bool lies_as_held = product_ != nullptr &&
+                                lies_either_way(target_, *product_, type_, shape[1 - operand.k_axis]) &&
+                                !layout.registers.empty() && layout.registers[0].stride == 1;
       operand.axis = lies_as_held ? layout.registers[0].axis : operand.k_axis;
       const bool is_too_narrow = by_warpgroups && shape[operand.axis] < ops::WarpgroupMma::kStep;
       if (is_too_narrow || 2 * slab_of(operand, step_).bytes() > memory_.budget())
@@ -147,7 +147,7 @@ class Multiplier {
 
   std::vector<Expr> words_of(const Operand& operand, uint32_t k) {
     k -= operand.staged_from;
-    if (operand.staged && target_.has_matrix_loads && product_->is_exact) {
+    if (operand.staged && target_.has_matrix_loads && product_->has_whole_steps) {
       if (auto words = memory_.load_matrices(operand.staged, fragments_of(operand), operand.k_axis, k))
         return *std::move(words);
     }

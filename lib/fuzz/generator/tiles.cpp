@@ -156,7 +156,7 @@ std::string Generator::streamed_operand(Type type, const Shape& shape, size_t k_
   if (has(Mode::Gathers) && random_.percent(40)) {
     const size_t axis = is_transposed ? 1 : 0;
     subscripts[0] =
-        fill("{} + {}", {any_indices(extents[0], {shape[axis]}, true), axis == k_axis ? counter : "0"});
+        fill("i32({}) + {}", {any_indices(extents[0], {shape[axis]}, true), axis == k_axis ? counter : "0"});
   }
   const std::string name = tensor(type, extents, random_.one_of({"", " align(16)"}));
   auto& array = std::get<runtime::Array>(result_.inputs[name]);
