@@ -69,6 +69,10 @@ struct OperandVisitor {
   void operator()(ops::Assert& op) const { visit(op.condition); }
   void operator()(ops::Barrier&) const {}
   void operator()(ops::Fence&) const {}
+  void operator()(ops::Wave& op) const {
+    if (op.value) visit(op.value);
+    if (op.lane) visit(op.lane);
+  }
   void operator()(ops::Opaque& op) const { all(op.operands); }
   void operator()(ops::Shuffle& op) const {
     visit(op.value);

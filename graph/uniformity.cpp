@@ -80,6 +80,25 @@ class Uniformity::Solver {
     return !may_be_private && from.order == Order::Plain && (!in_flux_ || buffer.space == Space::Constant);
   }
 
+  Stage whole_wave() const {
+    return graph_.thread_count() <= graph_.wave_size ? Stage::Workgroup : Stage::Wave;
+  }
+
+  /// With no `lane`, each lane has a source of its own.
+  Stage shuffled(Expr value, Expr lane) const {
+    const Stage stage = std::max(Stage::Workgroup, result_.of(value));
+    return lane ? std::min(stage, std::max(whole_wave(), result_.of(lane))) : stage;
+  }
+
+  Stage defined_by(const ops::Wave& op) const {
+    switch (op.kind) {
+      case ops::Wave::Kind::Size: return Stage::Workgroup;
+      case ops::Wave::Kind::Shuffle: return shuffled(op.value, op.lane);
+      case ops::Wave::Kind::Scan: return Stage::Thread;
+      default: return whole_wave();
+    }
+  }
+
   // Even what is the same in every launch is only known once the kernel runs.
   Stage defined_by(NodeId id) const {
     const Node& node = graph_[id];
@@ -93,13 +112,10 @@ class Uniformity::Solver {
     if (const auto* loop = node.as<ops::For>())
       return std::max({Stage::Workgroup, result_.of(loop->begin), result_.of(loop->step)});
 
-    const Stage wave = graph_.thread_count() <= graph_.wave_size ? Stage::Workgroup : Stage::Wave;
-    if (node.as<ops::Ballot>()) return wave;
-    if (const auto* shuffle = node.as<ops::Shuffle>()) {
-      const Stage value = std::max(Stage::Workgroup, result_.of(shuffle->value));
-      if (shuffle->mode != ops::Shuffle::Mode::Index) return value;
-      return std::min(value, std::max(wave, result_.of(shuffle->lane)));
-    }
+    if (node.as<ops::Ballot>()) return whole_wave();
+    if (const auto* shuffle = node.as<ops::Shuffle>())
+      return shuffled(shuffle->value, shuffle->mode == ops::Shuffle::Mode::Index ? shuffle->lane : Expr{});
+    if (const auto* wave = node.as<ops::Wave>()) return defined_by(*wave);
     Stage stage = std::max(Stage::Workgroup, result_.of(view_of(node)));
     for_each_operand(node, [&](Expr operand) { stage = std::max(stage, result_.of(operand)); });
     return stage;
@@ -108,7 +124,7 @@ class Uniformity::Solver {
   void follow_flux(const Node& node) {
     if (const auto* barrier = node.as<ops::Barrier>()) {
       if (barrier->scope == Scope::Workgroup && barrier->orders_global) in_flux_ = false;
-    } else if (graph_.sync == Sync::Manual && synchronises(node)) {
+    } else if (graph_.sync == Sync::Manual && synchronises(node) && !is_collective_fence(node)) {
       in_flux_ = true;
     }
   }

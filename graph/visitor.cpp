@@ -8,11 +8,11 @@ namespace heddle {
 namespace {
 
 constexpr auto kOperationNames = std::to_array<std::string_view>(
-    {"read",       "assign", "load",    "store",         "atomic",       "declare",     "load_tile",
-     "store_tile", "gather", "scatter", "atomic_tile",   "collect",      "take",        "scan",
-     "reduce",     "matmul", "if",      "for",           "loop",         "independent", "assert",
-     "barrier",    "fence",  "opaque",  "shuffle",       "ballot",       "mma",         "copy",
-     "copy_tile",  "commit", "await",   "load_matrices", "warpgroup_mma"});
+    {"read",       "assign", "load",    "store",         "atomic",        "declare",     "load_tile",
+     "store_tile", "gather", "scatter", "atomic_tile",   "collect",       "take",        "scan",
+     "reduce",     "matmul", "if",      "for",           "loop",          "independent", "assert",
+     "barrier",    "fence",  "opaque",  "shuffle",       "ballot",        "mma",         "copy",
+     "copy_tile",  "commit", "await",   "load_matrices", "warpgroup_mma", "wave"});
 static_assert(kOperationNames.size() == std::variant_size_v<Operation>);
 
 /// Visits the nodes from `next` on for as long as they are in one block.

@@ -48,6 +48,7 @@ Remarks call(Graph& graph, const Target& target, const CompileOptions& options) 
 constexpr Transform kForwardVariables{"forward_variables", call<forward_variables>};
 constexpr Transform kRecoverLoops{"recover_loops", call<recover_loops>};
 constexpr Transform kRecoverPointers{"recover_pointers", call<recover_pointers>};
+constexpr Transform kLowerWaves{"lower_waves", call<lower_waves>};
 constexpr Transform kSpecialize{"specialize", call<specialize>};
 constexpr Transform kSimplify{"simplify", call<simplify>};
 constexpr Transform kCarryOver{"carry_over", call<carry_over>};
@@ -55,6 +56,7 @@ constexpr Transform kOrderWorkgroups{"order_workgroups", call<order_workgroups>}
 constexpr Transform kUnroll{"unroll", call<unroll>};
 constexpr Transform kUnrollSmall{"unroll_small", call<unroll_small>};
 constexpr Transform kPromotePrivate{"promote_private", call<promote_private>};
+constexpr Transform kStopLoops{"stop_loops", call<stop_loops>};
 constexpr Transform kReuseLoads{"reuse_loads", call<reuse_loads>};
 constexpr Transform kPipelineLoops{"pipeline_loops", call<pipeline_loops>};
 constexpr Transform kLowerTiles{"lower_tiles", call<lower_tiles>};
@@ -64,11 +66,11 @@ constexpr Transform kInsertSync{"insert_sync", call<insert_sync>};
 constexpr Transform kGroupTrips{"group_trips", call<group_trips>};
 constexpr Transform kDeriveArguments{"derive_arguments", call<derive_arguments>};
 constexpr Transform kExpandMath{"expand_math", call<expand_math_for>};
-constexpr std::array kTransforms{kSpecialize,     kSimplify,        kCarryOver,          kUnroll,
-                                 kPromotePrivate, kLowerTiles,      kSubstituteShuffles, kPlaceShared,
-                                 kInsertSync,     kDeriveArguments, kExpandMath,         kForwardVariables,
-                                 kRecoverLoops,   kRecoverPointers, kReuseLoads,         kGroupTrips,
-                                 kUnrollSmall,    kPipelineLoops,   kOrderWorkgroups};
+constexpr std::array kTransforms{
+    kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
+    kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
+    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall,    kPipelineLoops,
+    kOrderWorkgroups,    kLowerWaves,      kStopLoops};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
@@ -151,6 +153,7 @@ ArgumentLayout layout_of(Graph& graph, const linear::Program& program) {
 /// Derives the contract too, if it is given a place for one.
 Remarks lower(Graph& graph, const Target& target, const CompileOptions& options, Contract* contract) {
   Runner run(graph, target, options);
+  run(kLowerWaves);  // first, so that all the rest know the wave size as a constant
   run(kSpecialize);
   run(kSimplify);             // before unrolling, which needs to see constant bounds
   if (contract != nullptr) {  // while loops and tiles are whole; no later transform touches a byte more
@@ -167,6 +170,9 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
     run(kUnrollSmall);
     run(kPromotePrivate);
     run(kReuseLoads);
+  }
+  run(kStopLoops);  // before staging or a barrier comes between such a loop and its flag
+  if (!graph.foreign) {
     run(kPipelineLoops);
     run(kLowerTiles);
     run(kSimplify);

@@ -7,6 +7,9 @@
 
 namespace heddle {
 
+/// Ties a kernel that has wave operations to the target's wave size, and leaves shuffles and ballots.
+Remarks lower_waves(Graph& graph, const Target& target);
+
 /// Makes assumptions of what is known, and puts all assumptions to use.
 Remarks specialize(Graph& graph, const Specialization& known);
 
@@ -41,6 +44,9 @@ Remarks pipeline_loops(Graph& graph, const Target& target, const Tuning& tuning)
 /// Spreads each tile over threads and registers, and leaves scalar operations, shuffles, matrix instructions
 /// and shared staging buffers. It makes no barrier.
 Remarks lower_tiles(Graph& graph, const Target& target);
+
+/// Makes each `for` loop whose later trips would do nothing, as after a `break`, into a loop that ends there.
+Remarks stop_loops(Graph& graph);
 
 /// Gives each shared buffer its offset. Buffers that are never alive together may share storage.
 Remarks place_shared(Graph& graph, const Target& target);

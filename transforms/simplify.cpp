@@ -147,6 +147,19 @@ class Simplifier {
 
   bool keeps(ops::Assert& op, NodeId) { return !pool_.is(op.condition, 1); }
 
+  /// A lane that is `own ^ constant` needs no address.
+  bool keeps(ops::Shuffle& op, NodeId) {
+    if (op.mode != ops::Shuffle::Mode::Index || pool_[op.lane].op != Op::Convert) return true;
+    const Expression lane = pool_[pool_[op.lane].operand[0]];
+    const int64_t flips = lane.op == Op::Xor ? pool_.as_integer(lane.operand[1]).value_or(0) : 0;
+    if (flips > 0 && flips < graph_.wave_size &&
+        lane.operand[0] == pool_.with(Op::And, graph_.flat_thread(), graph_.wave_size - 1)) {
+      op.mode = ops::Shuffle::Mode::Xor;
+      op.lane = pool_.integer(u32, flips);
+    }
+    return true;
+  }
+
   bool keeps(ops::Copy& op, NodeId) {
     for (Expr* guard : {&op.to.guard, &op.from.guard}) {
       if (*guard && pool_.is(*guard, 1)) *guard = {};

@@ -8,6 +8,7 @@
 #include "heddle/rewrite.hpp"
 #include "heddle/uniformity.hpp"
 #include "loop_copies.hpp"
+#include "node_kinds.hpp"
 #include "passes.hpp"
 
 namespace heddle {
@@ -71,7 +72,7 @@ class Unroller {
     for_each_node(graph_, block, [&](NodeId id) {
       const auto* opaque = graph_[id].as<ops::Opaque>();
       joins |=
-          graph_[id].as<ops::Shuffle>() || graph_[id].as<ops::Ballot>() || (opaque && opaque->effects.pinned);
+          is_any_of<ops::Shuffle, ops::Ballot, ops::Wave>(graph_[id]) || (opaque && opaque->effects.pinned);
     });
     return joins;
   }

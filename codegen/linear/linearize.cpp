@@ -421,8 +421,14 @@ class Linearizer {
   }
 
   void lower(const ops::Fence& fence, NodeId) {
+    if (fence.collective)
+      throw Error(graph_.location(writer_.place), "a fence lacks its barriers; run insert_sync");
     const Order order = fence.sequential ? Order::Plain : Order::AcquireRelease;
     writer_.emit({.kind = Kind::Fence, .order = order, .scope = fence.scope});
+  }
+
+  void lower(const ops::Wave&, NodeId) {
+    throw Error(graph_.location(writer_.place), "a wave operation is left; run lower_waves");
   }
 
   void lower(const ops::Opaque& opaque, NodeId) {

@@ -47,6 +47,7 @@ void CopyWriter::prepare_for(const Instruction& i) {
   switch (i.kind) {
     case Kind::Store:
     case Kind::Atomic:
+    case Kind::Fence:  // it shows other workgroups' stores
     case Kind::CompareSwap: is_fenced_ &= !has_boxes_ && i.space == Space::Global; return;
     case Kind::Await:
     case Kind::Opaque:

@@ -2,6 +2,8 @@
 // from there, its base is added once, where an address is made.
 #include "ptx/memory.hpp"
 
+#include <algorithm>
+
 namespace heddle::ptx {
 namespace {
 
@@ -140,13 +142,21 @@ void MemoryWriter::store(const Instruction& i) {
              {address_of(i), text_.list(values)});
 }
 
+/// A foreign kernel's fence may be in an opaque instruction.
+bool MemoryWriter::may_fence() {
+  if (!may_fence_)
+    may_fence_ =
+        program_.foreign || std::ranges::count(program_.instructions, Kind::Fence, &Instruction::kind) != 0;
+  return *may_fence_;
+}
+
 void MemoryWriter::atomic(const Instruction& i) {
   const auto in = program_.operands_of(i);
   const Type type = in[2].type;
   const AtomicOp op = i.kind == Kind::CompareSwap ? AtomicOp::CompareSwap : i.atomic;
   clear_if_guarded(i);
-  // A fence after `atom` acquires what it read, and one after `red` does not; foreign code may count on that.
-  const bool reads = i.result_count != 0 || op == AtomicOp::Exchange || acquires(i) || program_.foreign;
+  // A fence after `atom` acquires what it read, and one after `red` does not.
+  const bool reads = i.result_count != 0 || op == AtomicOp::Exchange || acquires(i) || may_fence();
   const std::string opcode = fmt::format("{}{}{}{}{}{}", predicate(i), reads ? "atom" : "red", semantics(i),
                                          state_space(i.space), name_of(op), suffix_for(op, type));
   const std::string_view value = text_(in[2]);

@@ -1,6 +1,7 @@
 // Loads, stores, atomics and fences in PTX.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,10 +40,12 @@ class MemoryWriter {
   std::string_view shared_base_plus(const linear::Operand& address);
   std::string_view hints(const linear::Instruction& i) const;
   void clear_if_guarded(const linear::Instruction& i);
+  bool may_fence();
 
   Text& text_;
   const linear::Program& program_;
   std::string_view shared_base_;
+  std::optional<bool> may_fence_;
   std::vector<std::string_view> shared_addresses_;  // for a register, the one that holds it plus the base
 };
 

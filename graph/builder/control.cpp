@@ -3,6 +3,8 @@
 
 #include "builder/homes.hpp"
 #include "builder/state.hpp"
+#include "heddle/effects.hpp"
+#include "heddle/uniformity.hpp"
 
 namespace heddle {
 
@@ -33,8 +35,11 @@ Block Builder::State::nested(Nest kind, const Body& write, bool hoist_reads) {
   }
   const Site outer_site = site;
   const size_t outer_scopes = open_scopes_.size();
-  frames_.push_back(
-      {{}, scopes_, loops() + (kind == Nest::Loop), frames_.back().untaken || kind == Nest::Untaken});
+  const Frame& outer = frames_.back();
+  frames_.push_back({.scope = scopes_,
+                     .loops = outer.loops + (kind == Nest::Loop || kind == Nest::Head),
+                     .untaken = outer.untaken || kind == Nest::Untaken,
+                     .may_continue = kind >= Nest::Loop ? kind != Nest::Head : outer.may_continue});
   open_scopes_.push_back(scopes_++);
   try {
     if (write) write();
@@ -212,17 +217,47 @@ void Builder::loop(const Lazy& head, const Body& tail, Site site) {
   State& s = at(site);
   const Place place = s.place();
   ops::Loop loop;
-  loop.head = s.nested(State::Nest::Loop, [&] {
+  loop.head = s.nested(State::Nest::Head, [&] {
     const Arg condition = head();
     // A C++ lambda's result becomes an Arg inside std::function, which is no place to blame.
     s.site = s.graph.file == condition.at.file ? condition.at : site;
     loop.condition = s.condition(condition, "a loop's condition");
     s.end_statement();
-    loop.tail = s.nested(State::Nest::Tail, tail);
+    loop.tail = s.nested(State::Nest::Trip, tail);
   });
   s.emit(std::move(loop), place);
   s.end_statement();
 }
+
+void Builder::do_while(const Body& body, const Lazy& condition, Site site) {
+  const auto head = [&] {
+    State& s = *state_;
+    const Place place = s.place();
+    const size_t jumps = s.jumps.size();
+    Block nodes = s.nested(State::Nest::Trip, body);
+    if (s.jumps.size() == jumps) {
+      s.block().insert(s.block().end(), nodes.begin(), nodes.end());
+    } else {
+      s.jumps[s.emit(ops::If{s.pool.truth(true), std::move(nodes)}, place)] = builder::Jump::Landing;
+    }
+    return condition();
+  };
+  loop(head, {}, site);
+}
+
+void Builder::State::jump(builder::Jump kind) {
+  using builder::Jump;
+  if (kind != Jump::Return && loops() == 0)
+    fail("'{}' belongs in a loop", kind == Jump::Break ? "break" : "continue");
+  if (kind == Jump::Continue && !frames_.back().may_continue)
+    fail("'continue' cannot stand in a loop's head; it can in the body of a 'do'");
+  jumps[emit(ops::Assert{pool.truth(true)})] = kind;
+  end_statement();
+}
+
+void Builder::break_loop(Site site) { at(site).jump(builder::Jump::Break); }
+void Builder::continue_loop(Site site) { at(site).jump(builder::Jump::Continue); }
+void Builder::return_early(Site site) { at(site).jump(builder::Jump::Return); }
 
 void Builder::independent(const Body& body, Site site) {
   State& s = at(site);
@@ -230,8 +265,10 @@ void Builder::independent(const Body& body, Site site) {
   s.end_statement();
   Block nodes = s.nested(State::Nest::Branch, body);
   for_each_node(s.graph, nodes, [&](NodeId id) {
-    if (!s.graph[id].as<ops::Barrier>()) return;
-    throw Error(s.graph.location(s.graph[id].place), "an 'independent' block cannot hold a barrier");
+    const Node& node = s.graph[id];
+    if (!node.as<ops::Barrier>() && !is_collective_fence(node)) return;
+    throw Error(s.graph.location(node.place), fmt::format("an 'independent' block cannot hold a {}",
+                                                          node.as<ops::Barrier>() ? "barrier" : "fence"));
   });
   s.emit(ops::Independent{std::move(nodes)}, place);
   s.end_statement();
@@ -251,6 +288,25 @@ void Builder::barrier(Scope scope, bool orders_global, Site site) {
   if (scope > Scope::Workgroup) s.fail("a barrier's scope is a wave or the workgroup");
   s.emit(ops::Barrier{scope, orders_global});
   s.end_statement();
+}
+
+void Builder::fence(Site site) {
+  State& s = at(site);
+  if (s.graph.foreign) s.fail("a foreign kernel has no 'fence'; put 'thread_fence' between barriers");
+  s.has_fences = true;
+  s.emit(ops::Fence{.collective = true});
+  s.end_statement();
+}
+
+void Builder::State::check_fences() const {
+  if (!has_fences) return;
+  const Uniformity uniformity(graph);
+  for_each_node(graph, graph.control.body, [&](NodeId id) {
+    if (!is_collective_fence(graph[id]) || uniformity.around(id) <= Stage::Workgroup) return;
+    throw Error(graph.location(graph[id].place),
+                "the control flow around a 'fence' must be uniform, and here a branch, a loop or an earlier "
+                "jump depends on 'thread' or on an atomic's result");
+  });
 }
 
 }  // namespace heddle

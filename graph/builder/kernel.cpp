@@ -44,8 +44,10 @@ Graph Builder::finish(Site site) {
   }
   s.finished = true;
   s.graph.control.body = std::move(s.block());
+  if (!s.jumps.empty()) builder::remove_jumps(s.graph, s.jumps);
   s.keep_unwritten_variables_alive();
   s.check_tiles();
+  s.check_fences();
   // Its parameters can only be held against those that it declares once all are there.
   if (s.graph.foreign) verify(s.graph);
   return std::move(s.graph);

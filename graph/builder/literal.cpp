@@ -111,6 +111,8 @@ std::optional<long double> inexact_function(Op op, long double x) {
     case Op::Log2: return std::log2(x);
     case Op::Sin: return std::sin(x);
     case Op::Cos: return std::cos(x);
+    case Op::Log1p: return std::log1p(x);
+    case Op::Erf: return std::erf(x);
     case Op::Tanh: return std::tanh(x);
     default: return std::nullopt;
   }

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "builder/jumps.hpp"
 #include "builder/literal.hpp"
 #include "heddle/builder.hpp"
 
@@ -56,8 +57,9 @@ class Builder::State {
   enum class Nest : uint8_t {
     Branch,
     Untaken,  // a literal condition rules it out
-    Loop,
-    Tail,  // of the loop whose head is the current block
+    Loop,     // the body of a `for`
+    Head,     // of any other loop
+    Trip,     // the tail of the loop whose head is the current block, or the body of a `do`
   };
   /// The nodes that `write` makes. With `hoist_reads`, a block that only reads variables joins its parent.
   Block nested(Nest kind, const Body& write, bool hoist_reads = false);
@@ -112,6 +114,9 @@ class Builder::State {
   /// The value as something of this type and shape takes it, in an assignment.
   Expr assigned(const Value& value, Type type, const Shape& shape, std::string_view target);
 
+  Value wave(ops::Wave operation, Type result);
+  Expr wave_operand(const Arg& arg);
+
   // The header.
 
   void check_parameter(std::string_view name, bool derived) const;
@@ -161,6 +166,10 @@ class Builder::State {
   void note_tile_scalar(Expr e);
   void keep_unwritten_variables_alive();
   void check_tiles() const;
+  builder::Jumps jumps;
+  void jump(builder::Jump kind);
+  bool has_fences = false;
+  void check_fences() const;
 
  private:
   struct Frame {
@@ -168,6 +177,7 @@ class Builder::State {
     uint32_t scope = 0;
     uint32_t loops = 0;
     bool untaken = false;
+    bool may_continue = false;
   };
 
   /// A literal, or an operation that takes its type from its context because its operands do.

@@ -74,6 +74,8 @@ double float_result(Op op, Type type, double a, double b, double c) {
     case Op::NativeLog2: return std::log2(a);
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);
+    case Op::Log1p: return std::log1p(a);
+    case Op::Erf: return std::erf(a);
     case Op::Tanh: return std::tanh(a);
     default: unknown(op, type);
   }

@@ -32,6 +32,7 @@ inline Names names_of(Order) {
 inline Names names_of(Buffer::Extent) { return {"declared", "unknown", "whole_space"}; }
 inline Names names_of(ReduceOp) { return {"sum", "min", "max"}; }
 inline Names names_of(ops::Shuffle::Mode) { return {"xor", "index", "up", "down"}; }
+inline Names names_of(ops::Wave::Kind) { return {"size", "ballot", "shuffle", "reduce", "scan"}; }
 inline Names names_of(ops::CopyTile::Route) { return {"registers", "async", "bulk"}; }
 inline Names names_of(Dimension::Kind) { return {"memory", "axis", "thread", "register"}; }
 inline Names names_of(MatrixOp) {
@@ -169,6 +170,14 @@ void fields(auto& io, ops::Barrier& op) {
 void fields(auto& io, ops::Fence& op) {
   io("scope", op.scope);
   io("sequential", op.sequential);
+  io("collective", op.collective, false);
+}
+void fields(auto& io, ops::Wave& op) {
+  io("result", op.result);
+  io("does", op.kind);
+  io("value", op.value, Expr{});
+  io("lane", op.lane, Expr{});
+  io("op", op.op, ReduceOp::Sum);
 }
 void fields(auto& io, ops::Opaque& op) {
   io("results", op.results);

@@ -74,13 +74,6 @@ std::string Cursor::expect_string(std::string_view what) {
   return std::move(*text);
 }
 
-void refuse_if_planned(const Cursor& cursor, const Token& word) {
-  constexpr auto kPlanned =
-      std::to_array<std::string_view>({"break", "continue", "return", "fence", "erf", "log1p"});
-  if (std::ranges::find(kPlanned, word.text) != kPlanned.end())
-    cursor.fail(word, "'{}' is not supported yet", word.text);
-}
-
 void Parser::declare(const Token& name, decltype(Symbol::meaning) meaning, std::string_view role) {
   if (builder::is_reserved(name.text)) fail(name, "'{}' is a reserved word", name.text);
   size_t& innermost = innermost_.try_emplace(name.text, SIZE_MAX).first->second;

@@ -17,8 +17,9 @@ bool makes_view(std::string_view function) {
 }
 
 constexpr std::string_view kFunctions =
-    "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, sin, cos, tanh, floor, "
-    "ceil, round, "
+    "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, log1p, sin, cos, tanh, erf, "
+    "floor, ceil, round, round_stochastic, philox, lane, lanes, wave_ballot, wave_shuffle, wave_sum, "
+    "wave_scan_sum and their _min and _max, "
     "popcount, clz, mulhi, reinterpret, zeros, iota, broadcast, reshape, transpose, reduce_sum, reduce_min, "
     "reduce_max, reduce_argmax, scan_sum, full, tile, concat "
     "and atomic_add, _min, _max, _and, _or, _xor, _exchange, _cas";
@@ -178,6 +179,9 @@ Value Parser::call() {
     const Args values = arguments(name, 2, 2);
     return builder_.shuffle(*mode, values[0], values[1]);
   }
+  if (const std::optional<Value> value = wave_call(name)) return *value;
+  if (name.text == "philox") return philox_call(name, 1)[0];
+  if (name.text == "round_stochastic") return stochastic_call(name);
   if (name.text == "load") return load_call(name, 1)[0];
   if (name.text == "load_matrices") return load_matrices_call(name, 1)[0];
   if (name.text == "opaque") return opaque_call(name, 1)[0];
@@ -240,7 +244,6 @@ Value Parser::tile_function(const Token& name) {
     if (name.text == "full") return builder_.full(values[0], shape);
     return name.text == "reshape" ? builder_.reshape(values[0], shape) : builder_.broadcast(values[0], shape);
   }
-  refuse_if_planned(*this, name);
   for (const MatrixInstruction& instruction : matrix_instructions()) {
     if (instruction.name == name.text)
       fail(name, "'{}' gives several values: 'let c0, c1, c2, c3 = ...'", name.text);
@@ -263,6 +266,40 @@ Value Parser::atomic_call(const Token& name, AtomicOp op) {
   const std::optional<Arg> guard = qualifiers(element);
   return expected ? builder_.compare_swap(element, *expected, operand, guard)
                   : builder_.atomic(op, element, operand, guard);
+}
+
+std::optional<Value> Parser::wave_call(const Token& name) {
+  const auto operand = [&] { return Arg(std::get<Value>(arguments(name, 1, 1)[0].value), site(name)); };
+  if (const auto op = named_in<ReduceOp>(kWaveReductions, name.text))
+    return builder_.wave_reduce(*op, operand());
+  if (const auto op = named_in<ReduceOp>(kWaveScans, name.text)) return builder_.wave_scan(*op, operand());
+  if (name.text == "wave_ballot") return builder_.wave_ballot(operand());
+  if (name.text == "wave_shuffle") {
+    const Args values = arguments(name, 2, 2);
+    return builder_.wave_shuffle(values[0], values[1]);
+  }
+  if (name.text != "lane" && name.text != "lanes") return std::nullopt;
+  arguments(name, 0, 0);
+  return name.text == "lane" ? builder_.lane(site(name)) : builder_.lanes(site(name));
+}
+
+std::vector<Value> Parser::philox_call(const Token& name, size_t count) {
+  const Args values = arguments(name, 2, 3);
+  const std::array words = builder_.philox(values[0], values[1], values.size() == 3 ? values[2] : Arg(0));
+  if (count > words.size()) fail(name, "'philox' gives {} values, not {}", words.size(), count);
+  return {words.begin(), words.begin() + count};
+}
+
+Value Parser::stochastic_call(const Token& name) {
+  next();
+  Arg x = expression();
+  x.at = site(name);
+  expect(",", "and the random bits");
+  const Arg bits = expression();
+  expect(",", "and a type");
+  const Type type = expect_type();
+  expect(")", "after the type");
+  return builder_.round_stochastic(x, bits, type);
 }
 
 std::optional<Arg> Parser::qualifiers(Subscripted& element) {

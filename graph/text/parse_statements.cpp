@@ -53,6 +53,10 @@ void Parser::statement() {
   if (accept("while")) return builder_.loop([&] { return expression(); }, [&] { block(); }, site(first));
   if (is("do")) return do_statement();
   if (is("loop")) return loop_statement();
+  if (accept("break")) return builder_.break_loop(site(first));
+  if (accept("continue")) return builder_.continue_loop(site(first));
+  if (accept("return")) return builder_.return_early(site(first));
+  if (accept("fence")) return builder_.fence(site(first));
   if (const auto* space = std::ranges::find(kSpaces, first.text); space != kSpaces.end()) {
     next();
     return buffer_statement(static_cast<Space>(space - kSpaces.begin()));
@@ -75,11 +79,9 @@ void Parser::statement() {
   if (accept("view")) return view_statement();
   if (accept("derive")) return derive_statement();
   if (is("else")) fail(first, "this 'else' has no 'if'");
-  if (!find(first.text)) refuse_if_planned(*this, first);
   fail(first,
        "'{:.40}' does not begin a statement; those are assignments, atomics, let, var, if, for, while, do, "
-       "shared, private, "
-       "view, assume, assert, barrier and independent",
+       "break, continue, return, shared, private, view, assume, assert, barrier, fence and independent",
        first.text);
 }
 
@@ -141,13 +143,14 @@ void Parser::let_statement() {
 std::vector<Value> Parser::several_values(size_t count) {
   const Token& name = peek();
   if (accept("load")) return load_call(name, count);
+  if (accept("philox")) return philox_call(name, count);
   if (accept("opaque")) return opaque_call(name, count);
   if (accept("load_matrices")) return load_matrices_call(name, count);
   if (accept("warpgroup_mma")) return warpgroup_call(name, count);
   const std::span<const MatrixInstruction> instructions = matrix_instructions();
   const auto instruction = std::ranges::find(instructions, name.text, &MatrixInstruction::name);
   if (instruction == instructions.end())
-    fail(name, "only 'load', 'opaque' and the matrix instructions give several values");
+    fail(name, "only 'philox', 'load', 'opaque' and the matrix instructions give several values");
   std::vector<Value> values = matrix_call(*instruction);
   if (values.size() != count) fail(name, "'{}' gives {} values, not {}", name.text, values.size(), count);
   return values;
@@ -219,12 +222,11 @@ void Parser::for_statement() {
 }
 
 void Parser::do_statement() {
-  const auto head = [&] {
-    block();
+  const auto condition = [&] {
     expect("while", "and the loop's condition");
     return expression();
   };
-  builder_.loop(head, {}, site(next()));
+  builder_.do_while([&] { block(); }, condition, site(next()));
 }
 
 void Parser::loop_statement() {

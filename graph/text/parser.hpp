@@ -160,6 +160,10 @@ class Parser : Cursor {
   Value function(const Token& name, Op op);
   Value tile_function(const Token& name);
   Value atomic_call(const Token& name, AtomicOp op);
+  /// Nothing, if the name is that of no wave operation.
+  std::optional<Value> wave_call(const Token& name);
+  std::vector<Value> philox_call(const Token& name, size_t count);
+  Value stochastic_call(const Token& name);
   Args arguments(const Token& name, size_t least, size_t most);
   /// Reads what may follow an access: its order, its hints and its guard.
   std::optional<Arg> qualifiers(Subscripted& element);
@@ -181,8 +185,5 @@ class Parser : Cursor {
   std::vector<std::pair<Array, size_t>> orderings_;  // a tensor, and where its `ordered_with` list begins
   uint32_t depth_ = 0;
 };
-
-/// Refuses a word of the language that has no implementation.
-void refuse_if_planned(const Cursor& cursor, const Token& word);
 
 }  // namespace heddle::text

@@ -395,7 +395,17 @@ void Printer::print(const ops::Ballot& ballot) {
 }
 
 void Printer::print(const ops::Fence& fence) {
+  if (fence.collective) return write_line("fence");
   line("thread_fence({}{})", word_for(kScopes, fence.scope), fence.sequential ? ", sequential" : "");
+}
+
+void Printer::print(const ops::Wave& wave) {
+  const std::array<std::string_view, 5> names = {"lanes", "wave_ballot", "wave_shuffle",
+                                                 word_for(kWaveReductions, wave.op),
+                                                 word_for(kWaveScans, wave.op)};
+  std::string operands = wave.value ? spell(wave.value) : "";
+  if (wave.lane) operands += ", " + spell(wave.lane);
+  define({&wave.result, 1}, fmt::format("{}({})", word_for(names, wave.kind), operands));
 }
 
 void Printer::print(const ops::Opaque& opaque) {

@@ -92,6 +92,7 @@ class Printer {
   void print(const ops::Assert& assertion);
   void print(const ops::Barrier& barrier);
   void print(const ops::Fence& fence);
+  void print(const ops::Wave& wave);
   void print(const ops::Opaque& opaque);
   void print(const ops::Shuffle& shuffle);
   void print(const ops::Ballot& ballot);

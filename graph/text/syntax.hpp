@@ -66,6 +66,9 @@ inline constexpr auto kReductions =
     std::to_array<std::string_view>({"reduce_sum", "reduce_min", "reduce_max"});
 inline constexpr auto kShuffles =
     std::to_array<std::string_view>({"shuffle_xor", "shuffle_index", "shuffle_up", "shuffle_down"});
+inline constexpr auto kWaveReductions = std::to_array<std::string_view>({"wave_sum", "wave_min", "wave_max"});
+inline constexpr auto kWaveScans =
+    std::to_array<std::string_view>({"wave_scan_sum", "wave_scan_min", "wave_scan_max"});
 inline constexpr auto kScopes = std::to_array<std::string_view>({"wave", "workgroup", "device", "system"});
 inline constexpr auto kOrders = std::to_array<std::string_view>(
     {"plain", "volatile", "relaxed", "acquire", "release", "acquire_release"});

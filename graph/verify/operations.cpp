@@ -26,7 +26,7 @@ class OperationChecker : Checker {
       const Node& node = graph_[id];
       check_expressions(node);
       need(!independent || !(rules::is_tile_statement(graph_, node) || node.as<ops::Barrier>() ||
-                             node.as<ops::WarpgroupMma>()),
+                             node.as<ops::WarpgroupMma>() || is_collective_fence(node)),
            "it cannot be in an independent block");
       std::visit([&](const auto& op) { check(op); }, node.operation);
       for (const Block* inner : blocks_of(node)) {
@@ -210,7 +210,21 @@ class OperationChecker : Checker {
     expect("its condition", op.condition, boolean);
     expect("its result", op.result, graph_.wave_size == 64 ? u64 : u32);
   }
-  void check(const ops::Fence&) const {}
+  void check(const ops::Fence& op) const {
+    need(!op.collective || (op.scope == Scope::Device && !op.sequential && !graph_.foreign),
+         "a collective one is for the device, is not sequential, and is in no foreign kernel");
+  }
+  void check(const ops::Wave& op) const {
+    using Kind = ops::Wave::Kind;
+    need(bool{op.value} == (op.kind != Kind::Size), "all but a wave's size have a value");
+    need(bool{op.lane} == (op.kind == Kind::Shuffle), "a shuffle alone has a lane");
+    if (op.kind == Kind::Size) return expect("its result", op.result, i32);
+    const Type type = op.kind == Kind::Ballot ? boolean : pool_.type(op.value);
+    need(op.kind < Kind::Reduce || type != boolean, "it needs a number");
+    expect("its value", op.value, type);
+    if (op.lane) expect("its lane", op.lane, u32);
+    expect("its result", op.result, op.kind == Kind::Ballot ? u64 : type);
+  }
   void check(const ops::Opaque& op) const { follows(rules::for_opaque(graph_, op)); }
   void check(const ops::Mma& op) const {
     const MatrixInstruction& instruction = describe(op.op);

@@ -54,10 +54,11 @@ std::string for_atomic(const Graph& graph, const Element& at, AtomicOp op, Type 
   const auto cannot = [&](std::string_view rule) {
     return fmt::format("{}, so this one cannot update {}", rule, name_of(type));
   };
-  const bool on_floats =
-      op == AtomicOp::Add || op == AtomicOp::Min || op == AtomicOp::Max || op == AtomicOp::Exchange;
+  const bool on_floats = op == AtomicOp::Add || op == AtomicOp::Min || op == AtomicOp::Max ||
+                         op == AtomicOp::Exchange || op == AtomicOp::CompareSwap;
   if (size_of(type) < 4) return cannot("atomics take elements of 32 or 64 bits");
-  if (is_float(type) && !on_floats) return cannot("the atomics on floats are add, min, max and exchange");
+  if (is_float(type) && !on_floats)
+    return cannot("the atomics on floats are add, min, max, exchange and cas");
   if ((op == AtomicOp::Increment || op == AtomicOp::Decrement) && type != u32)
     return cannot("an increment or a decrement takes u32");
   if (graph[graph[at.view].buffer].space == Space::Private) return "private memory has no atomics";

@@ -7,6 +7,7 @@
 //  - A foreign kernel is sync(manual), has `groups` as its grid, and has no derived argument. Each of its
 //    parameters lies inside one that it declares.
 //  - Tile operations, and the control flow around them, are uniform. One element may be taken anywhere.
+//  - So is the control flow around a collective fence.
 // The coordinate graph (coordinates.cpp)
 //  - Every id is in range, there is no cycle, and no view lies more than kMaxViewDepth from memory.
 //  - A map's ranks fit its kind. Extents and starts are i32 or i64, and strides are i64.
@@ -20,8 +21,8 @@
 // The control graph (operations.cpp), as far as the kernel's body reaches
 //  - Every id is in range, each node is in one block, and blocks nest at most kMaxBlockDepth deep.
 //  - Operands and results have the types, shapes and counts that their operation takes.
-//  - A wave operation needs a wave size, and a matrix instruction needs whole waves of its own size.
-//  - An independent block holds no barrier and no tile operation.
+//  - A shuffle or a ballot needs a wave size, and a matrix instruction needs whole waves of its own size.
+//  - An independent block holds no barrier, no collective fence and no tile operation.
 //  - An access has an order that suits it, and none writes constant memory. An Opaque needs sync(manual).
 //  - A copy goes from a tensor to shared memory, and an asynchronous one needs sync(manual) or staging.
 // Scopes (scopes.cpp)
@@ -36,6 +37,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "heddle/effects.hpp"
 #include "heddle/uniformity.hpp"
 #include "heddle/visitor.hpp"
 #include "verify/rules.hpp"
@@ -95,12 +97,12 @@ class KernelChecker : Checker {
     std::optional<Uniformity> uniformity;
     for_each_node(graph_, graph_.control.body, [&](NodeId id) {
       const Node& node = graph_[id];
-      const bool is_statement = rules::is_tile_statement(graph_, node);
+      const bool is_statement = rules::is_tile_statement(graph_, node) || is_collective_fence(node);
       if (!is_statement && !node.as<ops::Take>()) return;
       if (!uniformity) uniformity.emplace(graph_);
       subject_ = id;
       need(!is_statement || uniformity->around(id) <= Stage::Workgroup,
-           "the control flow around a tile must be uniform");
+           "the control flow around {} must be uniform", is_collective_fence(node) ? "it" : "a tile");
       need(rules::has_uniform_scalars(graph_, *uniformity, node),
            "the scalars in a tile operation must be uniform");
     });

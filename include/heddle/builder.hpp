@@ -2,6 +2,7 @@
 // A mistake throws an Error that points at the caller's line.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <functional>
 #include <initializer_list>
@@ -292,6 +293,29 @@ class Builder {
   Value scan_sum(const Arg& tile, const Arg& axis);
   Value argmax(const Arg& tile, const std::optional<Arg>& axis = {});
 
+  // Waves, of whatever size the target has. These take scalars, and the active lanes take part.
+
+  /// The thread's place in its wave, as an i32.
+  Value lane(Site at = {});
+  /// The wave size, as an i32. It is no compile-time constant.
+  Value lanes(Site at = {});
+  /// A u64 with a bit for each lane whose condition is true.
+  Value wave_ballot(const Arg& condition);
+  /// `value` as another lane has it. Lanes count round the wave.
+  Value wave_shuffle(const Arg& value, const Arg& lane);
+  Value wave_reduce(ReduceOp op, const Arg& value);
+  /// Over this lane and those below it.
+  Value wave_scan(ReduceOp op, const Arg& value);
+
+  // Random numbers, on scalars and tiles.
+
+  /// The four u32 of Philox4x32-10. Each operand is an integer, taken as a u64; `stream` is the high half of
+  /// the 128-bit counter.
+  std::array<Value, 4> philox(const Arg& key, const Arg& counter, const Arg& stream = 0);
+  /// Rounds an f32 to f16 or bf16: away from zero if the u32 `bits`, as a share of 2^32, is less than the
+  /// share of the way to that neighbour that `x` has gone.
+  Value round_stochastic(const Arg& x, const Arg& bits, Type to);
+
   // Variables and memory.
 
   Var var(std::string name, const Arg& initial);
@@ -325,8 +349,16 @@ class Builder {
   void for_range(const Arg& begin, const Arg& end, const std::function<void(Value)>& body);
   void for_range(const Arg& begin, const Arg& end, const Arg& step, const std::function<void(Value)>& body,
                  const Arg& unroll = 1);
-  /// Runs `head`, leaves unless it gives true, runs `tail`, and begins again: `while` and `do` in one.
+  /// Runs `head`, leaves unless it gives true, runs `tail`, and begins again.
   void loop(const Lazy& head, const Body& tail = {}, Site at = {});
+  /// As a loop with a head alone, but `body` may continue, and that goes on to the condition.
+  void do_while(const Body& body, const Lazy& condition, Site at = {});
+  /// The thread takes no part in the rest of the innermost loop, of its trip, or of the kernel.
+  void break_loop(Site at = {});
+  void continue_loop(Site at = {});
+  void return_early(Site at = {});
+  /// Orders the workgroup's accesses against those of others, by way of atomics. All threads must reach it.
+  void fence(Site at = {});
   void independent(const Body& body, Site at = {});
   void assert_that(const Arg& condition);
   void barrier(Scope scope = Scope::Workgroup, bool orders_global = true, Site at = {});
@@ -430,22 +462,33 @@ inline Value convert(const Arg& a, Type type) { return builder_of(a).convert(a, 
 inline Value reinterpret(const Arg& a, Type type) { return builder_of(a).reinterpret(a, type); }
 inline Value abs(const Arg& a) { return builder_of(a).apply(Op::Abs, a); }
 inline Value popcount(const Arg& a) { return builder_of(a).apply(Op::Popcount, a); }
+inline Value clz(const Arg& a) { return builder_of(a).apply(Op::Clz, a); }
 inline Value floor(const Arg& a) { return builder_of(a).apply(Op::Floor, a); }
 inline Value ceil(const Arg& a) { return builder_of(a).apply(Op::Ceil, a); }
+inline Value round(const Arg& a) { return builder_of(a).apply(Op::Round, a); }
 inline Value sqrt(const Arg& a) { return builder_of(a).apply(Op::Sqrt, a); }
 inline Value rsqrt(const Arg& a) { return builder_of(a).apply(Op::Rsqrt, a); }
 inline Value exp(const Arg& a) { return builder_of(a).apply(Op::Exp, a); }
 inline Value exp2(const Arg& a) { return builder_of(a).apply(Op::Exp2, a); }
 inline Value log(const Arg& a) { return builder_of(a).apply(Op::Log, a); }
 inline Value log2(const Arg& a) { return builder_of(a).apply(Op::Log2, a); }
+inline Value log1p(const Arg& a) { return builder_of(a).apply(Op::Log1p, a); }
 inline Value sin(const Arg& a) { return builder_of(a).apply(Op::Sin, a); }
 inline Value cos(const Arg& a) { return builder_of(a).apply(Op::Cos, a); }
 inline Value tanh(const Arg& a) { return builder_of(a).apply(Op::Tanh, a); }
+inline Value erf(const Arg& a) { return builder_of(a).apply(Op::Erf, a); }
 inline Value min(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Min, a, b); }
 inline Value max(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::Max, a, b); }
 inline Value cdiv(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::CeilDiv, a, b); }
+inline Value mulhi(const Arg& a, const Arg& b) { return builder_of(a, b).apply(Op::MulHi, a, b); }
 inline Value fma(const Arg& a, const Arg& b, const Arg& c) {
   return builder_of(a, b, c).apply(Op::Fma, a, b, c);
+}
+inline std::array<Value, 4> philox(const Arg& key, const Arg& counter, const Arg& stream = 0) {
+  return builder_of(key, counter, stream).philox(key, counter, stream);
+}
+inline Value round_stochastic(const Arg& x, const Arg& bits, Type to) {
+  return builder_of(x, bits).round_stochastic(x, bits, to);
 }
 
 inline Value reshape(const Arg& tile, const Args& shape) { return builder_of(tile).reshape(tile, shape); }

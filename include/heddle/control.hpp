@@ -191,6 +191,24 @@ struct Barrier {
 struct Fence {
   Scope scope = Scope::Device;
   bool sequential = false;  // all such fences fall in one order
+  /// The language's `fence`, which all threads must reach: it speaks for the accesses of the whole workgroup.
+  /// insert_sync leaves an ordinary fence between two barriers.
+  bool collective = false;
+};
+/// An operation of the active lanes of each wave, whatever its size. lower_waves replaces it.
+struct Wave {
+  enum class Kind : uint8_t {
+    Size,     // an i32
+    Ballot,   // a u64, with a bit for each active lane whose `value` is true
+    Shuffle,  // `value` in the lane `lane`, modulo the size; undefined where that is absent or not active
+    Reduce,
+    Scan,  // over this lane and those below it
+  };
+  Expr result;
+  Kind kind = Kind::Size;
+  Expr value;                   // a scalar; none for Size
+  Expr lane;                    // a u32, of Shuffle alone
+  ReduceOp op = ReduceOp::Sum;  // of Reduce and Scan
 };
 /// One PTX instruction, in whose text `$0`, `$1`, ... stand for the results and then the operands.
 struct Opaque {
@@ -285,12 +303,12 @@ struct WarpgroupMma {
 
 }  // namespace ops
 
-using Operation =
-    std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare, ops::LoadTile,
-                 ops::StoreTile, ops::Gather, ops::Scatter, ops::AtomicTile, ops::Collect, ops::Take,
-                 ops::Scan, ops::Reduce, ops::MatMul, ops::If, ops::For, ops::Loop, ops::Independent,
-                 ops::Assert, ops::Barrier, ops::Fence, ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma,
-                 ops::Copy, ops::CopyTile, ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma>;
+using Operation = std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare,
+                               ops::LoadTile, ops::StoreTile, ops::Gather, ops::Scatter, ops::AtomicTile,
+                               ops::Collect, ops::Take, ops::Scan, ops::Reduce, ops::MatMul, ops::If,
+                               ops::For, ops::Loop, ops::Independent, ops::Assert, ops::Barrier, ops::Fence,
+                               ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma, ops::Copy, ops::CopyTile,
+                               ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma, ops::Wave>;
 
 struct Node {
   Operation operation;

@@ -36,4 +36,9 @@ bool may_write(const Graph& graph, const Node& node, BufferId buffer);
 /// an atomic that acquires, or a pinned Opaque that touches memory.
 bool synchronises(const Node& node);
 
+inline bool is_collective_fence(const Node& node) {
+  const auto* fence = node.as<ops::Fence>();
+  return fence != nullptr && fence->collective;
+}
+
 }  // namespace heddle

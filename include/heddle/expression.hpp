@@ -28,7 +28,7 @@ enum class Op : uint8_t {
 
   // One operand.
   Neg, Not, Abs, Popcount, Clz,
-  Floor, Ceil, Round, Sqrt, Rsqrt, Exp, Exp2, Log, Log2, Sin, Cos, Tanh,
+  Floor, Ceil, Round, Sqrt, Rsqrt, Exp, Exp2, Log, Log2, Log1p, Sin, Cos, Erf, Tanh,
   NativeExp2, NativeLog2, NativeRsqrt,  // the hardware's f32 approximations, which may flush subnormals
   Magic,      // for an unsigned d of N bits and l = ceil(log2 d): floor(2^N * (2^l - d) / d) + 1; not for the device
   Convert, Bitcast,

@@ -61,7 +61,7 @@ struct Graph {
   std::array<Expr, 3> grid;  // of any integer types; a foreign kernel's is `groups`
   Dim3 threads = {1, 1, 1};
   Sync sync = Sync::Lockstep;
-  uint32_t wave_size = 0;  // that the wave operations were written for; 0 where there are none
+  uint32_t wave_size = 0;  // that the kernel is tied to; 0 where any will do
   std::optional<Foreign> foreign;
 
   ExprPool exprs;

@@ -76,6 +76,7 @@ class ExhaustiveVisitor {
   virtual void visit(NodeId node, const ops::Assert& op) = 0;
   virtual void visit(NodeId node, const ops::Barrier& op) = 0;
   virtual void visit(NodeId node, const ops::Fence& op) = 0;
+  virtual void visit(NodeId node, const ops::Wave& op) = 0;
   virtual void visit(NodeId node, const ops::Opaque& op) = 0;
   virtual void visit(NodeId node, const ops::Shuffle& op) = 0;
   virtual void visit(NodeId node, const ops::Ballot& op) = 0;
@@ -117,6 +118,7 @@ class Visitor : public ExhaustiveVisitor {
   void visit(NodeId node, const ops::Assert&) override { visit_other(node); }
   void visit(NodeId node, const ops::Barrier&) override { visit_other(node); }
   void visit(NodeId node, const ops::Fence&) override { visit_other(node); }
+  void visit(NodeId node, const ops::Wave&) override { visit_other(node); }
   void visit(NodeId node, const ops::Opaque&) override { visit_other(node); }
   void visit(NodeId node, const ops::Shuffle&) override { visit_other(node); }
   void visit(NodeId node, const ops::Ballot&) override { visit_other(node); }

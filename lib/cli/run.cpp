@@ -11,6 +11,7 @@
 #include "runtime/files.hpp"
 #include "runtime/job.hpp"
 #include "runtime/npy.hpp"
+#include "waves.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -92,7 +93,8 @@ LoadedKernel load(const Options& options, const Source& source, const Device& de
                   const runtime::Inputs& inputs, Report& report) {
   const CompileOptions how = compile_options(options, inputs);
   if (options.on == "reference") {
-    const Graph graph = source.graph(options);
+    Graph graph = source.graph(options);
+    if (!options.target.empty()) tie_to_waves(graph, target_of(options).wave_size);
     report.json.set("kernel", graph.name);
     return device.load(graph, how);
   }
@@ -112,7 +114,7 @@ runtime::Arrays run_graph(const Options& options, const Source& source, Report& 
   if (!options.grid.empty() || !options.threads.empty() || options.shared != 0) {
     throw UsageError("--grid, --threads and --shared are for PTX and code objects; a graph states its own");
   }
-  const Graph graph = source.graph(options);
+  Graph graph = source.graph(options);
   const Signature signature(graph);
   runtime::Inputs inputs = runtime::parse_inputs(
       signature,
@@ -125,6 +127,8 @@ runtime::Arrays run_graph(const Options& options, const Source& source, Report& 
 
   // The reference goes first: it finds every fault, and a GPU might hang on one.
   const Device reference = Device::reference(simulator_options(options));
+  if (!options.target.empty() || options.on != "reference")
+    tie_to_waves(graph, (options.target.empty() ? device.target() : target_of(options)).wave_size);
   const runtime::Arrays want = runtime::run(reference, reference.load(graph), inputs).tensors;
   runtime::Arrays got = execute(options, device, kernel, inputs, report);
   check_results(options, graph.location(graph.place), runtime::tolerance_for(graph), got, want, report);

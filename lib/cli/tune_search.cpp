@@ -10,6 +10,7 @@
 #include "cli/build.hpp"
 #include "cli/tune.hpp"
 #include "runtime/job.hpp"
+#include "waves.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -129,7 +130,8 @@ class Searcher {
     std::set<std::string> refusals;
   };
 
-  Arrays interpret(const Graph& graph) const {
+  Arrays interpret(Graph graph) const {
+    tie_to_waves(graph, target_.wave_size);
     return runtime::run(reference_, reference_.load(graph), checked_).tensors;
   }
 

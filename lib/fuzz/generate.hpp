@@ -29,6 +29,10 @@ enum class Mode : uint8_t {
   Views,
   Stencils,
   Gathers,  // and the other forms that index tiles or memory by tiles; it brings Tiles with it
+  Jumps,
+  Waves,
+  Fences,
+  Private,
 };
 using Modes = std::set<Mode>;
 

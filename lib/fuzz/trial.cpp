@@ -11,6 +11,7 @@
 #include "heddle/lint.hpp"
 #include "heddle/text.hpp"
 #include "heddle/verify.hpp"
+#include "waves.hpp"
 
 namespace heddle::fuzz {
 namespace {
@@ -115,6 +116,23 @@ Verdict try_round_trip(const Subject& subject, const Setup& setup) {
   return run_and_compare(subject, device, device.load(kernel));
 }
 
+using Attempt = std::function<Verdict(const Subject&)>;
+
+/// A kernel with wave operations may have another right result for each wave size. Null stands for the GPU.
+Attempt for_waves_of(const Target* target, Attempt attempt) {
+  return [target, attempt = std::move(attempt)](const Subject& subject) {
+    if (subject.graph.wave_size != 0 || !has_wave_operations(subject.graph)) return attempt(subject);
+    Subject tied{subject.example, subject.graph};
+    tie_to_waves(tied.graph, target != nullptr ? target->wave_size : Device::gpu().target().wave_size);
+    try {
+      tied.want = run_reference(tied.graph, tied.example);
+    } catch (const Fault& fault) {
+      return Verdict{Invalid, fault.message()};
+    }
+    return attempt(tied);
+  };
+}
+
 const std::vector<std::string>& pipeline_steps() {
   static const std::vector<std::string> steps = [] {
     std::vector<std::string> names;
@@ -189,18 +207,19 @@ Trial compiling(const Setup& setup) {
                   setup.target != nullptr ? fmt::format("--target {}", setup.target->name) : "--on gpu",
                   name_of(setup.specialize), shuffle_option(setup.shuffles), tuning_options(setup.tuning),
                   setup.verify_each ? " --verify-each" : "");
-  trial.run = [setup](const Subject& subject) {
+  trial.run = for_waves_of(setup.target, [setup](const Subject& subject) {
     const Device device = device_for(setup, subject.example);
     if (setup.verify_each) {
       Verdict verdict = try_other_outputs(subject, device.target());
       if (verdict.kind != Passed) return verdict;
     }
     return run_and_compare(subject, device, device.load(subject.graph, options_for(setup, subject.example)));
-  };
+  });
   for (size_t step = 0; step < pipeline_steps().size(); ++step) {
-    trial.steps.emplace_back(pipeline_steps()[step], [setup, step](const Subject& subject) {
-      return lower_partly(subject, setup, step);
-    });
+    trial.steps.emplace_back(pipeline_steps()[step],
+                             for_waves_of(setup.target, [setup, step](const Subject& subject) {
+                               return lower_partly(subject, setup, step);
+                             }));
   }
   trial.steps.emplace_back(setup.target == nullptr                          ? "gpu"
                            : setup.target->family == Target::Family::Amdgpu ? "amdgpu"
@@ -211,7 +230,8 @@ Trial compiling(const Setup& setup) {
 
 Trial round_tripping(const Setup& setup) {
   const auto trip = [](const Setup& how) {
-    return [how](const Subject& subject) { return try_round_trip(subject, how); };
+    return for_waves_of(&ptx_target_for(how.target),
+                        [how](const Subject& subject) { return try_round_trip(subject, how); });
   };
   Setup first = setup;
   first.target = &ptx_target_for(setup.target);
@@ -226,7 +246,10 @@ Trial transforming(std::function<void(Graph&)> transform) {
   return {"", [transform = std::move(transform)](const Subject& subject) {
             Graph graph = subject.graph;
             transform(graph);
-            return compared(subject, graph);
+            const Attempt compare = [&](const Subject& tied) { return compared(tied, graph); };
+            const auto targets = Target::all();
+            const auto tied_to = std::ranges::find(targets, graph.wave_size, &Target::wave_size);
+            return tied_to == targets.end() ? compare(subject) : for_waves_of(&*tied_to, compare)(subject);
           }};
 }
 

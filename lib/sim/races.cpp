@@ -5,8 +5,9 @@
 // all the rest, and two records do the work of a set. Workgroups have no order, so each runs against a
 // history of its own, with no lock, and is compared with the others when it ends.
 //
-// Fences are judged by their shape: an access that a fence and an atomic write follow is taken as ordered
-// before one that an atomic read and a fence precede, whichever elements the atomics touch.
+// Within a workgroup, fences are judged by their shape: an access that a fence and an atomic write follow is
+// taken as ordered before one that an atomic read and a fence precede, whichever elements the atomics touch.
+// Between workgroups, handovers.cpp follows the elements.
 #include "sim/races.hpp"
 
 #include <algorithm>
@@ -32,12 +33,16 @@ void share_knowledge(uint32_t* knows, uint32_t size, uint64_t members, uint32_t 
 
 uint64_t low_bits(uint32_t count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
-bool race_between_workgroups(Record a, Record b) {
-  return a && b && !(a.atomic && b.atomic) && !(a.released && b.acquired) && !(b.released && a.acquired);
+/// The latest, unless that alone is atomic.
+Record last_of(const std::array<Record, 2>& records) {
+  return records[records[1] && records[0].atomic && !records[1].atomic ? 1 : 0];
 }
 
-int exposure(Record record) {
-  return record ? 1 + (record.atomic ? 0 : 4) + (record.released ? 0 : 2) + (record.acquired ? 0 : 1) : 0;
+/// Keeps whichever is likelier to race with a later workgroup. Of two that were released, the later may have
+/// acquired the earlier.
+void keep_exposed(Record& kept, Record record) {
+  const auto exposure = [](Record r) { return r ? 1 + (r.atomic ? 0 : 2) + (r.released ? 0 : 1) : 0; };
+  if (exposure(record) + record.released > exposure(kept)) kept = record;
 }
 
 }  // namespace
@@ -52,8 +57,8 @@ Order::Order(std::span<const Site> sites, uint32_t threads, uint32_t wave_size, 
 
 void Order::reset() {
   now_ = barrier_ = 1;
-  lockstep_ = last_fence_ = released_ = acquired_ = 0;
-  read_atomic_ = false;
+  lockstep_ = 0;
+  any_acquired_ = false;
   std::ranges::fill(wave_knows_, 0);
   lane_knows_.clear();
   fences_.clear();
@@ -82,9 +87,9 @@ void Order::sync_lanes(uint32_t wave, uint64_t lanes) {
 void Order::fence(uint32_t thread) {
   fences_.resize(threads_);
   Fences& own = fences_[thread];
-  own.last = last_fence_ = tick();
+  own.last = tick();
   own.acquired = own.read_atomic;
-  if (read_atomic_ && acquired_ == 0) acquired_ = now_;
+  any_acquired_ |= own.acquired;
 }
 
 void Order::note_atomic(uint32_t thread, bool write) {
@@ -92,9 +97,8 @@ void Order::note_atomic(uint32_t thread, bool write) {
   Fences& own = fences_[thread];
   if (write) {
     own.released = own.last;
-    released_ = last_fence_;
   } else {
-    own.read_atomic = read_atomic_ = true;
+    own.read_atomic = true;
   }
 }
 
@@ -107,7 +111,7 @@ bool Order::precedes_otherwise(Record earlier, Record later) const {
     const uint32_t lane = earlier.thread - (from << wave_shift_);
     if (!lane_knows_.empty() && earlier.when < lane_knows_[(later.thread << wave_shift_) + lane]) return true;
   }
-  if (acquired_ == 0) return false;
+  if (!any_acquired_) return false;
   // One lane may fence for its whole wave, after the wave has synchronised.
   const auto wave_fences = [&](uint32_t wave) {
     const uint32_t first = wave << wave_shift_;
@@ -154,7 +158,31 @@ std::optional<Race> History::add(const Order& order, uint64_t address, uint32_t 
     if (latest && order.worth_keeping(latest, access) >= order.worth_keeping(kept, access)) kept = latest;
     latest = access;
   });
+  if (firsts_) firsts_->visit(address, size, [&](Pair& first, uint64_t) { first.keep_first(access); });
   return race;
+}
+
+void History::clear() {
+  shadow_.clear();
+  firsts_.reset();
+}
+
+/// A plain access is worth more than an earlier atomic.
+void History::Pair::keep_first(Record access) {
+  Record& first = access.write ? write : read;
+  if (access && (!first || (first.atomic && !access.atomic))) first = access;
+}
+
+void History::keep_first_accesses() {
+  if (firsts_) return;
+  Shadow<Pair>& firsts = firsts_.emplace();
+  shadow_.visit_all([&](const Cell& cell, uint64_t address, uint32_t size) {
+    if (!cell.reads[0] && !cell.writes[0]) return;
+    firsts.visit(address, size, [&](Pair& first, uint64_t) {
+      for (const Record access : {cell.reads[0], cell.reads[1], cell.writes[0], cell.writes[1]})
+        first.keep_first(access);
+    });
+  });
 }
 
 bool History::written(uint64_t address, uint32_t size) {
@@ -167,27 +195,55 @@ void History::forget(uint64_t address, uint32_t size) {
   shadow_.visit(address, size, [](Cell& cell, uint64_t) { cell = {}; });
 }
 
-std::optional<Race> LaunchHistory::add(uint32_t workgroup, const Order& order, const History& history) {
-  const auto summary = [&](std::array<Record, 2> records) {
-    for (Record& record : records) {
-      if (!record) continue;
-      record.released = order.released(record);
-      record.acquired = order.acquired(record);
-      record.when = workgroup + 1;
-    }
-    return records[exposure(records[1]) > exposure(records[0]) ? 1 : 0];
+bool LaunchHistory::precedes(Record earlier, Record later) {
+  if (!earlier.released || !later.acquired) return false;
+  const Handovers::Stretch& source = stretches_[earlier.when - 1];
+  Inquiry& inquiry = inquiries_.try_emplace(later.when, stretches_[later.when - 1].known).first->second;
+  return inquiry.is_past(source.workgroup, source.begin);
+}
+
+inline bool LaunchHistory::races(Record a, Record b) {
+  return a && b && !(a.atomic && b.atomic) && !precedes(a, b) && !precedes(b, a);
+}
+
+std::optional<Race> LaunchHistory::add(const Handovers& handovers, const History& history) {
+  const size_t first_stretch = stretches_.size();
+  stretches_.insert(stretches_.end(), handovers.stretches().begin(), handovers.stretches().end());
+  if (stretches_.size() > kMaxTime)
+    throw Fault("the launch fenced more often than the race checker can count");
+  inquiries_.clear();
+  const bool has_fenced = handovers.stretches().size() > 1;
+  const auto placed = [&](Record record) {
+    if (!record) return record;
+    const size_t stretch = first_stretch + (has_fenced ? handovers.stretch_of(record.when) : 0);
+    record.released = handovers.is_released(record.when);
+    record.acquired = stretches_[stretch].known != nullptr;
+    record.when = stretch + 1;
+    return record;
   };
   std::optional<Race> race;
+  const auto check = [&](const History::Pair& others, Record read, Record write, uint64_t at) {
+    if (!race && races(others.write, read)) race = Race{at, others.write, read};
+    if (!race && races(others.read, write)) race = Race{at, others.read, write};
+  };
+  if (history.firsts_) {
+    history.firsts_->visit_all([&](const History::Pair& own, uint64_t address, uint32_t size) {
+      if (race || (!own.read && !own.write)) return;
+      shadow_.visit(address, size, [&](const History::Pair& others, uint64_t at) {
+        check(others, placed(own.read), placed(own.write), at);
+      });
+    });
+  }
   history.shadow_.visit_all([&](const History::Cell& own, uint64_t address, uint32_t size) {
     if (race || (!own.reads[0] && !own.writes[0])) return;
-    const Record read = summary(own.reads), write = summary(own.writes);
-    shadow_.visit(address, size, [&](Cell& cell, uint64_t at) {
-      if (!race && race_between_workgroups(cell.write, read)) race = Race{at, cell.write, read};
-      if (!race && race_between_workgroups(cell.read, write)) race = Race{at, cell.read, write};
-      if (exposure(read) > exposure(cell.read)) cell.read = read;
-      if (exposure(write) > exposure(cell.write)) cell.write = write;
+    const Record read = placed(last_of(own.reads)), write = placed(last_of(own.writes));
+    shadow_.visit(address, size, [&](History::Pair& others, uint64_t at) {
+      check(others, read, write, at);
+      keep_exposed(others.read, read);
+      keep_exposed(others.write, write);
     });
   });
+  if (race) race->earlier.when = stretches_[race->earlier.when - 1].workgroup + 1;
   return race;
 }
 

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "sim/handovers.hpp"
 #include "sim/shadow.hpp"
 
 namespace heddle::sim {
@@ -25,13 +27,13 @@ constexpr uint32_t kMaxTime = (1U << 29) - 1;  // also the most workgroups
 
 /// One access, as the checker remembers it.
 struct Record {
-  uint64_t when : 29 = 0;  // the workgroup's time, from 1, or between workgroups its index plus 1; 0 for none
+  uint64_t when : 29 = 0;  // from 1: the workgroup's time, or between workgroups a stretch; 0 for none
   uint64_t site : 21 = 0;
   uint64_t thread : 10 = 0;
   uint64_t write : 1 = 0;
   uint64_t atomic : 1 = 0;
   uint64_t released : 1 = 0;  // between workgroups: a fence and then an atomic write came after it
-  uint64_t acquired : 1 = 0;  // between workgroups: an atomic read and then a fence came before it
+  uint64_t acquired : 1 = 0;  // between workgroups: it comes after some other's release
 
   explicit operator bool() const { return when != 0; }
 };
@@ -62,8 +64,6 @@ class Order {
   bool same_statement(Record a, Record b) const;
   /// How likely `earlier` is to race with some access that `later` does not race with.
   int worth_keeping(Record earlier, Record later) const;
-  bool released(Record record) const { return record.when < released_; }
-  bool acquired(Record record) const { return acquired_ != 0 && record.when >= acquired_; }
 
  private:
   struct Fences {
@@ -87,8 +87,7 @@ class Order {
   std::vector<uint32_t> wave_knows_;  // [wave][other wave]
   std::vector<uint32_t> lane_knows_;  // [thread][other lane]; empty until part of a wave synchronises
   std::vector<Fences> fences_;        // by thread; empty until the first fence or atomic
-  uint32_t last_fence_ = 0, released_ = 0, acquired_ = 0;
-  bool read_atomic_ = false;
+  bool any_acquired_ = false;
 };
 
 /// The accesses of one workgroup to one address space.
@@ -98,27 +97,37 @@ class History {
   std::optional<Race> add(const Order& order, uint64_t address, uint32_t size, Record access);
   bool written(uint64_t address, uint32_t size);
   void forget(uint64_t address, uint32_t size);
-  void clear() { shadow_.clear(); }
+  void clear();
+  /// Once a workgroup acquires, a later access to a byte may be in order where an earlier one was not.
+  void keep_first_accesses();
 
  private:
   friend class LaunchHistory;
   struct Cell {
     std::array<Record, 2> reads, writes;  // the latest, and the one before it that is most worth keeping
   };
+  struct Pair {
+    Record read, write;
+    void keep_first(Record access);
+  };
   Shadow<Cell> shadow_;
+  std::optional<Shadow<Pair>> firsts_;
 };
 
 /// The accesses to global memory of the workgroups that have finished.
 class LaunchHistory {
  public:
-  /// Takes in a finished workgroup, and gives its first race with those taken in before.
-  std::optional<Race> add(uint32_t workgroup, const Order& order, const History& history);
+  /// Takes in a finished workgroup, and gives its first race with those taken in before. The `when` of the
+  /// earlier record is then its workgroup's index plus 1.
+  std::optional<Race> add(const Handovers& handovers, const History& history);
 
  private:
-  struct Cell {
-    Record read, write;
-  };
-  Shadow<Cell> shadow_;
+  bool races(Record a, Record b);
+  bool precedes(Record earlier, Record later);
+
+  Shadow<History::Pair> shadow_;
+  std::vector<Handovers::Stretch> stretches_;
+  std::map<uint32_t, Inquiry> inquiries_;  // by stretch
 };
 
 }  // namespace heddle::sim

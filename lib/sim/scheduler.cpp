@@ -91,7 +91,7 @@ class Scheduler {
     try {
       const Workgroup& group = *entry.workgroup;
       // A race comes before the workgroup's own fault, which it may have caused.
-      if (auto race = history_.add(group.index_, group.order_, group.global_)) {
+      if (auto race = history_.add(group.handovers_, group.global_)) {
         throw group.race_fault(Space::Global, *race, race->earlier.when - 1);
       }
       result_.counters.workgroups += group.counters.workgroups;

@@ -52,6 +52,7 @@ void Workgroup::start(uint32_t index) {
   steps_ = next_check_ = 0;
   stop_ = state_.launch.stop_after.value_or(UINT64_MAX) - state_.finished_steps;
   order_.reset();
+  handovers_.start(index);
   global_.clear();
   shared_.clear();
   std::ranges::fill(shared_data_, std::byte{0});
@@ -74,7 +75,10 @@ inline Workgroup::Bytes Workgroup::reach(Space space, uint64_t address, uint32_t
     const uint64_t offset = address - recent_->address;
     bytes = {recent_->data.get() + offset, recent_->states ? recent_->states.get() + offset : nullptr};
   }
-  if (actor.atomic) order_.note_atomic(actor.thread, write);
+  if (actor.atomic) {
+    order_.note_atomic(actor.thread, write);
+    if (space == Space::Global) handovers_.note_atomic(state_.board, address, size, write);
+  }
   const Record access{order_.now(), actor.site, actor.thread, write, actor.atomic};
   if (auto race = (space == Space::Shared ? shared_ : global_).add(order_, address, size, access)) {
     if (space == Space::Shared && shared_states_[race->address] == ByteState::InFlight) {
@@ -146,6 +150,15 @@ void Workgroup::barrier() {
 void Workgroup::barrier(uint64_t waves) {
   ++counters.barriers;
   order_.sync_waves(waves);
+}
+
+void Workgroup::fence(uint32_t thread, Crossing crossing) {
+  order_.fence(thread);
+  if (crossing.releases) handovers_.release(order_.now());
+  if (!crossing.acquires || !handovers_.has_news()) return;
+  global_.keep_first_accesses();
+  const std::scoped_lock lock(state_.atomics);
+  handovers_.acquire(state_.board, order_.now());
 }
 
 void Workgroup::check_progress(Actor actor) {

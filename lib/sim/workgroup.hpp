@@ -42,6 +42,12 @@ struct Actor {
   bool atomic = false;  // also for volatile loads and stores
 };
 
+/// What a fence does towards other workgroups.
+struct Crossing {
+  bool releases = false;
+  bool acquires = false;
+};
+
 /// Bit i stands for byte i of an access, so one access is at most 64 bytes.
 using ByteMask = uint64_t;
 
@@ -56,6 +62,7 @@ struct LaunchState {
   const Launch& launch;
   const ProgramFacts& program;
   std::mutex atomics;
+  Noticeboard board;
   std::atomic<uint32_t> first_failed{~0U};
   std::atomic<uint64_t> finished_steps{0};  // of the workgroups that have ended
 };
@@ -117,8 +124,8 @@ class Workgroup {
   void sync_lanes(uint32_t wave, uint64_t lanes) { order_.sync_lanes(wave, lanes); }
   /// Orders earlier accesses before later ones of the same Site::channel, and counts nothing.
   void lockstep() { order_.lockstep(); }
-  /// A release and acquire fence. Together with atomics it orders accesses, also between workgroups.
-  void fence(uint32_t thread) { order_.fence(thread); }
+  /// Together with atomics it orders accesses. Within the workgroup it both releases and acquires.
+  void fence(uint32_t thread, Crossing crossing = {});
 
   // Reports.
 
@@ -169,6 +176,7 @@ class Workgroup {
   uint32_t index_ = 0;
   uint64_t steps_ = 0, next_check_ = 0, stop_ = 0;
   Order order_;
+  Handovers handovers_;
   History global_, shared_;
   const Memory::Allocation* recent_ = nullptr;
   std::vector<std::byte> shared_data_;

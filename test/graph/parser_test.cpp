@@ -419,9 +419,6 @@ TEST_CASE("a mistake in the body is reported with its line and cause") {
       {"let t = reduce_sum(count)", "tile"},
       {"let t = zeros(f32, 4, 8) @ zeros(f32, 4, 8)", "[k, n]"},
       {"let t = zeros(f32, 4, 4) @ zeros(f16, 4, 4)", "one type"},
-      // What the language has and Heddle does not.
-      {"return", "not supported"},
-      {"let v = erf(data[0])", "not supported"},
       // Limits.
       {"let t = zeros(f32, 1024, 1024)", "at most"},
       {"let t = reshape(iota(1024), 1024, 1) + iota(1024)", "elements"},

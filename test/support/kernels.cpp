@@ -8,6 +8,7 @@
 
 #include "support/catch.hpp"
 #include "support/tools.hpp"
+#include "waves.hpp"
 
 namespace heddle::test {
 namespace {
@@ -51,8 +52,11 @@ void check_same_meaning(const Graph& transformed, const Graph& original, const I
 }
 
 void check_compiled(const Graph& graph, const Inputs& inputs, double tolerance, const Specialization& known) {
-  const Outcome want = run_reference(graph, inputs);
+  Outcome want;
   for (const Target& target : Target::all()) {
+    Graph tied = graph;
+    tie_to_waves(tied, target.wave_size);
+    if (!want.report.counters || has_wave_operations(graph)) want = run_reference(tied, inputs);
     INFO(fmt::format("{} on {}", graph.name, target.name));
     Outcome got;
     CHECK_NOTHROW(got = run_compiled(graph, target.name, inputs, known));

@@ -3,6 +3,8 @@
 //   Exp                  (exp(r) - 1 - r) / r^2, for |r| <= 0.35
 //   Log                  (log(1 + f) - f) / f^2, for 1 + f between sqrt(1/2) and sqrt(2)
 //   Sin, Cos             (sin(r) - r) / r^3 and (cos(r) - 1) / r^2 as functions of r^2, for |r| <= 0.8
+//   Erf                  (erf(x) - x) / x as a function of x^2, for |x| <= 1
+//   Erfc                 log2(1 - erf(x)), from 1 to 4 (F32) or 6 (F64)
 //   TwoOverPi            words as wide as the float: the integer part, and then the fraction
 #pragma once
 
@@ -21,6 +23,10 @@ inline constexpr std::array kLogF32 = {-0x1.fffffep-2, 0x1.55554ep-2, -0x1.00020
                                        -0x1.0c6654p-3, 0x1.068306p-3, -0x1.418756p-4};
 inline constexpr std::array kSinF32 = {-0x1.555556p-3, 0x1.11110ep-7, -0x1.a0132cp-13, 0x1.6d96c2p-19};
 inline constexpr std::array kCosF32 = {-0x1p-1, 0x1.55554cp-5, -0x1.6c0d6p-10, 0x1.9a395p-16};
+inline constexpr std::array kErfF32 = {0x1.06eba8p-3, -0x1.81273ep-2, 0x1.ce2d18p-4, -0x1.b7fb38p-6,
+                                       0x1.541636p-8, -0x1.a46b4p-11, 0x1.4a9dacp-14};
+inline constexpr std::array kErfcF32 = {-0x1.f2979p-9,  -0x1.9cbff6p+0, -0x1.e35058p-1,
+                                        -0x1.063ebap-3, 0x1.5e4d08p-6,  -0x1.b5324p-10};
 inline constexpr std::array<uint64_t, 8> kTwoOverPiF32 = {0x00000000, 0xA2F9836E, 0x4E441529, 0xFC2757D1,
                                                           0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};
 
@@ -68,6 +74,16 @@ inline constexpr std::array kCosF64 = {-0x1p-1,
                                        -0x1.27e4f897e86e6p-22,
                                        0x1.1eea437507d57p-29,
                                        -0x1.8fd7498db6b9ep-37};
+inline constexpr std::array kErfF64 = {
+    0x1.06eba8214db68p-3,  -0x1.812746b0379c1p-2,  0x1.ce2f21a040fbfp-4,  -0x1.b82ce31204d17p-6,
+    0x1.565bccfa6f4bep-8,  -0x1.c02db06ca928fp-11, 0x1.f9a2bee1b1f05p-14, -0x1.f4ca8c11f4161p-17,
+    0x1.b982295083cfcp-20, -0x1.5c14fc0842667p-23, 0x1.d777c51831224p-27, -0x1.acbabf57ef501p-31};
+inline constexpr std::array kErfcF64 = {
+    -0x1.ac4fbdfa45d08p-20, -0x1.a0bd7d86dfe2bp+0,  -0x1.d6482ee8b6946p-1, -0x1.2f3ec263c38fp-3,
+    0x1.bdc0ceb2358dp-6,    0x1.c0be765a8ce78p-11,  -0x1.8e8c8750120c8p-9, 0x1.5e6597177f66ep-10,
+    -0x1.629bb0b83860ap-12, 0x1.6726b28a0a2a8p-15,  0x1.2563ee5ff0617p-18, -0x1.e7c38ba353ee4p-19,
+    0x1.fce89f23730c7p-21,  -0x1.41801e7fe1f9cp-23, 0x1.0349f178f2b5ap-26, -0x1.efa729e2f3f98p-31,
+    0x1.ae30bf7ffa4b1p-36};
 inline constexpr std::array<uint64_t, 20> kTwoOverPiF64 = {
     0x0000000000000000, 0xA2F9836E4E441529, 0xFC2757D1F534DDC0, 0xDB6295993C439041, 0xFE5163ABDEBBC561,
     0xB7246E3A424DD2E0, 0x06492EEA09D1921C, 0xFE1DEB1CB129A73E, 0xE88235F52EBB4484, 0xE99C7026B45F7E41,

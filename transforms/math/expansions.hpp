@@ -21,7 +21,9 @@ Term fma_bf16(Term a, Term b, Term c);
 Term rsqrt(Term x);
 Term exponential(Op op, Term x);  // Exp or Exp2
 Term logarithm(Op op, Term x);    // Log or Log2
+Term log1p(Term x);
 Term tanh(Term x);
+Term erf(Term x);
 Term sinusoid(Op op, Term x);  // Sin or Cos
 Term fmod(Term a, Term b);
 

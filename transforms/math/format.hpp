@@ -13,7 +13,7 @@ struct Format {
   Type signed_bits;
   int fraction_bits;
   int bias;
-  std::span<const double> ln2, log2e, half_pi, exp, log, sin, cos;
+  std::span<const double> ln2, log2e, half_pi, exp, log, sin, cos, erf, erfc;
   std::span<const uint64_t> two_over_pi;
 
   double least_normal() const { return std::ldexp(1.0, 1 - bias); }
@@ -24,10 +24,10 @@ struct Format {
 };
 
 inline const Format& format_of(Term x) {
-  static constexpr Format kF32 = {i32,     23,      127,     kLn2F32, kLog2EF32,    kHalfPiF32,
-                                  kExpF32, kLogF32, kSinF32, kCosF32, kTwoOverPiF32};
-  static constexpr Format kF64 = {i64,     52,      1023,    kLn2F64, kLog2EF64,    kHalfPiF64,
-                                  kExpF64, kLogF64, kSinF64, kCosF64, kTwoOverPiF64};
+  static constexpr Format kF32 = {i32,     23,      127,     kLn2F32, kLog2EF32, kHalfPiF32,   kExpF32,
+                                  kLogF32, kSinF32, kCosF32, kErfF32, kErfcF32,  kTwoOverPiF32};
+  static constexpr Format kF64 = {i64,     52,      1023,    kLn2F64, kLog2EF64, kHalfPiF64,   kExpF64,
+                                  kLogF64, kSinF64, kCosF64, kErfF64, kErfcF64,  kTwoOverPiF64};
   return x.type() == f32 ? kF32 : kF64;
 }
 

@@ -1,5 +1,5 @@
-// Exponentials, logarithms, tanh, rsqrt and fmod. Each takes the exponent apart exactly and leaves a small
-// argument to a polynomial, or in f32 to the hardware, which is never shown a subnormal.
+// Exponentials, logarithms, tanh, erf, rsqrt and fmod. Each takes the exponent apart exactly and leaves a
+// small argument to a polynomial, or in f32 to the hardware, which is never shown a subnormal.
 #include "math/expansions.hpp"
 #include "math/format.hpp"
 
@@ -50,6 +50,26 @@ Term exp2_f32(Term x) {
   return apply(Op::NativeExp2, select(subnormal, x + 64.0, x)) * select(subnormal, x.real(0x1p-64), 1.0);
 }
 
+/// The e for which x / 2^e lies between sqrt(1/2) and sqrt(2), as an integer of x's width. x is normal.
+Term nearest_power(Term x) {
+  const Format& format = format_of(x);
+  return (x.as(format.signed_bits) - x.real(std::sqrt(0.5)).as(format.signed_bits)) >> format.fraction_bits;
+}
+
+/// x / 2^power, where that is normal or the power is 0.
+Term scaled_down(Term x, Term power) {
+  const Format& format = format_of(x);
+  return (x.as(format.signed_bits) - (power << format.fraction_bits)).as(x.type());
+}
+
+/// The logarithm of 2^e * (1 + f), for 1 + f between sqrt(1/2) and sqrt(2).
+Term logarithm_of_parts(Op op, Term e, Term f) {
+  const Format& format = format_of(f);
+  const Term tail = f * f * polynomial(f, format.log);
+  if (op == Op::Log) return fma(e, format.ln2[0], f + fma(e, format.ln2[1], tail));
+  return e + fma(f, format.log2e[0], fma(f, format.log2e[1], tail * format.log2e[0]));
+}
+
 }  // namespace
 
 Term exponential(Op op, Term x) {
@@ -70,20 +90,34 @@ Term tanh(Term x) {
   return flip_sign(t / (t + 2.0), x);
 }
 
-Term logarithm(Op op, Term x) {
+// Below 1 it is an odd polynomial. Above, it is 1 - 2^p(|x|), in which the error of p counts for ever less.
+Term erf(Term x) {
   const Format& format = format_of(x);
-  const Term subnormal = x < format.least_normal();
-  const Term bits = select(subnormal, x * 0x1p64, x).as(format.signed_bits);
-  // x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-  const Term power = (bits - x.real(std::sqrt(0.5)).as(format.signed_bits)) >> format.fraction_bits;
-  const Term f = (bits - (power << format.fraction_bits)).as(x.type()) - 1.0;
+  const bool is_single = x.type() == f32;
+  const Term power = polynomial(min(abs(x), is_single ? 4.0 : 6.0), format.erfc);
+  const Term far = x.real(1) - apply(is_single ? Op::NativeExp2 : Op::Exp2, power);
+  return select(abs(x) >= 1.0, flip_sign(far, x), fma(polynomial(x * x, format.erf), x, x));
+}
+
+Term logarithm(Op op, Term x) {
+  const Term subnormal = x < format_of(x).least_normal();
+  const Term normal = select(subnormal, x * 0x1p64, x);
+  const Term power = nearest_power(normal);
+  const Term f = scaled_down(normal, power) - 1.0;
   const Term e = select(subnormal, power.to(i32) - 64, power.to(i32)).to(x.type());
-  const Term tail = f * f * polynomial(f, format.log);
-  const Term value = op == Op::Log
-                         ? fma(e, format.ln2[0], f + fma(e, format.ln2[1], tail))
-                         : e + fma(f, format.log2e[0], fma(f, format.log2e[1], tail * format.log2e[0]));
+  const Term value = logarithm_of_parts(op, e, f);
   const Term special = select(equal(x, 0), x.real(-kInfinity), select(x > 0, x, kNan));
   return select((x > 0) & (x < kInfinity), value, special);
+}
+
+// The rounded 1 + x gives only the power. The rest, (1 + x) / 2^e - 1, is made from x itself.
+Term log1p(Term x) {
+  const Term power = nearest_power(x + 1.0);
+  const Term scaled_one = scaled_down(x.real(1), min(power, 64));
+  const Term f = scaled_down(x, power) + (scaled_one - 1.0);
+  const Term value = logarithm_of_parts(Op::Log, power.to(i32).to(x.type()), f);
+  const Term special = select(equal(x, -1), x.real(-kInfinity), select(x > -1, x, kNan));
+  return select((x > -1) & (x < kInfinity) & differ(x, 0), value, special);
 }
 
 Term rsqrt(Term x) {

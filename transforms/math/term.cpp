@@ -41,7 +41,9 @@ Term Expander::expand(Expr e) {
     case Op::Exp2: return exponential(x.op, a);
     case Op::Log:
     case Op::Log2: return logarithm(x.op, a);
+    case Op::Log1p: return log1p(a);
     case Op::Tanh: return tanh(a);
+    case Op::Erf: return erf(a);
     case Op::Sin:
     case Op::Cos: return sinusoid(x.op, a);
     case Op::Rem: return fmod(a, b);

@@ -12,6 +12,7 @@
 #include <map>
 #include <set>
 
+#include "heddle/effects.hpp"
 #include "sync/needless.hpp"
 #include "sync/placement.hpp"
 #include "sync/readings.hpp"
@@ -174,7 +175,7 @@ bool has_imported_forms(const Graph& graph) {
   for_each_node(graph, graph.control.body, [&](NodeId id) {
     const Node& node = graph[id];
     const Element* element = element_of(node);
-    found = found || node.as<ops::Opaque>() || node.as<ops::Fence>();
+    found = found || node.as<ops::Opaque>() || (node.as<ops::Fence>() && !is_collective_fence(node));
     if (element == nullptr) return;
     const Buffer& buffer = graph[graph[element->view].buffer];
     found = found || element->order != Order::Plain || buffer.extent == Buffer::Extent::WholeSpace ||

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <set>
 
+#include "heddle/effects.hpp"
 #include "heddle/uniformity.hpp"
 #include "passes.hpp"
 #include "sync/convergence.hpp"
@@ -52,6 +53,26 @@ void require_no_tiles(const AccessTrace& trace) {
     if (element_of(node) || is_bulk || node.as<ops::WarpgroupMma>()) continue;
     throw Error(trace.graph().location(node.place), "insert_sync cannot order a tile; run lower_tiles first");
   }
+}
+
+/// The memory models ask for a fence in the very thread that makes the atomic, which may be any. So one
+/// barrier hands each thread the others' accesses to release, and another hands on what it has acquired.
+void spell_out_fences(Graph& graph, Block& block, Remarks& remarks) {
+  Block written;
+  for (const NodeId id : block) {
+    for (Block* inner : blocks_of(graph[id])) spell_out_fences(graph, *inner, remarks);
+    if (!is_collective_fence(graph[id])) {
+      written.push_back(id);
+      continue;
+    }
+    const Place place = graph[id].place;
+    graph[id].operation = ops::Fence{};
+    written.insert(written.end(), {graph.add(ops::Barrier{}, place), id, graph.add(ops::Barrier{}, place)});
+    for (const std::string_view side : {"before", "after"})
+      remarks.push_back(
+          {"insert_sync", place, fmt::format("workgroup barrier, with global memory: {} a fence", side)});
+  }
+  block = std::move(written);
 }
 
 bool copies_to_staging(const Graph& graph, const Block& block) {
@@ -103,6 +124,10 @@ class Publisher {
 }  // namespace
 
 Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions options) {
+  Remarks remarks =
+      lower_waves(graph, target);  // only a ballot can say who is active in control that is taken apart
+  if (std::ranges::any_of(graph.control.nodes, is_collective_fence))
+    spell_out_fences(graph, graph.control.body, remarks);
   const std::vector<NodeId> landings = Publisher(graph).run();
   AccessTrace trace(graph);
   require_no_tiles(trace);
@@ -110,7 +135,6 @@ Remarks insert_sync(Graph& graph, const Target& target, DependenceOptions option
   Dependences dependences(trace, options);
   std::vector<PlannedBarrier> barriers;
   sync::Agreement agreement(trace);
-  Remarks remarks;
   for (const NodeId id : landings) {
     if (agreement.is_partial(id))
       throw Error(graph.location(graph[id].place), "all threads must reach an await for staging buffers");

@@ -42,6 +42,7 @@ Graph prepared(Graph graph, const Target& target) {
   for_each_node(graph, graph.control.body, [&](NodeId id) {
     if (is_barrier(graph[id])) graph[id].place.statement = id.index + 1;
   });
+  lower_waves(graph, target);
   specialize(graph, {});
   simplify(graph, UnusedLoads::Keep);
   unroll(graph);

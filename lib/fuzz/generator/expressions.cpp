@@ -118,6 +118,8 @@ std::string Generator::divisor(const Want& want) {
 
 std::string Generator::integer(const Want& want) {
   const uint32_t kind = random_.below(100);
+  if (kind == 0 && random_.percent(30))
+    return fill("{}(philox({}, {}))", {want.type, expression(want.shaped({})), expression(want)});
   if (kind < 55)
     return fill("({} {} {})",
                 {expression(want), random_.one_of({"+", "+", "-", "*", "&", "|", "^"}), second(want)});
@@ -141,6 +143,8 @@ std::string Generator::small_integer(const Want& want) {
 
 std::string Generator::real(const Want& want) {
   const uint32_t kind = random_.below(100);
+  if (kind < 8 && size_of(want.type) == 2)
+    return fill("round_stochastic({}, {}, {})", {expression(want.as(f32)), second(want.as(u32)), want.type});
   if (kind < 35) return fill("({} {} {})", {expression(want), random_.one_of({"+", "-"}), second(want)});
   if (kind < 47) return fill("max({} * {}, -inf)", {expression(want), second(want)});
   if (kind < 55) {

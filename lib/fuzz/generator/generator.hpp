@@ -157,6 +157,17 @@ class Generator {
   void vector_access();
   void stencil();
 
+  // irregular.cpp
+  void loop_block(const std::string& opening, Reach control, const std::function<void()>& write,
+                  const std::string& closing = "}");
+  void jump();
+  void store_checksum();
+  /// Ends the kernel with statements among which any thread may return.
+  void part_ways();
+  void wave_operation();
+  void private_array();
+  void handover();
+
   // neighbours.cpp
   void add_field();
   /// `row` and `column` are added to the point, as in " + i".
@@ -211,6 +222,9 @@ class Generator {
   std::vector<Memory> own_;  // a row for each thread; they may lie over one another
   std::vector<Field> fields_;
   Reach control_ = Reach::Launch;
+  std::optional<Reach>
+      loop_control_;  // that the body of the innermost loop is written for, if it may be left
+  Reach kernel_control_ = Reach::Workgroup;  // likewise, for the rest of the kernel
   uint32_t nesting_ = 0;
   uint32_t trips_ = 1;  // the most times that the statement being written may run
   uint32_t shared_bytes_ = 0;

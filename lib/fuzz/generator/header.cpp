@@ -16,7 +16,8 @@ namespace {
 
 constexpr auto kModeNames = std::to_array<std::string_view>(
     {"atomics", "atomic_reductions", "barriers", "divergence", "fake_divergence", "group_divergence",
-     "inter_thread_comm", "vectors", "tiles", "views", "stencils", "gathers"});
+     "inter_thread_comm", "vectors", "tiles", "views", "stencils", "gathers", "jumps", "waves", "fences",
+     "private"});
 
 std::string flat_number(const char* index, const char* sizes, const Dim3& counts) {
   if (counts[2] > 1) return fill("({0}.z * {1}.y + {0}.y) * {1}.x + {0}.x", {index, sizes});
@@ -236,7 +237,8 @@ Generated Generator::run() {
   if (has(Mode::Tiles) && random_.percent(25)) tile_in_place();
   if (has(Mode::Tiles) && thread_count_ % 64 == 0 && random_.percent(30)) product_loop();
   for (size_t i = outer; i < names_.size(); ++i) observe(Name(names_[i]));
-  line(fill("{}[id] = h", {tensor(u32, {group_count_ * thread_count_})}));
+  store_checksum();
+  if (has(Mode::Jumps) && has(Mode::Divergence) && random_.percent(50)) part_ways();
 
   const std::string grid = fill("{}, {}, {}", {extent(grid_[0]), grid_[1], grid_[2]});
   result_.text = fmt::format("kernel fuzzed<SEED = {}>({})\n    grid({}) threads({}){} {{\n",

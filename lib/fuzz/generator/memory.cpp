@@ -200,8 +200,14 @@ void Generator::atomic() {
     with_own_element(*at, [&](const std::string& element) {
       // Atomics may flush subnormals, so floats are only exchanged.
       const std::string old = fresh("v");
-      line(fill("let {} = atomic_{}({}, {})",
-                {old, is_float(at->type) || random_.percent(25) ? "exchange" : op, element, value}));
+      if (random_.percent(20)) {
+        // A NaN's bits must not decide.
+        line(fill("let {0} = atomic_cas({1}, t % 3 == 0 || {1} != {1} ? 1 : {1}, {2})",
+                  {old, element, value}));
+      } else {
+        line(fill("let {} = atomic_{}({}, {})",
+                  {old, is_float(at->type) || random_.percent(25) ? "exchange" : op, element, value}));
+      }
       names_.push_back({old, at->type});
     });
   });

@@ -74,6 +74,10 @@ void Generator::statement() {
       Choice{when(has(Mode::Vectors), 3), &Generator::vector_access},
       Choice{when(has(Mode::Stencils), 3), &Generator::stencil},
       Choice{when(!fields_.empty(), 10), &Generator::neighbours},
+      Choice{when(has(Mode::Jumps) && may_nest, loop_control_ ? 25 : 2), &Generator::jump},
+      Choice{when(has(Mode::Waves), 6), &Generator::wave_operation},
+      Choice{when(has(Mode::Private), 2), &Generator::private_array},
+      Choice{when(has(Mode::Fences) && together && nesting_ == 0, 3), &Generator::handover},
       Choice{when(tiles, 12), &Generator::tile_definition},
       Choice{when(tiles, 8), &Generator::tile_store},
       Choice{when(tiles && has(Mode::Gathers), 4), &Generator::collection},
@@ -192,7 +196,7 @@ void Generator::counted_loop() {
     opening += fill(" step {}", {random_.percent(85) ? few() + " + 1" : std::to_string(mask_of(type) / 2)});
   if (random_.percent(25) && nesting_ < 3) opening += fill(" unroll {}", {random_.between(2, 4)});
   trips_ *= 4;
-  block(opening, reach, [&] {
+  loop_block(opening, reach, [&] {
     names_.push_back({counter, type, std::max(reach, Reach::Workgroup)});
     statements(random_.between(1, 4));
   });
@@ -207,15 +211,16 @@ void Generator::open_loop() {
       fill("{} < {}", {counter, random_.percent(30) ? "3" : fill("({} & 3)", {expression({i32, reach, 1})})});
   if (random_.percent(20)) test += " && " + decision(reach);
   const auto body = [&] {
+    if (has(Mode::Jumps)) line(counter + " += 1");  // where no `continue` skips it
     statements(random_.between(1, 3));
-    line(counter + " += 1");
+    if (!has(Mode::Jumps)) line(counter + " += 1");
   };
   trips_ *= 4;
   names_.push_back({counter, i32, std::max({reach, control_, Reach::Workgroup})});
   if (random_.percent(60)) {
-    block("while " + test, reach, body);
+    loop_block("while " + test, reach, body);
   } else {
-    block("do", reach, body, "} while " + test);
+    loop_block("do", reach, body, "} while " + test);
   }
   trips_ /= 4;
 }
@@ -232,8 +237,9 @@ void Generator::inexact() {
   auto& array = std::get<runtime::Array>(result_.inputs[target]);
   std::ranges::fill(array.bytes, std::byte{0});
   result_.tolerances[target] = type == f64 ? 1e-13 : type == f32 ? 1e-5 : type == f16 ? 4e-3 : 3e-2;
-  const char* form = random_.one_of({"exp({})", "exp2({})", "sin({} * 8.0)", "cos({} * 8.0)", "tanh({})",
-                                     "log(abs({}) + 0.5)", "log2(abs({}) + 0.5)", "rsqrt(abs({}) + 0.5)"});
+  const char* form =
+      random_.one_of({"exp({})", "exp2({})", "sin({} * 8.0)", "cos({} * 8.0)", "tanh({})", "erf({})",
+                      "log1p(abs({}))", "log(abs({}) + 0.5)", "log2(abs({}) + 0.5)", "rsqrt(abs({}) + 0.5)"});
   const std::string operand = fill("min(max({}, -2.0), 2.0)", {expression({type, Reach::Thread, 1})});
   line(fill("{}[id] = {} + 2.0", {target, fill(form, {operand})}));
 }

@@ -40,9 +40,12 @@ void barrier(Wave& wave, const Step& /*step*/) {
   wave.state = Wave::State::AtBarrier;
 }
 
-/// The simulator has no caches, but these order accesses between workgroups.
-void fence(Wave& wave, const Step& /*step*/) {
-  for (const unsigned lane : LanesOf{wave.exec()}) wave.group->fence(wave.actor(lane).thread);
+/// The simulator has no caches. But only a write-back that reaches past the workgroup releases to the others,
+/// and only such an invalidation acquires.
+void fence(Wave& wave, const Step& step) {
+  const Crossing crossing{.releases = step.in.sc1 && step.in.opcode == Opcode::buffer_wbl2,
+                          .acquires = step.in.sc1 && step.in.opcode == Opcode::buffer_inv};
+  for (const unsigned lane : LanesOf{wave.exec()}) wave.group->fence(wave.actor(lane).thread, crossing);
 }
 
 void wait(Wave& wave, const Step& step) {

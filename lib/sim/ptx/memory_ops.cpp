@@ -21,24 +21,25 @@ using Buffer = std::array<std::byte, kWidestAccess + sizeof(u64)>;  // with room
 
 struct Ordering {
   bool atomic = false, acquires = false, releases = false;
+  bool is_wide = true;  // its scope holds other workgroups
 
   void before(Warp& warp, uint32_t lane) const {
-    if (releases) warp.group().fence(warp.actor(lane).thread);
+    if (releases) warp.group().fence(warp.actor(lane).thread, {.releases = is_wide});
   }
   /// CUDA programs often fence only on the side that writes, and silicon tolerates it.
   void after_read(Warp& warp, uint32_t lane) const {
     if (acquires || (atomic && warp.program().foreign && warp.program().has_fence)) {
-      warp.group().fence(warp.actor(lane).thread);
+      warp.group().fence(warp.actor(lane).thread, {.acquires = is_wide});
     }
   }
 };
 
-void take_scope(Decoder& d) { d.take_one_of({"cta", "cluster", "gpu", "sys"}); }
+/// Gives whether it reaches past the workgroup.
+bool take_scope(Decoder& d) { return d.take_one_of({"cta", "cluster", "gpu", "sys"}) != 0; }
 
 Ordering take_ordering(Decoder& d) {
   const int choice = d.take_one_of({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
-  take_scope(d);
-  const Ordering ordering{choice >= 1, choice == 3 || choice == 5, choice >= 4};
+  const Ordering ordering{choice >= 1, choice == 3 || choice == 5, choice >= 4, take_scope(d)};
   d.loader().program().has_fence |= ordering.releases;
   return ordering;
 }
@@ -276,11 +277,13 @@ void fence(Decoder& d) {
   if (d.opcode() == "fence" && d.take("proxy")) return proxy_fence(d);
   d.expect_operands(0);
   d.take("mbarrier_init");
-  d.take_one_of({"sc", "acq_rel", "acquire", "release"});
-  d.need_one_of({"cta", "cluster", "gpu", "gl", "sys"});
+  enum Order : uint8_t { Sequential, Both, Acquire, Release };
+  const int order = d.take_one_of({"sc", "acq_rel", "acquire", "release"});
+  const bool is_wide = d.need_one_of({"cta", "cluster", "gpu", "gl", "sys"}) != 0;
+  const Crossing crossing{.releases = is_wide && order != Acquire, .acquires = is_wide && order != Release};
   d.loader().program().has_fence = true;
-  d.effect([](Warp& warp, LaneMask lanes) {
-    for (uint32_t lane : EachLane{lanes}) warp.group().fence(warp.actor(lane).thread);
+  d.effect([=](Warp& warp, LaneMask lanes) {
+    for (uint32_t lane : EachLane{lanes}) warp.group().fence(warp.actor(lane).thread, crossing);
   });
 }
 

@@ -126,10 +126,11 @@ template <class Action>
 void Interpreter::in_order(const Element& element, Storage::Access access, const Action& action) {
   const heddle::Order order = element.order;
   access.actor.atomic = order != heddle::Order::Plain || graph_[node_].as<ops::Atomic>() != nullptr;
-  if (order >= heddle::Order::Release) storage_.fence(access.actor.thread);
+  const bool is_wide = element.scope >= Scope::Device;
+  if (order >= heddle::Order::Release) storage_.fence(access.actor.thread, {.releases = is_wide});
   action(access);
   if (order == heddle::Order::Acquire || order == heddle::Order::AcquireRelease)
-    storage_.fence(access.actor.thread);
+    storage_.fence(access.actor.thread, {.acquires = is_wide});
 }
 
 Storage::Access Interpreter::locate(ViewId view, uint32_t thread, uint32_t size, std::string_view verb) {

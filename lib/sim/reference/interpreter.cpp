@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "idle_trips.hpp"
+
 namespace heddle::sim::reference {
 namespace {
 
@@ -135,6 +137,12 @@ void Interpreter::execute(const ops::If& op) {
   }
 }
 
+bool Interpreter::keep_where_set(VariableId flag) {
+  const Values& values = variables_[flag.index].values;
+  if (values.is_single()) return values[0] != 0;
+  return expressions_.keep_active([&](uint32_t thread) { return values[thread] != 0; });
+}
+
 void Interpreter::execute(const ops::For& op) {
   const Type type = graph_.exprs.type(op.counter);
   const Values &begin = decide_by(op.begin), &end = decide_by(op.end), &step = decide_by(op.step);
@@ -154,13 +162,14 @@ void Interpreter::execute(const ops::For& op) {
   // The distance to the end is exact as an unsigned number, where the next counter might wrap.
   const auto has_next = [&](uint32_t t) { return ((end[t] - counter[t]) & mask_of(type)) > step[t]; };
   const auto advance = [&](uint32_t t) { counter.set(t, (counter[t] + step[t]) & mask_of(type)); };
+  const VariableId flag = flag_of_busy_trips(graph_, op);
   expressions_.push_active();
   bool going = keep([&](uint32_t t) { return less(begin[t], end[t]); });
   while (going) {
     expressions_.define(op.counter) = counter;
     run(op.body);
     count_steps(uniform ? 0 : active().size());
-    going = keep(has_next);
+    going = keep(has_next) && (!flag || keep_where_set(flag));
     if (counter.is_single()) {
       advance(0);
     } else {
@@ -226,8 +235,9 @@ void Interpreter::execute(const ops::Barrier& op) {
   storage_.barrier(op.orders_global);
 }
 
-void Interpreter::execute(const ops::Fence&) {
-  for (const uint32_t thread : active()) storage_.fence(thread);
+void Interpreter::execute(const ops::Fence& op) {
+  const bool is_wide = op.scope >= Scope::Device;
+  for (const uint32_t thread : active()) storage_.fence(thread, {is_wide, is_wide});
 }
 
 void Interpreter::execute(const ops::Opaque&) {
@@ -246,21 +256,23 @@ void Interpreter::execute(const ops::Shuffle& op) {
   using Mode = ops::Shuffle::Mode;
   const uint32_t size = plan_.facts.wave_size;
   const Values &value = expressions_[op.value], &given = expressions_[op.lane];
+  const uint64_t wraps_at = graph_[node_].as<ops::Wave>() != nullptr ? size - 1 : UINT64_MAX;
+  const uint32_t all_bytes = Unwritten::all_of(graph_.exprs.type(op.result));
   const std::vector<uint64_t> lanes = active_lanes();
   Values& result = expressions_.define(op.result);
   result.reset(graph_.thread_count());
   for (const uint32_t thread : active()) {
     const uint64_t own = thread % size, other = given[thread];
-    const uint64_t source = op.mode == Mode::Index ? other
+    const uint64_t source = op.mode == Mode::Index ? other & wraps_at
                             : op.mode == Mode::Xor ? own ^ other
                             : op.mode == Mode::Up  ? own - other
                                                    : own + other;
     if (const Unwritten unwritten = given.unwritten(thread)) {
-      result.set(thread, 0, unwritten.with(Unwritten::all_of(u32)));
+      result.set(thread, 0, unwritten.with(all_bytes));
     } else if (source < size && (lanes[thread / size] >> source & 1) != 0) {
       result.copy(thread, value, thread - own + source);
     } else {
-      result.set(thread, 0, {Unwritten::all_of(u32), node_.index});
+      result.set(thread, 0, {all_bytes, node_.index});
     }
   }
 }

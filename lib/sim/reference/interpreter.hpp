@@ -49,6 +49,8 @@ class Interpreter {
   void execute(const ops::Commit&) {}  // a copy is made at once
   void execute(const ops::Await&) {}
   void count_steps(uint64_t work);
+  /// Leaves active the threads in which a variable is true, and gives whether there are any.
+  bool keep_where_set(VariableId flag);
   const Values& decide_by(Expr e);
   Threads whole_waves(std::string_view what);
   std::vector<uint64_t> active_lanes() const;
@@ -57,6 +59,9 @@ class Interpreter {
   void execute(const ops::Collect& op);
   void execute(const ops::Take& op);
   void execute(const ops::Scan& op);
+
+  // wave_operations.cpp
+  void execute(const ops::Wave& op);
 
   // accesses.cpp: memory.
   void execute(const ops::Load& op);

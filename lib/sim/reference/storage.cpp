@@ -167,9 +167,9 @@ void Storage::declare(BufferId buffer) {
   }
 }
 
-void Storage::fence(uint32_t thread) {
+void Storage::fence(uint32_t thread, Crossing crossing) {
   shared_order_.fence(thread);
-  workgroup_->fence(thread);
+  workgroup_->fence(thread, crossing);
 }
 
 void Storage::barrier(bool orders_global) {

@@ -38,7 +38,7 @@ class Storage {
   void declare(BufferId buffer);
   void barrier(bool orders_global);
   void sync_wave(uint32_t wave, bool orders_global);
-  void fence(uint32_t thread);
+  void fence(uint32_t thread, Crossing crossing);
   void enter_independent();
   void leave_independent() { --independent_depth_; }
 

@@ -166,12 +166,13 @@ TEST_CASE("fences around atomics order workgroups") {
   for (int fences = 0; fences < 4; ++fences) {
     Bench bench;
     bench.launch.grid = {2, 1, 1};
+    bench.launch.host_threads = 1;
     const std::string fault = bench.run([&](Workgroup& group) {
       const bool writer = group.index() == 0;
       if (writer) touch(group, Space::Global, bench.x, 4, {0, 1}, true);
-      if (writer && (fences & 1) != 0) group.fence(0);
+      if (writer && (fences & 1) != 0) group.fence(0, {.releases = true});
       group.update(Space::Global, bench.x + 4, 4, {0, 2}, [](uint64_t old) { return old + 1; });
-      if (!writer && (fences & 2) != 0) group.fence(0);
+      if (!writer && (fences & 2) != 0) group.fence(0, {.acquires = true});
       if (!writer) touch(group, Space::Global, bench.x, 4, {0, 3}, false);
     });
     CHECK(fault.empty() == (fences == 3));

@@ -29,6 +29,8 @@ constexpr std::array kFunctions = {
     Function{Op::Log2, [](long double x) { return std::log2(x); }, 1.5, 1.5},
     Function{Op::Sin, [](long double x) { return std::sin(x); }, 2, 3},
     Function{Op::Cos, [](long double x) { return std::cos(x); }, 2, 3},
+    Function{Op::Log1p, [](long double x) { return std::log1p(x); }, 2, 2},
+    Function{Op::Erf, [](long double x) { return std::erf(x); }, 1.5, 1.5},
     Function{Op::Tanh, [](long double x) { return std::tanh(x); }, 3, 3}};
 
 /// A wrong NaN, or a zero or an infinity of the wrong sign, is an infinite error.
