@@ -26,7 +26,9 @@ file(GLOB readers CONFIGURE_DEPENDS readers/*.cpp)
 target_sources(test_readers PRIVATE ${readers})
 target_compile_definitions(test_readers PRIVATE HEDDLE_READER=read_text)
 
-target_compile_definitions(test_lib_contract PRIVATE HEDDLE_CXX="${CMAKE_CXX_COMPILER}")
+foreach(program test_lib_contract test_lib_launcher)
+  target_compile_definitions(${program} PRIVATE HEDDLE_CXX="${CMAKE_CXX_COMPILER}")
+endforeach()
 
 # The public headers must compile together, with nothing else in reach.
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/heddle/*.hpp)
@@ -51,6 +53,8 @@ if(CUDA_INCLUDE_DIR)
   target_include_directories(stand_in_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
 endif()
 
+add_subdirectory(launchers)
+
 add_library(idle_driver MODULE drivers/idle.cpp)
 target_link_libraries(idle_driver PRIVATE heddle_hip_headers)
 add_dependencies(test_lib_runtime idle_driver)
@@ -66,12 +70,21 @@ endforeach()
 # The example programs, as they are built here and against an installed copy.
 add_test(NAME example_saxpy COMMAND saxpy)
 add_test(NAME example_specialize COMMAND specialize)
-add_test(NAME example_transform COMMAND transform)
 add_test(NAME example_replay COMMAND replay)
-add_test(NAME example_hip_host COMMAND ${CMAKE_COMMAND} -E env LD_PRELOAD=$<TARGET_FILE:stand_in_hip>
-                                       HEDDLE_HIP_LIBRARY=$<TARGET_FILE:stand_in_hip> $<TARGET_FILE:hip_host>)
-add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR})
-set_tests_properties(install PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+add_test(NAME example_einsum COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/einsum.sh $<TARGET_FILE:einsum>)
+add_test(NAME example_hoist COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/hoist.sh $<TARGET_FILE:hoist> $<TARGET_FILE:heddle>)
+add_test(NAME example_hoist_test COMMAND hoist_test)
+foreach(driver hip cuda)
+  if(TARGET heat_${driver})
+    add_test(NAME example_heat_${driver} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/heat.sh
+                                                 $<TARGET_FILE:heat_${driver}> $<TARGET_FILE:stand_in_${driver}>)
+  else()
+    add_test(NAME example_heat_${driver} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: heat_${driver} has no runtime to link")
+  endif()
+endforeach()
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR} $<TARGET_FILE:stand_in_hip>)
+set_tests_properties(install PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS}")
+add_test(NAME subproject COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/subproject.sh)
 add_test(NAME pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/packed.sh $<TARGET_FILE:heddle> $<TARGET_FILE:stand_in_hip>)
 add_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/races.sh $<TARGET_FILE:bench_run_time>
                             $<TARGET_FILE:stand_in_hip> $<TARGET_FILE:stand_in_cuda>)

@@ -6,7 +6,8 @@
 
 #include "cli/build.hpp"
 #include "cli/foreign.hpp"
-#include "heddle/serialize.hpp"
+#include "cli/steps.hpp"
+#include "heddle/saved.hpp"
 #include "heddle/text.hpp"
 #include "passes.hpp"
 #include "runtime/files.hpp"
@@ -36,12 +37,15 @@ bool wants_code(const Options& options) {
   return options.emit.empty() || options.emit == "object" || options.emit == "asm";
 }
 
-std::string product_of(const Options& options, const Source& source, const Kernel& kernel,
+std::string product_of(const Options& options, const Source& source, Kernel kernel,
                        const CompileOptions& how) {
-  const bool is_ptx = kernel.target.family == Target::Family::Ptx;
-  if (wants_code(options) && is_ptx && source.is_foreign()) return loadable(source, kernel.code).bytes;
-  if (options.emit.empty() || options.emit == "object") return kernel.code.bytes;
-  if (options.emit == "header") return kernel.contract.to_header();
+  const bool is_imported_ptx = kernel.target.family == Target::Family::Ptx && source.is_foreign();
+  if (is_imported_ptx && (wants_code(options) || options.emit == "header" || options.emit == "kernel"))
+    kernel.code = loadable(source, std::move(kernel.code));
+  if (wants_code(options) && (is_imported_ptx || options.emit != "asm")) return kernel.code.bytes;
+  if (options.emit == "header") return to_header(kernel, options.header_name);
+  if (options.emit == "kernel") return to_yaml(kernel);
+  if (options.emit == "contract") return to_yaml(kernel.contract);
   Graph graph = source.graph(options);
   if (options.emit == "asm") return compile_to_assembly(std::move(graph), kernel.target, how);
   if (runtime::specialize_named(options.specialize) != runtime::Specialize::None)
@@ -67,15 +71,18 @@ Json module_report(const Source& source, const CompiledModule& compiled, double 
 }
 
 void compile_module(const Options& options, const Source& source) {
-  const CompileOptions how = compile_options(options, source);
+  CompileOptions how = compile_options(options, source);
+  StepWatcher watcher(options, how);
   CompiledModule compiled;
   std::vector<double> times;
   while (times.size() < options.repeat) {
     const auto start = std::chrono::steady_clock::now();
+    watcher.start();
     compiled =
         compile(PtxModule(source.bytes(), source.path()), target_of(options), how, import_options(options));
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
+  watcher.report();
   write_output(options, compiled.text);
   for (const auto& [name, reason] : compiled.unchanged) {
     const Error warning(reason.location(),
@@ -94,6 +101,8 @@ void compile_module(const Options& options, const Source& source) {
 void compile_command(const Options& options, const Source& source) {
   if (options.json && to_standard_output(options))
     throw UsageError("--json needs standard output to itself, so -o must name a file");
+  if (!options.header_name.empty() && options.emit != "header")
+    throw UsageError("--name is for --emit header");
   if (source.kind() == Source::Kind::Ptx && options.kernel.empty() && wants_code(options) &&
       target_of(options).family == Target::Family::Ptx) {
     return compile_module(options, source);
@@ -106,11 +115,15 @@ void compile_command(const Options& options, const Source& source) {
 }
 
 void opt_command(const Options& options, const Source& source) {
-  const CompileOptions how = compile_options(options, source);
+  CompileOptions how = compile_options(options, source);
+  StepWatcher watcher(options, how);
+  watcher.start();
   Graph graph = source.graph(options);
+  watcher.finish("parse", graph);
   const Remarks remarks = options.passes.empty()
                               ? lower(graph, target_of(options), how)
                               : run_transforms(graph, options.passes, target_of(options), how);
+  watcher.report();
   const std::string text = spelled(graph, options.emit);
   if (!options.json || !to_standard_output(options)) write_output(options, text);
   if (options.json)

@@ -1,30 +1,24 @@
-// An ordinary HIP program, with its own memory and its own stream, that has Heddle build one kernel at run
-// time.
-#include <fmt/format.h>
+// Launches a kernel from a generated header. The program needs only HIP.
 #include <hip/hip_runtime_api.h>
 
-#include <heddle/heddle.hpp>
+#include <cstdio>
 #include <numeric>
 #include <stdexcept>
 #include <vector>
 
+#include "row_sums.hpp"
+
 namespace {
 
-constexpr std::string_view kRowSums = R"(
-kernel row_sums<W = 256>(rows: i32, x: f32[rows, W], sums: f32[rows]) grid(rows) threads(64) {
-  let total = reduce_sum(x[group.x, 0 +: W])
-  if thread.x == 0 { sums[group.x] = total }
-})";
-
 void check(hipError_t status) {
-  if (status != hipSuccess) throw std::runtime_error(fmt::format("HIP: {}", hipGetErrorString(status)));
+  if (status != hipSuccess) throw std::runtime_error(hipGetErrorString(status));
 }
 
 }  // namespace
 
 int main() try {
   const int rows = 10;
-  const int width = 300;  // as if it were known only now
+  const int width = 300;
   std::vector<float> matrix(rows * width);
   std::iota(matrix.begin(), matrix.end(), 0.0F);
   std::vector<float> result(rows);
@@ -37,8 +31,9 @@ int main() try {
   check(hipMalloc(&sums, result.size() * sizeof(float)));
   check(hipMemcpyAsync(x, matrix.data(), matrix.size() * sizeof(float), hipMemcpyHostToDevice, stream));
 
-  const auto row_sums = heddle::Device::hip().load(heddle::parse(kRowSums, {.defines = {{"W", width}}}));
+  const row_sums_kernel::Launcher row_sums(0);  // loads the code on device 0
   row_sums.launch(stream, rows, x, sums);
+  const bool may_repeat = row_sums_contract::is_idempotent({rows, x, sums});
 
   check(hipMemcpyAsync(result.data(), sums, result.size() * sizeof(float), hipMemcpyDeviceToHost, stream));
   check(hipStreamSynchronize(stream));
@@ -51,9 +46,10 @@ int main() try {
     const auto first = matrix.begin() + row * width;
     right += result[row] == std::accumulate(first, first + width, 0.0F);
   }
-  fmt::print("{} of {} sums are right\n", right, rows);
-  return right == rows ? 0 : 1;
+  std::printf("%d of %d sums are right, and the launch %s be repeated\n", right, rows,
+              may_repeat ? "may" : "may not");
+  return right == rows && may_repeat ? 0 : 1;
 } catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
+  std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }
