@@ -69,16 +69,20 @@ class Product {
 
  private:
   /// A lane holds a run of k for one row of A or column of B. Later groups of lanes hold the later runs, or
-  /// the later blocks.
+  /// the later blocks. Each 2^cbsz blocks in a row share the A of one of them, which abid picks.
   void gather_inputs(unsigned block) {
     const unsigned run = shape_.m * shape_.k * shape_.blocks / kLanes;
     const unsigned per_word = std::max(4 / isa::size_of(shape_.input), 1U);
+    const auto first_of = [&](unsigned of_block, unsigned k) {
+      const unsigned first_lane = shape_.m * (of_block + k / run), place = k % run;
+      return (place / per_word * kLanes + first_lane) * per_word + place % per_word;
+    };
+    const unsigned a_block = (block >> step_.in.cbsz << step_.in.cbsz) + step_.in.abid;
     for (unsigned k = 0; k < shape_.k; ++k) {
-      const unsigned first_lane = shape_.m * (block + k / run), place = k % run;
-      const unsigned first = (place / per_word * kLanes + first_lane) * per_word + place % per_word;
+      const unsigned first_a = first_of(a_block, k), first_b = first_of(block, k);
       for (unsigned i = 0; i < shape_.m; ++i) {
-        a_[i * shape_.k + k] = a_elements_[first + i * per_word];
-        b_[k * columns_ + i] = b_elements_[first + i * per_word];
+        a_[i * shape_.k + k] = a_elements_[first_a + i * per_word];
+        b_[k * columns_ + i] = b_elements_[first_b + i * per_word];
       }
     }
   }
@@ -126,7 +130,10 @@ class Product {
 }  // namespace
 
 void run_matrix(Wave& wave, const Step& step) {
-  if ((step.in.cbsz | step.in.abid | step.in.blgp) != 0) wave.refuse("cbsz, abid and blgp are not modelled");
+  if (step.in.blgp != 0) wave.refuse("blgp is not modelled");
+  const unsigned blocks = step.row->matrix.input == Element::F64 ? 1 : step.row->matrix.blocks;
+  if (1U << step.in.cbsz > blocks || step.in.abid >> step.in.cbsz != 0)
+    wave.refuse("cbsz and abid name blocks that it cannot share");
   switch (step.row->matrix.input) {
     case Element::I8: return Product<int32_t>(wave, step).run();
     case Element::F64: return Product<double>(wave, step).run();

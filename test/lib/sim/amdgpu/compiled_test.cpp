@@ -197,6 +197,12 @@ TEST_CASE("atomics, shuffles, scratch, calls and matrix instructions") {
                             [](int x) -> u16 { return std::bit_cast<u32>(static_cast<float>(x)) >> 16; });
   check_product<float, float>(kernel("product_f32", 64), 16, 4, [](int x) { return static_cast<float>(x); });
   check_product<i8, int>(kernel("product_i8", 64), 16, 32, [](int x) { return static_cast<i8>(x); });
+
+  std::vector<float> factors(128), products(256);
+  std::iota(factors.begin(), factors.end(), 0.0F);
+  kernel("product_shared_a", 64)(factors, products);
+  for (size_t i = 0; i < products.size(); ++i)
+    REQUIRE(products[i] == factors[i / 128 * 32 + 12 + i % 4] * factors[64 + i / 4]);
 }
 
 void check_shared_memory_peers(const std::string& object) {

@@ -122,3 +122,10 @@ KERNEL product_f16(const _Float16* in, float* out) { product<16, 16, 4, Halves>(
 KERNEL product_bf16(const short* in, float* out) { product<16, 16, 4, Shorts>(in, out, MFMA(f32_16x16x16bf16_1k)); }
 KERNEL product_f32(const float* in, float* out) { product<16, 4, 4, float>(in, out, MFMA(f32_16x16x4f32)); }
 KERNEL product_i8(const char* in, int* out) { product<16, 32, 4, long>(in, out, MFMA(i32_16x16x32_i8)); }
+
+// Sixteen products of 4 x 4. Each eight take the a of their fourth.
+KERNEL product_shared_a(const float* in, float* out) {
+  using Sums [[clang::ext_vector_type(4)]] = float;
+  const Sums sums = __builtin_amdgcn_mfma_f32_4x4x1f32(in[THREAD], in[64 + THREAD], Sums{}, 3, 3, 0);
+  for (int r = 0; r < 4; ++r) out[THREAD * 4 + r] = sums[r];
+}
