@@ -1,0 +1,49 @@
+// What the generators share: a builder whose sizes are either compiled in or parameters.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "heddle/generators.hpp"
+
+namespace heddle::generators {
+
+inline constexpr std::string_view kWorkspace = "workspace";
+
+/// Throws an Error that names the generator, unless the condition holds.
+void check(bool holds, std::string_view generator, const std::string& otherwise);
+
+class Draft : public Builder {
+ public:
+  /// The kernel is named after the generator, with the suffix.
+  explicit Draft(const std::string& generator, const std::string& suffix = {}, Site at = {})
+      : Builder(generator + suffix, at), generator_(generator) {}
+
+  /// Which is not negative.
+  Value size(const std::string& name, const Size& size, Type type = i32, Site at = {});
+  Value factor(const std::string& name, const Factor& factor, Type type, Site at = {});
+  Array workspace(Type element, const Args& extents, Site at = {});
+
+  /// A condition on sizes. One that is already known to fail throws from `done`, and a launch checks any
+  /// other.
+  void require(const Arg& condition, std::string otherwise);
+  /// That no two elements of a tensor which is written have one address.
+  void require_distinct(const std::string& tensor, const std::vector<Value>& extents,
+                        const std::vector<Value>& strides, Site at = {});
+
+  Graph done();
+
+ private:
+  std::string generator_;
+  std::vector<std::string> reasons_;  // for the first assumptions of the kernel; an epilogue's come later
+};
+
+inline Value wide(const Arg& size) { return convert(size, i64); }
+
+/// Null where the target multiplies that type without its matrix cores.
+const MatrixInstruction* instruction_for(Type type, const Target& target);
+
+/// To the nearest value of the type, where `convert` would truncate a float to an integer.
+Value rounded(const Value& value, Type from, Type to);
+
+}  // namespace heddle::generators

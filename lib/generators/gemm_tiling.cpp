@@ -1,0 +1,67 @@
+// Picks a GEMM's tiles by an estimate of its time: the rounds of workgroups that the compute units must run,
+// times the cost of one, which is its products plus its loads. Large tiles load less for each product, and
+// small ones waste less at the edges and fill more compute units. The weights are not measured on a GPU.
+#include <algorithm>
+#include <cmath>
+
+#include "generators/draft.hpp"
+
+namespace heddle::generators {
+namespace {
+
+constexpr int64_t kAssumedSize = 4096;  // of an extent that is given at launch
+constexpr uint32_t kLeastSide = 16;
+constexpr uint32_t kWarpgroupRows = 64, kWarpgroupThreads = 128;
+constexpr double kLoadCost = 64;  // of one element, in products on the matrix cores
+
+double assumed(const Size& size) {
+  return static_cast<double>(std::max<int64_t>(size.value.value_or(kAssumedSize), 1));
+}
+
+double time_of(const Gemm& problem, uint32_t m, uint32_t n, bool has_warpgroups) {
+  const double tiles = std::ceil(assumed(problem.m) / m) * std::ceil(assumed(problem.n) / n) *
+                       (problem.batch.value ? assumed(problem.batch) : 1);
+  // The other schedules fill the compute units by cutting k.
+  const double rounds =
+      problem.schedule == Schedule::Tiles ? std::ceil(tiles / problem.compute_units) : tiles;
+  const double slowdown = has_warpgroups && m < kWarpgroupRows ? 1.5 : 1;
+  return rounds * (slowdown * m * n + kLoadCost * (m + n));
+}
+
+/// A line of 128 bytes, or less where k is short or two steps' tiles would not fit in shared memory.
+uint32_t step_for(const Gemm& problem, const GemmTiling& tiling, uint32_t least, const Target& target) {
+  const uint32_t size = size_of(problem.a.type);
+  uint32_t step = 128 / size;
+  while (step > least &&
+         (step / 2.0 >= assumed(problem.k) || 2 * (tiling.m + tiling.n) * step * size > target.shared_bytes))
+    step /= 2;
+  return step;
+}
+
+}  // namespace
+
+GemmTiling tiling_for(const Gemm& problem, const Target& target) {
+  check(problem.compute_units > 0, "gemm", "compute_units must be at least 1");
+  if (problem.tiling) return *problem.tiling;
+  const MatrixInstruction* instruction = instruction_for(problem.a.type, target);
+  const bool has_warpgroups = target.has_warpgroup_products && size_of(problem.a.type) == 2;
+  // Without matrix cores each product is an instruction of a thread's own, and the code grows with the tile.
+  const uint32_t most = instruction != nullptr ? 128 : 64;
+
+  GemmTiling best{most, most};
+  for (uint32_t m = most; m >= kLeastSide; m /= 2) {
+    for (uint32_t n = most; n >= kLeastSide; n /= 2) {
+      if (time_of(problem, m, n, has_warpgroups) < time_of(problem, best.m, best.n, has_warpgroups))
+        best = {m, n};
+    }
+  }
+  best.k = instruction != nullptr ? step_for(problem, best, std::max(instruction->k, kLeastSide), target) : 8;
+  // A wave gets at least one 16 x 16 square, and a thread at most 64 sums, or 16 without matrix cores.
+  const uint32_t area = best.m * best.n;
+  const uint32_t busy = std::min(area / (kLeastSide * kLeastSide), 4U) * target.wave_size;
+  best.threads = std::max(busy, area / (instruction != nullptr ? 64 : 16));
+  if (has_warpgroups && best.m >= kWarpgroupRows) best.threads = std::max(best.threads, kWarpgroupThreads);
+  return best;
+}
+
+}  // namespace heddle::generators

@@ -1,0 +1,254 @@
+#include "lib/generators/trial.hpp"
+
+namespace heddle::test {
+namespace {
+
+/// Small integers, so that every sum is exact in any order.
+Tensor& fill_small(Tensor& tensor, Trial& trial) {
+  return tensor.fill([&](const Indices&) { return static_cast<int>(trial.random.below(9)) - 4; });
+}
+
+/// Draws how a matrix is stored, and gives a tensor [batch, rows, columns] that lies so.
+Tensor draw_matrix(Trial& trial, const std::string& name, Matrix& matrix, Type type, const Indices& extents) {
+  fuzz::Random& random = trial.random;
+  matrix = {type, random.percent(name < "c" ? 50 : 25)};
+  trial.story += fmt::format(" {}: {}{}", name, name_of(type), matrix.transposed ? " transposed" : "");
+  int64_t leading = extents[matrix.transposed ? 1 : 2];
+  if (random.percent(50)) {
+    leading += random.one_of<int64_t>({0, 1, 3, 8, -leading & 15});
+    matrix.leading = trial.size("ld" + name, leading);
+  }
+  int64_t batch = leading * extents[matrix.transposed ? 2 : 1];
+  if (random.percent(30)) {
+    batch = name != "d" && random.percent(30) ? 0 : batch + random.one_of({0, 5, 16});
+    matrix.batch_stride = trial.size("stride_" + name, batch);
+  }
+  return {type, extents, matrix.transposed ? Indices{batch, 1, leading} : Indices{batch, leading, 1}};
+}
+
+void draw_schedule(Trial& trial, Gemm& problem) {
+  fuzz::Random& random = trial.random;
+  problem.schedule = random.one_of({Schedule::Tiles, Schedule::SplitK, Schedule::StreamK});
+  problem.compute_units = random.one_of({1, 4, 7, 128});
+  if (problem.schedule != Schedule::Tiles && random.percent(60))
+    problem.parts = trial.size("parts", random.one_of({1, 2, 3, 5, 11}));
+  if (random.percent(20)) {
+    problem.tiling = {random.one_of({8U, 16U, 40U, 64U}), random.one_of({8U, 24U, 32U}),
+                      random.one_of({8U, 16U, 48U}), random.one_of({64U, 128U})};
+  }
+  const GemmTiling tiling = tiling_for(problem, trial.target);
+  trial.story += fmt::format(" schedule {} on {} units, tiles {}x{}x{} of {} threads",
+                             static_cast<int>(problem.schedule), problem.compute_units, tiling.m, tiling.n,
+                             tiling.k, tiling.threads);
+}
+
+/// max(tile + bias, floor) + residual
+Epilogue epilogue_in(Type type) {
+  return [=](Builder& k, const GemmSizes& size) {
+    const Array bias = k.tensor("bias", type, {size.n});
+    const Value floor = k.scalar("floor", i32);
+    const Array residual = k.tensor("residual", i16, {size.batch, size.m, size.n});
+    return [=](const GemmTile& tile) {
+      const Value raised = max(tile.values + bias[tile.columns], convert(floor, type));
+      return raised + convert(residual[{tile.batch, tile.rows, tile.columns}], type);
+    };
+  };
+}
+
+void try_drawn_gemm(Trial& trial) {
+  fuzz::Random& random = trial.random;
+  const int64_t batch = random.percent(60) ? 1 : trial.extent(3), most = batch > 1 ? 67 : 257;
+  const int64_t m = trial.extent(most), n = trial.extent(most), k = trial.extent(m * n > 4096 ? 131 : 521);
+  const Type type = random.one_of({f16, f16, f16, bf16, i8, f32, f64});
+  const Type out = type == i8 ? random.one_of({i32, i32, i8, f16}) : random.one_of({type, type, f32});
+  const Type scaled = type == f64 ? f64 : out == i32 ? i32 : f32;
+  const double fraction = scaled == i32 ? 3 : 0.25;
+  const double alpha = random.percent(5) ? 0 : random.one_of({1.0, -2.0, fraction});
+  const double beta = random.one_of({0.0, 0.0, 1.0, -fraction});
+
+  Gemm problem{.m = trial.size("m", m),
+               .n = trial.size("n", n),
+               .k = trial.size("k", k),
+               .batch = trial.size("batch", batch),
+               .alpha = trial.given("alpha", alpha, scaled == i32),
+               .beta = trial.given("beta", beta, scaled == i32),
+               .alignment = random.one_of({0U, 16U})};
+  Tensor a = draw_matrix(trial, "a", problem.a, type, {batch, m, k});
+  Tensor b = draw_matrix(trial, "b", problem.b, type, {batch, k, n});
+  Tensor d = draw_matrix(trial, "d", problem.d, out, {batch, m, n});
+  const bool has_c = problem.beta.value != 0.0;
+  const bool is_in_place = has_c && random.percent(40);
+  Tensor c = d;
+  if (is_in_place) {
+    // c lies as d does, so it has the same parameters under its own name.
+    if (problem.d.leading && !problem.d.leading->value)
+      trial.pass("ldc", d.strides[problem.d.transposed ? 2 : 1]);
+    if (problem.d.batch_stride && !problem.d.batch_stride->value) trial.pass("stride_c", d.strides[0]);
+    trial.story += " in place";
+  } else if (has_c) {
+    c = draw_matrix(trial, "c", problem.c.emplace(), random.one_of({out, scaled}), {batch, m, n});
+  }
+  // What must not be read stays NaN.
+  if (alpha != 0) fill_small(a, trial), fill_small(b, trial);
+  if (beta != 0) fill_small(c, trial);
+  if (is_in_place) d = c;
+  trial.pass("a", a, problem.alignment);
+  trial.pass("b", b, problem.alignment);
+  const DevicePointer result = trial.pass("d", d, problem.alignment);
+  if (is_in_place) trial.pass("c", result);
+  if (has_c && !is_in_place) trial.pass("c", c, problem.alignment);
+
+  constexpr double kFloor = -6;
+  Tensor bias(scaled, {n}), residual(i16, {batch, m, n});
+  if (random.percent(40)) {
+    problem.epilogue = epilogue_in(scaled);
+    trial.pass("bias", fill_small(bias, trial));
+    trial.pass("floor", static_cast<int>(kFloor));
+    trial.pass("residual", fill_small(residual, trial));
+    trial.story += " with an epilogue";
+  }
+  draw_schedule(trial, problem);
+  INFO(trial.story);
+  trial.run(gemm(problem, trial.target));
+
+  d.fill([&](const Indices& at) {
+    const double *left = &a.memory[k == 0 ? 0 : a.offset({at[0], at[1], 0})],
+                 *right = &b.memory[k == 0 ? 0 : b.offset({at[0], 0, at[2]})];
+    const int64_t along_a = a.strides[2], along_b = b.strides[1];
+    double sum = 0;
+    for (int64_t i = 0; alpha != 0 && i < k; ++i) sum += left[i * along_a] * right[i * along_b];
+    sum = alpha * sum + (beta != 0 ? beta * c[at] : 0);
+    return problem.epilogue ? std::max(sum + bias[{at[2]}], kFloor) + residual[at] : sum;
+  });
+  trial.check(result, d, 0);
+}
+
+const Target& gfx942() { return Target::named("gfx942"); }
+
+TEST_CASE("drawn GEMMs are right") { for_each_trial(12, try_drawn_gemm); }
+
+TEST_CASE("a GEMM reads no c where beta is 0, and no a or b where alpha is") {
+  const Schedule schedule = GENERATE(Schedule::Tiles, Schedule::SplitK, Schedule::StreamK);
+  std::vector<uint64_t> reads;
+  const auto note = [&](AddressRange bytes, bool is_write) {
+    if (!is_write) reads.push_back(bytes.begin);
+  };
+  const Device device = Device::simulator(gfx942(), {.on_access = note});
+  const Routine routine(
+      device, gemm({.m = 20, .n = 20, .k = 200, .alpha = kAtLaunch, .beta = kAtLaunch, .schedule = schedule},
+                   gfx942()));
+  const DeviceBuffer ab = device.upload(std::vector<uint16_t>(4000)),
+                     c = device.upload(std::vector<uint16_t>(400));
+  const DeviceBuffer d = device.allocate(f16, 400);
+  const DeviceBuffer workspace =
+      device.allocate_bytes(routine.workspace_bytes({{"alpha", 1.0}, {"beta", 1.0}}));
+  const auto was_read = [&](const DeviceBuffer& buffer) {
+    return std::ranges::any_of(reads, [&](uint64_t at) { return at - buffer.address() < buffer.bytes(); });
+  };
+  for (const double alpha : {0, 1}) {
+    reads.clear();
+    routine.launch({}, {{"alpha", alpha},
+                        {"beta", 1 - alpha},
+                        {"a", ab},
+                        {"b", ab},
+                        {"c", c},
+                        {"d", d},
+                        {"workspace", workspace}});
+    CHECK(was_read(ab) == (alpha == 1));
+    CHECK(was_read(c) == (alpha == 0));
+  }
+}
+
+TEST_CASE("an epilogue runs once for each tile, whatever the schedule") {
+  const Schedule schedule = GENERATE(Schedule::Tiles, Schedule::SplitK, Schedule::StreamK);
+  Trial trial(0, gfx942(), Device::reference());
+  Gemm problem{.m = 70,
+               .n = 50,
+               .k = 300,
+               .schedule = schedule,
+               .tiling = GemmTiling{32, 32, 32, 64},
+               .compute_units = 4};
+  problem.epilogue = [](Builder& k, const GemmSizes& size) {
+    const Array visits = k.tensor("visits", i32, {size.m, size.n});
+    return [=](const GemmTile& tile) {
+      visits[{tile.rows, tile.columns}] += 1;
+      return tile.values;
+    };
+  };
+  const auto all = [](double value) { return [=](const Indices&) { return value; }; };
+  Tensor visits(i32, {70, 50});
+  trial.pass("a", Tensor(f16, {70, 300}).fill(all(1)));
+  trial.pass("b", Tensor(f16, {300, 50}).fill(all(1)));
+  trial.pass("d", Tensor(f16, {70, 50}));
+  const DevicePointer counted = trial.pass("visits", visits.fill(all(0)));
+  trial.run(gemm(problem, gfx942()));
+  trial.check(counted, visits.fill(all(1)), 0);
+}
+
+TEST_CASE("a GEMM's tiles follow its shape, and every type's largest are pipelined without spills") {
+  for (const Target& target : Target::all()) {
+    const GemmTiling large = tiling_for({.m = 4096, .n = 4096, .k = 4096}, target);
+    CHECK(large.m * large.n == 128 * 128);
+    CHECK(tiling_for({.m = 1, .n = 1 << 20, .k = 4096}, target).m == 16);
+    CHECK(tiling_for({.m = 4096, .n = 4096, .k = 9}, target).k == 16);
+    const GemmTiling few = tiling_for({.m = 256, .n = 256, .k = 4096}, target);
+    CHECK(few.m * few.n < 64 * 64);
+    for (const Type type : {f16, i8}) {
+      for (const Schedule schedule : {Schedule::Tiles, Schedule::SplitK, Schedule::StreamK}) {
+        INFO(target.name << " " << name_of(type) << " schedule " << static_cast<int>(schedule));
+        const Gemm problem{.a = {type}, .b = {type, true}, .alignment = 16, .schedule = schedule};
+        const Kernel kernel =
+            compile(gemm(problem, target)[0], target, {.known = {.multiples_of_16 = {"n", "k"}}});
+        CHECK(std::ranges::any_of(
+            kernel.remarks, [](const Remark& r) { return r.text.starts_with("the loop is pipelined"); }));
+        CHECK(kernel.code.resources.spilled_bytes == 0);
+      }
+    }
+  }
+}
+
+TEST_CASE("a GEMM takes more batches than a grid has rows") {
+  const Target& target = Target::named("sm_90");
+  const Signature signature(gemm({.m = 2, .n = 2, .k = 2, .batch = kAtLaunch}, target)[0]);
+  const DevicePointer any{.address = 4096};
+  CHECK(signature.bind(std::vector<Argument>{100000, any, any, any}).grid == Dim3{100000, 1, 1});
+}
+
+TEST_CASE("a GEMM that makes no sense is refused") {
+  const auto refused = [](const Gemm& problem, const std::string& why) {
+    CHECK_THROWS_WITH(gemm(problem, gfx942()), HEDDLE_CONTAINS("gemm: " + why));
+  };
+  refused({.m = -1}, "m must be from 0 to 2147483647, not -1");
+  refused({.k = int64_t{1} << 31}, "k must be from 0");
+  refused({.a = {u32}, .b = {u32}}, "a must hold f16, bf16, f32, f64 or i8, not u32");
+  refused({.b = {f32}}, "a and b must hold one type, not f16 and f32");
+  refused({.k = 9, .a = {.leading = 8}}, "lda is less than the length of a row of a");
+  refused({.m = 4, .n = 4, .batch = 2, .d = {.batch_stride = 15}},
+          "the strides of d lay its elements over each other");
+  refused({.a = {i8}, .b = {i8}, .d = {i32}, .alpha = 0.5}, "alpha scales integers");
+  refused({.parts = 2}, "parts are for the schedules");
+  refused({.schedule = Schedule::SplitK, .parts = 0}, "parts must be at least 1");
+  refused({.tiling = GemmTiling{16, 16, 16, 32}}, "the threads must be whole waves of 64");
+  refused({.compute_units = 0}, "compute_units must be at least 1");
+  CHECK_NOTHROW(gemm({.m = 4, .n = 4, .batch = 2, .d = {.leading = 8, .batch_stride = 4}}, gfx942()));
+}
+
+TEST_CASE("a routine's launch is refused unless its arguments fit") {
+  const Device device = Device::reference();
+  const Routine routine(device,
+                        gemm({.m = 2, .n = 2, .a = {.leading = 4}, .schedule = Schedule::SplitK}, gfx942()));
+  const DeviceBuffer x = device.upload(std::vector<uint16_t>(64)), small = device.allocate_bytes(16);
+  const auto refused = [&](NamedArguments arguments, const std::string& why) {
+    arguments.insert(arguments.end(), {{"a", x}, {"b", x}, {"d", x}, {"workspace", small}});
+    CHECK_THROWS_WITH(routine.launch({}, arguments), HEDDLE_CONTAINS(why));
+  };
+  refused({}, "gemm was not given 'k'");
+  refused({{"k", 1}, {"k", 1}}, "gemm was given 'k' twice");
+  refused({{"k", 1}, {"m", 2}}, "gemm has no parameter 'm'; it takes (k, a, b, d, workspace)");
+  refused({{"k", -1}}, "breaks this assumption, with k = -1");
+  refused({{"k", 5}}, "breaks this assumption, with k = 5");
+  refused({{"k", 4}}, "but its buffer has 16");
+}
+
+}  // namespace
+}  // namespace heddle::test

@@ -1,0 +1,160 @@
+#include <numeric>
+
+#include "lib/generators/trial.hpp"
+
+namespace heddle::test {
+namespace {
+
+using Row = std::vector<double>;
+
+/// Draws the rows, and passes x and y.
+struct RowTrial {
+  RowTrial(Trial& trial, Type type, Type result, bool gives_rows)
+      : trial(trial),
+        length(trial.extent(10240)),
+        count(trial.extent(length > 512 ? 3 : 67)),
+        rows{.rows = trial.size("rows", count),
+             .length = trial.size("length", length),
+             .type = type,
+             .result = result,
+             .alignment = trial.random.one_of({0U, 16U}),
+             .parts = count > 7 ? 1 : trial.random.one_of({1U, 1U, 2U, 7U})},
+        x(type, {count, length}, draw_strides("ldx", rows.ldx)),
+        y(result, {count, gives_rows ? length : 1}, gives_rows ? draw_strides("ldy", rows.ldy) : Indices{}) {
+    trial.story += fmt::format(" {} to {} in {} parts", name_of(type), name_of(result), rows.parts);
+  }
+
+  Indices draw_strides(const std::string& name, std::optional<Size>& leading) {
+    if (trial.random.percent(60)) return {};
+    const int64_t stride = length + trial.random.one_of({0, 3, 8});
+    leading = trial.size(name, stride);
+    return {stride, 1};
+  }
+
+  void check(Kernels kernels, const std::function<Row(Row)>& plain, double tolerance,
+             bool may_be_in_place = false) {
+    const bool is_in_place = may_be_in_place && x.type == y.type && x.strides == y.strides;
+    INFO(trial.story << (is_in_place ? " in place" : ""));
+    const DevicePointer input = trial.pass("x", x, rows.alignment);
+    if (is_in_place) trial.pass("y", input);
+    const DevicePointer result = is_in_place ? input : trial.pass("y", y, rows.alignment);
+    trial.run(std::move(kernels));
+    for (int64_t i = 0; i < count; ++i) {
+      Row row(length);
+      for (int64_t j = 0; j < length; ++j) row[j] = x[{i, j}];
+      row = plain(row);
+      for (int64_t j = 0; j < std::ssize(row); ++j) y.set({i, j}, row[j]);
+    }
+    trial.check(result, y, tolerance);
+  }
+
+  Trial& trial;
+  int64_t length, count;
+  Rows rows;
+  Tensor x, y;
+};
+
+/// Of small integers, so that every sum is exact.
+RowTrial exact_rows(Trial& trial, bool gives_rows) {
+  const auto [type, result] = trial.random.one_of<std::pair<Type, Type>>(
+      {{f32, f32}, {f16, f16}, {bf16, f32}, {f64, f64}, {i32, i32}, {i8, i32}, {u8, u32}, {i32, i64}});
+  RowTrial drawn(trial, type, result, gives_rows);
+  // All of one sign at times, so that a 0 from outside the row would show.
+  const int least = type == u8 ? 1 : trial.random.one_of({-5, -2, 1});
+  drawn.x.fill([&](const Indices&) { return least + static_cast<int>(trial.random.below(5)); });
+  if (drawn.length > 0 && drawn.count > 0)
+    drawn.x.set({0, trial.random.below(drawn.length)}, least < 0 ? -99 : 99);
+  return drawn;
+}
+
+RowTrial float_rows(Trial& trial, double centre) {
+  const Type type = trial.random.one_of({f32, f32, f16, bf16, f64});
+  RowTrial drawn(trial, type, trial.random.one_of({type, type, f32}), true);
+  drawn.x.fill([&](const Indices&) { return centre + trial.random.below(1024) / 128.0; });
+  return drawn;
+}
+
+TEST_CASE("drawn reductions are right") {
+  for_each_trial(12, [](Trial& trial) {
+    const ReduceOp op = trial.random.one_of({ReduceOp::Sum, ReduceOp::Min, ReduceOp::Max});
+    RowTrial drawn = exact_rows(trial, false);
+    const auto plain = [&](const Row& row) {
+      double all = op == ReduceOp::Sum ? 0 : op == ReduceOp::Min ? INFINITY : -INFINITY;
+      for (const double v : row)
+        all = op == ReduceOp::Sum ? all + v : op == ReduceOp::Min ? std::min(all, v) : std::max(all, v);
+      return Row{all};
+    };
+    drawn.check(reduce(op, drawn.rows, trial.target), plain, 0);
+  });
+}
+
+TEST_CASE("drawn scans are right") {
+  for_each_trial(12, [](Trial& trial) {
+    const Prefix prefix = trial.random.one_of({Prefix::Inclusive, Prefix::Exclusive});
+    RowTrial drawn = exact_rows(trial, true);
+    const auto plain = [&](Row row) {
+      double before = 0;
+      for (double& v : row) {
+        const double own = v;
+        v = prefix == Prefix::Inclusive ? before + own : before;
+        before += own;
+      }
+      return row;
+    };
+    drawn.check(scan(prefix, drawn.rows, trial.target), plain, 0, prefix == Prefix::Inclusive);
+  });
+}
+
+TEST_CASE("drawn softmaxes are right") {
+  for_each_trial(8, [](Trial& trial) {
+    const double centre = trial.random.one_of({-200, 0, 200});
+    RowTrial drawn = float_rows(trial, centre);
+    for (int64_t j = 0; drawn.count > 0 && j < drawn.length / 2; ++j) drawn.x.set({0, j}, -INFINITY);
+    const auto plain = [&](Row row) {
+      for (double& v : row) v = std::exp(v - centre);
+      const double total = std::accumulate(row.begin(), row.end(), 0.0);
+      for (double& v : row) v /= total;
+      return row;
+    };
+    drawn.check(softmax(drawn.rows, trial.target), plain, tolerance_for(drawn.y.type), true);
+  });
+}
+
+TEST_CASE("drawn layer norms are right") {
+  for_each_trial(8, [](Trial& trial) {
+    RowTrial drawn = float_rows(trial, -4);
+    // A large mean defeats a variance from raw squares. In a short row its own rounding could fail the check.
+    if (drawn.length >= 16 && trial.random.percent(50))
+      drawn.x.fill([&](const Indices& at) { return drawn.x[at] + 100; });
+    const double epsilon = trial.random.one_of({1e-5, 0.5});
+    const LayerNorm norm{trial.given("epsilon", epsilon), trial.random.one_of({drawn.x.type, f32})};
+    const auto any = [&](const Indices&) { return trial.random.below(64) / 32.0 - 1; };
+    Tensor gain(norm.weights.value(), {drawn.length}), bias = gain;
+    trial.pass("gain", gain.fill(any), drawn.rows.alignment);
+    trial.pass("bias", bias.fill(any), drawn.rows.alignment);
+    const auto plain = [&](Row row) {
+      const double mean = std::accumulate(row.begin(), row.end(), 0.0) / row.size();
+      for (double& v : row) v -= mean;
+      const double variance = std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / row.size();
+      for (int64_t j = 0; j < std::ssize(row); ++j)
+        row[j] = row[j] / std::sqrt(variance + epsilon) * gain[{j}] + bias[{j}];
+      return row;
+    };
+    drawn.check(layer_norm(norm, drawn.rows, trial.target), plain, tolerance_for(drawn.y.type), true);
+  });
+}
+
+TEST_CASE("rows that make no sense are refused") {
+  const Target& target = Target::named("gfx942");
+  CHECK_THROWS_WITH(softmax({.type = i32}, target), "softmax: x and y must hold floats, not i32");
+  CHECK_THROWS_WITH(softmax({.length = 9, .ldy = 8}, target),
+                    "softmax: ldy is less than the length of a row");
+  CHECK_THROWS_WITH(layer_norm({.weights = u8}, {}, target),
+                    "layer_norm: the weights must be floats, not u8");
+  CHECK_THROWS_WITH(scan(Prefix::Inclusive, {.parts = 0}, target),
+                    "scan: parts must be from 1 to 1024, not 0");
+  CHECK_THROWS_WITH(reduce(ReduceOp::Sum, {.ldy = 1}, target), HEDDLE_CONTAINS("takes no ldy"));
+}
+
+}  // namespace
+}  // namespace heddle::test
