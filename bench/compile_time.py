@@ -17,6 +17,7 @@ from bench_kit import (
     CUDA_KERNELS,
     LLVM,
     Bench,
+    Word,
     clang_command,
     example,
     has,
@@ -32,6 +33,7 @@ MOST_PROCESS_MEBIBYTES = 30
 
 REPEATS = 200
 PEER_REPEATS = 5
+GPT2_TOKENS = (32, 1024)
 SMALL_LAUNCHES = {
     "saxpy": "n=1 a=1",
     "softmax": "m=1 n=1",
@@ -97,17 +99,30 @@ def beside_peers(bench: Bench, target: str, triton: Any) -> dict[str, float]:
     other, others = ("NVRTC", nvrtc_times(target)) if is_nvidia(target) else ("clang", clang_times(bench, target))
     tritons = {name: built["seconds"] * 1e3 for name, built in triton.items()}
     print(f"\n{target}: from source text to {'PTX' if is_nvidia(target) else 'a code object'}, ms")
-    print(f"{'kernel':11}{'Heddle':>9}{'Triton':>9}{'ratio':>7}{other:>9}{'ratio':>7}")
+    print(f"{'kernel':14}{'Heddle':>9}{'Triton':>9}{'ratio':>7}{other:>9}{'ratio':>7}")
     times = {}
     for kernel in tritons | others:
         ours = times[kernel] = heddle_milliseconds(bench, kernel, target)
         peers = [f"{theirs[kernel]:9.1f}{theirs[kernel] / ours:7.0f}" if kernel in theirs else " " * 16
                  for theirs in (tritons, others)]
-        print(f"{kernel:11}{ours:9.2f}{''.join(peers)}".rstrip(), flush=True)
+        print(f"{kernel:14}{ours:9.2f}{''.join(peers)}".rstrip(), flush=True)
     for kernel, theirs in tritons.items():
         ratio = theirs / times[kernel]
         bench.expect(ratio >= LEAST_RATIO_TO_TRITON, f"{kernel} for {target} is only {ratio:.0f} times as fast")
     return times
+
+
+def gpt2_beside_saxpy(bench: Bench, target: str, triton: Any) -> None:
+    """Each time is that of a new process's first compiles, by the example's own clock."""
+    command: list[Word] = [bench.program.parent / "examples/gpt2/gpt2", "--target", target, "--compile-only"]
+    theirs = triton["saxpy"]["seconds"] * 1e3
+    print(f"\n{target}: all the kernels of a GPT-2 block, generated and compiled, beside Triton's saxpy, ms")
+    print(f"{'tokens':14}{'Heddle':>9}{'Triton':>9}{'ratio':>7}")
+    for tokens in GPT2_TOKENS:
+        reports = [run(*command, "--tokens", tokens).stdout for _ in range(PEER_REPEATS)]
+        ours = statistics.median(float(re.findall(r"([\d.]+) ms", report)[0]) for report in reports)
+        print(f"{tokens:<14}{ours:9.2f}{theirs:9.1f}{theirs / ours:7.1f}", flush=True)
+        bench.expect(ours < theirs, f"the GPT-2 block of {tokens} tokens for {target} takes longer than Triton's saxpy")
 
 
 def driver_milliseconds(bench: Bench, kernel: str, target: str) -> float | None:
@@ -125,14 +140,15 @@ def to_loaded_kernel(bench: Bench, target: str, times: dict[str, float], triton:
     if not has_gpu:
         print("There is no GPU, so the driver's time is unmeasured. That of ptxas, as a process, stands in for it.")
     loader = "+ driver" if has_gpu else "+ ptxas"
-    print(f"{'kernel':11}{'Heddle':>9}{loader:>10}{'Triton':>9}{'+ ptxas':>10}{'ratio':>7}")
-    for kernel, built in triton.items():
+    print(f"{'kernel':14}{'Heddle':>9}{loader:>10}{'Triton':>9}{'+ ptxas':>10}{'ratio':>7}")
+    for kernel in SMALL_LAUNCHES:
+        built = triton[kernel]
         run(*bench.compile_command(example(kernel), target))
         load = driver_milliseconds(bench, kernel, target) or milliseconds_of(partial(run, *ptxas_command(bench.code)))
         theirs = built["seconds"] * 1e3
         their_load = milliseconds_of(partial(run, *ptxas_command(Path(built["file"]))))
         ratio = (theirs + their_load) / (times[kernel] + load)
-        print(f"{kernel:11}{times[kernel]:9.2f}{load:10.1f}{theirs:9.1f}{their_load:10.1f}{ratio:7.1f}", flush=True)
+        print(f"{kernel:14}{times[kernel]:9.2f}{load:10.1f}{theirs:9.1f}{their_load:10.1f}{ratio:7.1f}", flush=True)
 
 
 def by_pass(bench: Bench, target: str) -> None:
@@ -162,6 +178,7 @@ def measure(bench: Bench) -> None:
     for target in bench.targets:
         triton = bench.triton(target, PEER_REPEATS)
         times = beside_peers(bench, target, triton)
+        gpt2_beside_saxpy(bench, target, triton)
         if is_nvidia(target):
             to_loaded_kernel(bench, target, times, triton)
         by_pass(bench, target)

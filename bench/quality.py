@@ -52,6 +52,9 @@ TRITON_GRIDS: Grids = {
     "softmax": lambda m, **_: [m],
     "gemm": lambda m, n, **_: [cdiv(m, 128), cdiv(n, 128)],
     "attention": lambda heads, n, **_: [cdiv(n, 64), heads],
+    "paged_decode": lambda seqs, heads, **_: [seqs, heads],
+    "moe_gemm": lambda blocks, n, **_: [blocks, cdiv(n, 64)],
+    "cross_entropy": lambda m, **_: [m],
 }
 
 # Two launches whose workgroups differ only in the trips of the main loop.
@@ -148,9 +151,21 @@ def counters_of(bench: Bench, file: Path, case: Run, words: dict[str, str], *fla
     return report["counters"]
 
 
+def case_of(kernel: str) -> Run:
+    """The first in cases.py. That of moe_gemm grows to the multiples of 16 that a model has."""
+    case = next(CASES[kernel](np.random.default_rng(0)))
+    if kernel == "moe_gemm":
+        n, k, args = 128, 1024, case.args
+        columns, more = np.arange(n) % args["n"], (0, k - args["k"])
+        args.update(n=n, k=k, x=np.pad(args["x"], ((0, 0), more)), y=args["y"].take(columns, 1),
+                    w=np.pad(args["w"].take(columns, 2), ((0, 0), more, (0, 0))))
+        case.expect["y"] = case.expect["y"].take(columns, 1)
+    return case
+
+
 def compare(bench: Bench, target: str, peer: Peer) -> float:
     """Prints one row, and gives the ratio of instructions."""
-    case, source = next(CASES[peer.kernel](np.random.default_rng(0))), example(peer.kernel)
+    case, source = case_of(peer.kernel), example(peer.kernel)
     words, flags = words_of(bench, case), ["--target", target, "--specialize", peer.specialize]
     ours = counters_of(bench, source, case, words, *flags)
     built = bench.heddle("compile", source, *(f"{k}={v}" for k, v in words.items()), *flags, "-o", bench.code)
@@ -166,7 +181,7 @@ def compare(bench: Bench, target: str, peer: Peer) -> float:
     ratio = float(ours["instructions"] / theirs["instructions"])
     pairs = [(ours[key], theirs[key]) for key in ("instructions", "memory_transactions", "bank_conflicts")]
     pairs += [(used.registers, their_use.registers), (used.spilled, their_use.spilled), (used.waves, their_use.waves)]
-    print(f"{peer.kernel:11}{peer.name:7}{ratio:6.2f}" + "".join(f"{f'{a}/{b}':>15}" for a, b in pairs), flush=True)
+    print(f"{peer.kernel:14}{peer.name:7}{ratio:6.2f}" + "".join(f"{f'{a}/{b}':>15}" for a, b in pairs), flush=True)
     name = f"{peer.kernel} for {target}"
     bench.expect(ratio <= MOST_INSTRUCTIONS, f"{name} executes {ratio:.2f} times the instructions of {peer.name}")
     bench.expect(used.spilled == 0, f"{name} spills {used.spilled} bytes")
@@ -189,7 +204,7 @@ def measure(bench: Bench) -> None:
             continue
         print(f"\n{target}: Heddle's/the peer's, in the simulator")
         titles = ("instructions", "transactions", "conflicts", "registers", "spilled bytes", "waves")
-        print(f"{'kernel':11}{'peer':7}{'ratio':>6}" + "".join(f"{title:>15}" for title in titles))
+        print(f"{'kernel':14}{'peer':7}{'ratio':>6}" + "".join(f"{title:>15}" for title in titles))
         mean = statistics.geometric_mean(compare(bench, target, peer) for peer in peers_for(bench, target))
         print(f"the geometric mean of the ratios is {mean:.2f}")
         most = MOST_MEAN_INSTRUCTIONS.get(target, MOST_INSTRUCTIONS)

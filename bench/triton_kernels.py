@@ -1,4 +1,4 @@
-"""Four of the example kernels in Triton. Compiles each into a folder, and prints as JSON its file, its bytes of shared
+"""Seven of the example kernels in Triton. Compiles each into a folder, and prints as JSON its file, its bytes of shared
 memory, and the seconds of a warm compile.
 
 usage: triton_kernels.py TARGET REPEATS FOLDER
@@ -21,6 +21,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import ASTSource
+from triton_workloads import cross_entropy, moe_gemm, paged_decode
 
 
 @triton.jit
@@ -79,8 +80,17 @@ SIGNATURES = {
     softmax: "i32 i32 *fp32! *fp32!",
     gemm: "i32! i32! i32! *fp16! *fp16! *fp16!",
     attention: "i32 i32 fp32 *fp16! *fp16! *fp16! *fp16!",
+    paged_decode: "i32 i32 i32 i32 fp32 *i32! *i32! *fp16! *fp16! *fp16! *fp16!",
+    moe_gemm: "i32 i32 i32 i32! i32! *i32! *i32! *fp32! *fp16! *fp16! *fp32!",
+    cross_entropy: "i32 i32 *i64! *fp32! *fp32! *i32!",
 }
-CONSTANTS = {attention: {"M": 64, "N": 64}}
+CONSTANTS = {
+    attention: {"M": 64, "N": 64},
+    paged_decode: {"G": 4, "D": 64, "PAGE": 16, "N": 64},
+    moe_gemm: {"M": 32, "N": 64, "K": 32},
+    cross_entropy: {"B": 512},
+}
+THREADS = {paged_decode: 128, moe_gemm: 128, cross_entropy: 128}  # and else 256, all as in Heddle's
 # That of CUDA 12.8. Triton would take its own ptxas's, which may be too new for the driver or the toolkit.
 PTX_VERSION = 87
 
@@ -111,8 +121,8 @@ def code_of(built: Any) -> tuple[str, bytes]:
 
 def main(name: str, repeats: int, folder: Path) -> None:
     target, report = target_named(name), {}
-    options = {"num_warps": 256 // target.warp_size}
     for kernel, types in SIGNATURES.items():
+        options = {"num_warps": THREADS.get(kernel, 256) // target.warp_size}
         builds = [build(kernel, target, types.split(), CONSTANTS.get(kernel, {}), options) for _ in range(1 + repeats)]
         built = builds[0][0]
         suffix, code = code_of(built)
