@@ -123,8 +123,11 @@ class Simplifier {
     const Interval end = pool_[op.end].range;
     const bool is_bounded = begin.type != u64 || (begin.range.low >= 0 && end.low >= 0);
     if (!is_bounded || end.high <= begin.range.low || end.high - 1 == begin.range.low) return;
-    const Expr counter = pool_.fresh(begin.type, {begin.range.low, end.high - 1},
-                                     std::min(begin.trailing_zeros, pool_[op.step].trailing_zeros));
+    // As a multiple of 64 it stops 64 short of its type's end, so adding a place in a tile cannot wrap.
+    const uint32_t zeros = std::min(begin.trailing_zeros, pool_[op.step].trailing_zeros);
+    const int64_t last = (end.high - 1) >> std::min(zeros, 62U) << std::min(zeros, 62U);
+    const Expr counter =
+        pool_.fresh(begin.type, {begin.range.low, last > begin.range.low ? last : end.high - 1}, zeros);
     rewriter_.replace(std::exchange(op.counter, counter), counter);
   }
 
@@ -143,6 +146,19 @@ class Simplifier {
   }
 
   bool keeps(ops::Assert& op, NodeId) { return !pool_.is(op.condition, 1); }
+
+  /// A lane that is `own ^ constant` needs no address.
+  bool keeps(ops::Shuffle& op, NodeId) {
+    if (op.mode != ops::Shuffle::Mode::Index || pool_[op.lane].op != Op::Convert) return true;
+    const Expression lane = pool_[pool_[op.lane].operand[0]];
+    const int64_t flips = lane.op == Op::Xor ? pool_.as_integer(lane.operand[1]).value_or(0) : 0;
+    if (flips > 0 && flips < graph_.wave_size &&
+        lane.operand[0] == pool_.with(Op::And, graph_.flat_thread(), graph_.wave_size - 1)) {
+      op.mode = ops::Shuffle::Mode::Xor;
+      op.lane = pool_.integer(u32, flips);
+    }
+    return true;
+  }
 
   bool keeps(ops::Copy& op, NodeId) {
     for (Expr* guard : {&op.to.guard, &op.from.guard}) {

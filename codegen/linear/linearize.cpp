@@ -421,8 +421,14 @@ class Linearizer {
   }
 
   void lower(const ops::Fence& fence, NodeId) {
+    if (fence.collective)
+      throw Error(graph_.location(writer_.place), "a fence lacks its barriers; run insert_sync");
     const Order order = fence.sequential ? Order::Plain : Order::AcquireRelease;
     writer_.emit({.kind = Kind::Fence, .order = order, .scope = fence.scope});
+  }
+
+  void lower(const ops::Wave&, NodeId) {
+    throw Error(graph_.location(writer_.place), "a wave operation is left; run lower_waves");
   }
 
   void lower(const ops::Opaque& opaque, NodeId) {
@@ -472,6 +478,12 @@ class Linearizer {
 
   void lower(const ops::LoadTile&, NodeId) { refuse_tile(); }
   void lower(const ops::StoreTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::Gather&, NodeId) { refuse_tile(); }
+  void lower(const ops::Scatter&, NodeId) { refuse_tile(); }
+  void lower(const ops::AtomicTile&, NodeId) { refuse_tile(); }
+  void lower(const ops::Collect&, NodeId) { refuse_tile(); }
+  void lower(const ops::Take&, NodeId) { refuse_tile(); }
+  void lower(const ops::Scan&, NodeId) { refuse_tile(); }
   void lower(const ops::Reduce&, NodeId) { refuse_tile(); }
   void lower(const ops::MatMul&, NodeId) { refuse_tile(); }
   [[noreturn]] void refuse_tile() const {

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "builder/jumps.hpp"
 #include "builder/literal.hpp"
 #include "heddle/builder.hpp"
 
@@ -56,8 +57,9 @@ class Builder::State {
   enum class Nest : uint8_t {
     Branch,
     Untaken,  // a literal condition rules it out
-    Loop,
-    Tail,  // of the loop whose head is the current block
+    Loop,     // the body of a `for`
+    Head,     // of any other loop
+    Trip,     // the tail of the loop whose head is the current block, or the body of a `do`
   };
   /// The nodes that `write` makes. With `hoist_reads`, a block that only reads variables joins its parent.
   Block nested(Nest kind, const Body& write, bool hoist_reads = false);
@@ -99,9 +101,21 @@ class Builder::State {
   Expr condition(const Arg& arg, std::string_view what);
   int64_t constant(const Arg& arg, std::string_view what, int64_t low, int64_t high);
   Shape tile_shape(const Args& extents);
+  /// Counts from the end where it is negative.
+  int axis_of(const Shape& shape, const Arg& axis);
+  /// The tiles among the indices, broadcast together.
+  std::vector<Expr> index_tiles(const std::vector<Index>& indices);
+  /// `0, 1, ...` along one axis of a shape; the others have length 1.
+  Expr places_along(const Shape& shape, size_t axis);
+  /// A tile whose axes are the first of `shape`, with length 1 for the rest.
+  Expr leading(Expr tile, const Shape& shape);
+  Expr taken(Expr tile, std::vector<Expr> indices, const Shape& shape);
   void check_tile_size(const Shape& shape) const;
   /// The value as something of this type and shape takes it, in an assignment.
   Expr assigned(const Value& value, Type type, const Shape& shape, std::string_view target);
+
+  Value wave(ops::Wave operation, Type result);
+  Expr wave_operand(const Arg& arg);
 
   // The header.
 
@@ -124,16 +138,19 @@ class Builder::State {
   void check_subscripts(ViewId view, const std::vector<Index>& indices);
   Array slice(const Array& array, const std::vector<Index>& indices);
   Element element(const Subscripted& subscripted, const std::optional<Arg>& guard = {});
-  /// An element, or a view that a tile fills.
-  using Destination = std::variant<Element, ViewId>;
+  bool names_tile(const std::vector<Index>& indices);
+  Selection selection(const Subscripted& subscripted);
+  using Destination = std::variant<Element, Selection>;
   Destination resolve(const Subscripted& subscripted);
   Value load(const Destination& from);
+  Value load_or(Destination from, const Value& otherwise);
   void store(Destination to, const Value& value);
   void check_alignment(uint32_t bytes) const;
   Array declare(Space space, std::string name, Type element, const Args& extents,
                 const SharedOptions& options);
   BufferId bytes(std::string name, const BytesOptions& options);
   Value atomic(AtomicOp op, Element at, const Arg& operand, const Arg* expected = nullptr);
+  Value atomic(AtomicOp op, Selection at, const Arg& operand);
   void follow(const std::string& broken_rule) const {
     if (!broken_rule.empty()) refuse(broken_rule);
   }
@@ -149,6 +166,10 @@ class Builder::State {
   void note_tile_scalar(Expr e);
   void keep_unwritten_variables_alive();
   void check_tiles() const;
+  builder::Jumps jumps;
+  void jump(builder::Jump kind);
+  bool has_fences = false;
+  void check_fences() const;
 
  private:
   struct Frame {
@@ -156,6 +177,7 @@ class Builder::State {
     uint32_t scope = 0;
     uint32_t loops = 0;
     bool untaken = false;
+    bool may_continue = false;
   };
 
   /// A literal, or an operation that takes its type from its context because its operands do.

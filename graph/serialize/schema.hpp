@@ -30,6 +30,7 @@ inline Names names_of(Order) {
 inline Names names_of(Buffer::Extent) { return {"declared", "unknown", "whole_space"}; }
 inline Names names_of(ReduceOp) { return {"sum", "min", "max"}; }
 inline Names names_of(ops::Shuffle::Mode) { return {"xor", "index", "up", "down"}; }
+inline Names names_of(ops::Wave::Kind) { return {"size", "ballot", "shuffle", "reduce", "scan"}; }
 inline Names names_of(ops::CopyTile::Route) { return {"registers", "async", "bulk"}; }
 inline Names names_of(Dimension::Kind) { return {"memory", "axis", "thread", "register"}; }
 inline Names names_of(MatrixOp) {
@@ -95,6 +96,40 @@ void fields(auto& io, ops::StoreTile& op) {
   io("view", op.view);
   io("value", op.value);
 }
+void fields(auto& io, Selection& selection) {
+  io("view", selection.view);
+  io("axes", selection.axes, std::vector<uint32_t>());
+  io("indices", selection.indices, std::vector<Expr>());
+}
+void fields(auto& io, ops::Gather& op) {
+  io("result", op.result);
+  fields(io, op.from);
+  io("otherwise", op.otherwise);
+}
+void fields(auto& io, ops::Scatter& op) {
+  fields(io, op.to);
+  io("value", op.value);
+}
+void fields(auto& io, ops::AtomicTile& op) {
+  io("result", op.result);
+  io("op", op.op);
+  fields(io, op.at);
+  io("operand", op.operand);
+}
+void fields(auto& io, ops::Collect& op) {
+  io("result", op.result);
+  io("value", op.value);
+}
+void fields(auto& io, ops::Take& op) {
+  io("result", op.result);
+  io("tile", op.tile);
+  io("indices", op.indices);
+}
+void fields(auto& io, ops::Scan& op) {
+  io("result", op.result);
+  io("tile", op.tile);
+  io("axis", op.axis);
+}
 void fields(auto& io, ops::Reduce& op) {
   io("result", op.result);
   io("op", op.op);
@@ -133,6 +168,14 @@ void fields(auto& io, ops::Barrier& op) {
 void fields(auto& io, ops::Fence& op) {
   io("scope", op.scope);
   io("sequential", op.sequential);
+  io("collective", op.collective, false);
+}
+void fields(auto& io, ops::Wave& op) {
+  io("result", op.result);
+  io("does", op.kind);
+  io("value", op.value, Expr{});
+  io("lane", op.lane, Expr{});
+  io("op", op.op, ReduceOp::Sum);
 }
 void fields(auto& io, ops::Opaque& op) {
   io("results", op.results);

@@ -38,6 +38,14 @@ struct Element {
   std::string hints;  // PTX's cache qualifiers, such as ".nc.L1::no_allocate"; a back end may drop them
 };
 
+/// The elements of a view that integer tiles pick, as a tile. Its shape is that of the indices, and then the
+/// extents of the view's other axes, which are constant.
+struct Selection {
+  ViewId view;
+  std::vector<uint32_t> axes;  // rising; with none, it is the whole view
+  std::vector<Expr> indices;   // for each of those, and all of one shape
+};
+
 /// Increment and Decrement count a u32 round from 0 to the operand.
 enum class AtomicOp : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, CompareSwap, Increment, Decrement };
 enum class ReduceOp : uint8_t { Sum, Min, Max };
@@ -96,6 +104,43 @@ struct StoreTile {
   ViewId view;
   Expr value;  // of the view's type and shape
 };
+/// Elements outside the view read as `otherwise`, a scalar.
+struct Gather {
+  Expr result;
+  Selection from;
+  Expr otherwise;
+};
+/// Elements outside are dropped. Of several that go to one place, one wins.
+struct Scatter {
+  Selection to;
+  Expr value;
+};
+/// An Atomic for each element that is inside, in any order. It is no compare and swap.
+struct AtomicTile {
+  Expr result;  // the old values; 0 outside
+  AtomicOp op = AtomicOp::Add;
+  Selection at;
+  Expr operand;
+};
+/// Each thread's own scalar, as a tile of one axis, in the order of the threads' numbers.
+struct Collect {
+  Expr result;
+  Expr value;
+};
+/// Elements of a tile, by an integer of the result's shape for each axis. Scalar indices may differ between
+/// threads, need no uniform control flow, and must be inside. Tiles give an unwritten element where they are
+/// not.
+struct Take {
+  Expr result;
+  Expr tile;
+  std::vector<Expr> indices;
+};
+/// Inclusive prefix sums.
+struct Scan {
+  Expr result;
+  Expr tile;
+  int axis = 0;
+};
 struct Reduce {
   static constexpr int kAllAxes = -1;
   Expr result;  // of the tile's type: a scalar, or a tile in which the axis has length 1
@@ -146,6 +191,24 @@ struct Barrier {
 struct Fence {
   Scope scope = Scope::Device;
   bool sequential = false;  // all such fences fall in one order
+  /// The language's `fence`, which all threads must reach: it speaks for the accesses of the whole workgroup.
+  /// insert_sync leaves an ordinary fence between two barriers.
+  bool collective = false;
+};
+/// An operation of the active lanes of each wave, whatever its size. lower_waves replaces it.
+struct Wave {
+  enum class Kind : uint8_t {
+    Size,     // an i32
+    Ballot,   // a u64, with a bit for each active lane whose `value` is true
+    Shuffle,  // `value` in the lane `lane`, modulo the size; undefined where that is absent or not active
+    Reduce,
+    Scan,  // over this lane and those below it
+  };
+  Expr result;
+  Kind kind = Kind::Size;
+  Expr value;                   // a scalar; none for Size
+  Expr lane;                    // a u32, of Shuffle alone
+  ReduceOp op = ReduceOp::Sum;  // of Reduce and Scan
 };
 /// One PTX instruction, in whose text `$0`, `$1`, ... stand for the results and then the operands.
 struct Opaque {
@@ -240,11 +303,12 @@ struct WarpgroupMma {
 
 }  // namespace ops
 
-using Operation =
-    std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare, ops::LoadTile,
-                 ops::StoreTile, ops::Reduce, ops::MatMul, ops::If, ops::For, ops::Loop, ops::Independent,
-                 ops::Assert, ops::Barrier, ops::Fence, ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma,
-                 ops::Copy, ops::CopyTile, ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma>;
+using Operation = std::variant<ops::Read, ops::Assign, ops::Load, ops::Store, ops::Atomic, ops::Declare,
+                               ops::LoadTile, ops::StoreTile, ops::Gather, ops::Scatter, ops::AtomicTile,
+                               ops::Collect, ops::Take, ops::Scan, ops::Reduce, ops::MatMul, ops::If,
+                               ops::For, ops::Loop, ops::Independent, ops::Assert, ops::Barrier, ops::Fence,
+                               ops::Opaque, ops::Shuffle, ops::Ballot, ops::Mma, ops::Copy, ops::CopyTile,
+                               ops::Commit, ops::Await, ops::LoadMatrices, ops::WarpgroupMma, ops::Wave>;
 
 struct Node {
   Operation operation;

@@ -61,7 +61,7 @@ struct Graph {
   std::array<Expr, 3> grid;  // of any integer types; a foreign kernel's is `groups`
   Dim3 threads = {1, 1, 1};
   Sync sync = Sync::Lockstep;
-  uint32_t wave_size = 0;  // that the wave operations were written for; 0 where there are none
+  uint32_t wave_size = 0;  // that the kernel is tied to; 0 where any will do
   std::optional<Foreign> foreign;
 
   ExprPool exprs;
@@ -109,6 +109,9 @@ std::span<const Expr> results_of(const Node& node);
 /// The element that it loads, stores or updates, if any. A Copy's is the one that it writes.
 Element* element_of(Node& node);
 const Element* element_of(const Node& node);
+/// The elements that it gathers, scatters or updates as a tile, if any.
+Selection* selection_of(Node& node);
+const Selection* selection_of(const Node& node);
 /// The view that it touches, as an element or as a tile, if any. Of two, a copy's `to` or a product's `b`.
 ViewId view_of(const Node& node);
 /// The other of two views, which it reads: a copy's `from`, or a product's `a`.

@@ -36,6 +36,9 @@ std::string Generator::leaf(const Want& want) {
   const auto converted = [&](const std::string& text, Type type) {
     return type == want.type ? text : fill("{}({})", {want.type, text});
   };
+  if (has(Mode::Gathers) && want.reach != Reach::Launch && indirections_ < 2 && random_.percent(12)) {
+    if (const std::optional<std::string> element = lone_element(want)) return *element;
+  }
   const uint32_t kind = random_.below(100);
   if (kind < 6) return fill("{}({})", {want.type, literal(want.type)});
   if (kind < 18) return converted(built_in(want.reach), i32);
@@ -115,6 +118,8 @@ std::string Generator::divisor(const Want& want) {
 
 std::string Generator::integer(const Want& want) {
   const uint32_t kind = random_.below(100);
+  if (kind == 0 && random_.percent(30))
+    return fill("{}(philox({}, {}))", {want.type, expression(want.shaped({})), expression(want)});
   if (kind < 55)
     return fill("({} {} {})",
                 {expression(want), random_.one_of({"+", "+", "-", "*", "&", "|", "^"}), second(want)});
@@ -138,6 +143,8 @@ std::string Generator::small_integer(const Want& want) {
 
 std::string Generator::real(const Want& want) {
   const uint32_t kind = random_.below(100);
+  if (kind < 8 && size_of(want.type) == 2)
+    return fill("round_stochastic({}, {}, {})", {expression(want.as(f32)), second(want.as(u32)), want.type});
   if (kind < 35) return fill("({} {} {})", {expression(want), random_.one_of({"+", "-"}), second(want)});
   if (kind < 47) return fill("max({} * {}, -inf)", {expression(want), second(want)});
   if (kind < 55) {

@@ -24,6 +24,7 @@ struct Piece {
 /// so random pieces are drawn in the same order under every compiler.
 std::string fill(std::string_view form, std::initializer_list<Piece> pieces);
 std::string with_commas(const std::vector<std::string>& items);
+std::string spell(const Shape& shape);
 
 /// The latest thing that an expression may depend on.
 enum class Reach : uint8_t { Launch, Workgroup, Thread };
@@ -156,6 +157,17 @@ class Generator {
   void vector_access();
   void stencil();
 
+  // irregular.cpp
+  void loop_block(const std::string& opening, Reach control, const std::function<void()>& write,
+                  const std::string& closing = "}");
+  void jump();
+  void store_checksum();
+  /// Ends the kernel with statements among which any thread may return.
+  void part_ways();
+  void wave_operation();
+  void private_array();
+  void handover();
+
   // neighbours.cpp
   void add_field();
   /// `row` and `column` are added to the point, as in " + i".
@@ -178,6 +190,22 @@ class Generator {
   std::string streamed_operand(Type type, const Shape& shape, size_t k_axis, const std::string& counter);
   void product_loop();
 
+  // gathers.cpp
+  /// Gives the index tile for an axis of that extent, of that shape, and the first of its access or not.
+  using IndexMaker = std::function<std::string(uint32_t extent, const Shape& shape, bool is_first)>;
+  std::string selection(const Memory& memory, const Shape& shape, size_t sliced,
+                        const IndexMaker& make_index);
+  size_t sliced_axes(const Memory& memory, const Shape& shape);
+  std::string any_indices(uint32_t extent, const Shape& shape, bool is_first);
+  std::string distinct_indices(uint32_t extent, const Shape& shape, bool is_first);
+  std::string gather(const Want& want);
+  std::string part(const Want& want);
+  std::string indexed_tile(const Want& want);
+  std::optional<std::string> lone_element(const Want& want);
+  void collection();
+  void scatter();
+  void tile_atomic();
+
   Random random_;
   Loads loads_;
   Neighbours neighbours_;
@@ -194,6 +222,9 @@ class Generator {
   std::vector<Memory> own_;  // a row for each thread; they may lie over one another
   std::vector<Field> fields_;
   Reach control_ = Reach::Launch;
+  std::optional<Reach>
+      loop_control_;  // that the body of the innermost loop is written for, if it may be left
+  Reach kernel_control_ = Reach::Workgroup;  // likewise, for the rest of the kernel
   uint32_t nesting_ = 0;
   uint32_t trips_ = 1;  // the most times that the statement being written may run
   uint32_t shared_bytes_ = 0;
