@@ -159,6 +159,14 @@ TEST_CASE("parts of tiles, and tiles put together") {
       64, [](int i) { return (i + 44) % 64; });
 }
 
+TEST_CASE("large tiles that are indexed take turns in shared memory") {
+  check_y(
+      "var sum = 0\nfor i in 0..8 unroll 8 { let a = x[iota(3000) % 256] + x[iota(3000) + i]; sum += a[t] + "
+      "a[t + 256] }\n"
+      "y[t] = sum + (x[iota(20000) % 256])[19000 + t]",
+      128, [](int i) { return 24 * i + 28 + 56 + i; });
+}
+
 TEST_CASE("a scan sums along its axis, whatever the layout") {
   const char* launch = GENERATE("threads(1)", "threads(24)", "threads(100)", "threads(256)");
   check_y("y[0 +: 250] = scan_sum(x[0 +: 250], 0)", 250, [](int i) { return i * (i + 1) / 2; }, launch);

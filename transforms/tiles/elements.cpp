@@ -72,25 +72,43 @@ std::vector<Expr> Elements::from_whole(Expr e, const Layout& layout, const Point
 }
 
 ViewId Elements::kept_view_of(Expr tile) const {
-  const auto found = std::ranges::find(kept_, tile, &std::pair<Expr, ViewId>::first);
-  return found != kept_.end() ? found->second : ViewId{};
+  const auto found = std::ranges::find(kept_, tile, &Kept::tile);
+  return found != kept_.end() ? found->view : ViewId{};
 }
 
+uint64_t Elements::kept_bytes() const {
+  uint64_t bytes = 0;
+  for (const Kept& kept : kept_) bytes += kept.bytes;
+  return bytes;
+}
+
+void Elements::update_budget() {
+  memory_.set_budget(whole_budget_ - std::min<uint64_t>(kept_bytes(), whole_budget_));
+}
+
+// Kept tiles get a quarter of the budget, and the block's oldest make room.
 void Elements::keep(Expr tile, const Fragment& fragment, bool must) {
+  constexpr size_t kMostKept = 32;
   const Shape& shape = pool_.shape(tile);
-  const uint64_t bytes =
-      TileMemory::padded_bytes(element_count(shape) / shape.back(), shape.back(), pool_.type(tile));
-  if (kept_view_of(tile) || (!must && bytes > memory_.budget() / 4)) return;
-  const ViewId staged = memory_.stage(shape, pool_.type(tile), static_cast<int>(shape.size()) - 1);
-  memory_.store(staged, fragment);
-  memory_.set_budget(memory_.budget() - std::min<uint64_t>(bytes, memory_.budget()));
-  kept_.emplace_back(tile, staged);
+  const Type type = pool_.type(tile);
+  const uint64_t bytes = TileMemory::padded_bytes(element_count(shape) / shape.back(), shape.back(), type);
+  if (kept_view_of(tile) || (!must && bytes > whole_budget_ / 4)) return;
+  const auto fits = [&] {
+    return must || (kept_.size() < kMostKept && kept_bytes() + bytes <= whole_budget_ / 4);
+  };
+  while (!fits() && kept_.size() > outer_kept_)
+    kept_.erase(kept_.begin() + static_cast<ptrdiff_t>(outer_kept_));
+  if (fits()) {
+    kept_.push_back({tile, memory_.stage(shape, type, static_cast<int>(shape.size()) - 1), bytes});
+    memory_.store(kept_.back().view, fragment);
+  }
+  update_budget();
 }
 
 void Elements::leave_block(Mark entered) {
   for (; order_.size() > entered.requests; order_.pop_back()) known_.erase(order_.back());
-  kept_.resize(entered.kept);
-  memory_.set_budget(entered.budget);
+  kept_.resize(std::exchange(outer_kept_, entered.outer_kept));
+  update_budget();
 }
 
 const Points* Elements::points_of(Expr e, Expr operand, const Points* points) {

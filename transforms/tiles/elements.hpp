@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 #include "tiles/memory.hpp"
 
@@ -10,7 +11,8 @@ namespace heddle::tiles {
 
 class Elements {
  public:
-  Elements(Graph& graph, TileMemory& memory) : pool_(graph.exprs), memory_(memory) {}
+  Elements(Graph& graph, TileMemory& memory)
+      : pool_(graph.exprs), memory_(memory), whole_budget_(memory.budget()) {}
 
   /// Says where a tile is held.
   void define(Expr tile, Fragment fragment) { held_[tile] = std::move(fragment); }
@@ -35,14 +37,18 @@ class Elements {
   /// What was worked out inside a block cannot be used after it.
   struct Mark {
     size_t requests;
-    size_t kept;
-    uint32_t budget;
+    size_t outer_kept;
   };
-  Mark enter_block() const { return {order_.size(), kept_.size(), memory_.budget()}; }
+  Mark enter_block() { return {order_.size(), std::exchange(outer_kept_, kept_.size())}; }
   void leave_block(Mark entered);
 
  private:
   using Request = std::pair<Expr, const Points*>;
+  struct Kept {
+    Expr tile;
+    ViewId view;
+    uint64_t bytes;
+  };
 
   const Points* intern(Points points) { return &*points_.insert(std::move(points)).first; }
   const Points* points_of(Expr e, Expr operand, const Points* points);
@@ -51,17 +57,21 @@ class Elements {
   bool all_leaves(Expr e, const Points& points, Visit visit);
   void keep(Expr tile, const Fragment& fragment, bool must);
   ViewId kept_view_of(Expr tile) const;
+  uint64_t kept_bytes() const;
+  void update_budget();
   const std::vector<Expr>& compute(Request request);
   std::vector<Expr> combine(Request request);
   std::vector<Expr> fetch(Expr tile, const Fragment& fragment, const Points& points);
 
   ExprPool& pool_;
   TileMemory& memory_;
+  uint32_t whole_budget_;
   std::map<Expr, Fragment> held_;
   std::set<Points> points_;
   std::map<Request, std::vector<Expr>> known_;
   std::vector<Request> order_;
-  std::vector<std::pair<Expr, ViewId>> kept_;
+  std::vector<Kept> kept_;
+  size_t outer_kept_ = 0;  // how many of those the blocks around this one made
 };
 
 }  // namespace heddle::tiles
