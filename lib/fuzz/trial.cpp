@@ -90,6 +90,14 @@ const Target& ptx_target_for(const Target* target) {
   return target != nullptr && target->family == Target::Family::Ptx ? *target : Target::named("sm_80");
 }
 
+// A scatter's stores may meet, since they are one statement. Its PTX no longer says so.
+void restore_statements(Graph& imported, std::span<const Origin> origins) {
+  for (Node& node : imported.control.nodes) {
+    const auto next = std::ranges::upper_bound(origins, node.place.line, {}, &Origin::position);
+    if (node.as<ops::Store>() && next != origins.begin()) node.place.statement = std::prev(next)->statement;
+  }
+}
+
 Verdict try_round_trip(const Subject& subject, const Setup& setup) {
   const Device device = device_for(setup, subject.example);
   const Target& target = device.target();
@@ -107,7 +115,8 @@ Verdict try_round_trip(const Subject& subject, const Setup& setup) {
   // Most kernels that are imported leave the workgroup's size to the launch.
   if (setup.specialize == runtime::Specialize::None) text.replace(text.find(".reqntid"), 4, ".max");
 
-  const Graph imported = import_ptx(text, "kernel.ptx");
+  Graph imported = import_ptx(text, "kernel.ptx");
+  restore_statements(imported, kernel.code.origins);
   const uint32_t dynamic_shared_bytes = kernel.code.dynamic_shared_bytes;
   kernel.target = target;
   kernel.code =
