@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import cases  # noqa: F401 (fills CASES)
+import sparse_cases  # noqa: F401 (likewise)
 from case_kit import CASES, Run
 
 KERNELS = Path(__file__).resolve().parents[2] / "examples/kernels"
@@ -32,7 +33,7 @@ def main(heddle: str, *options: str) -> int:
     passed = failed = 0
     for source in sorted(KERNELS.glob("*.hed")):
         if source.stem not in CASES:
-            print(f"FAIL {source.stem}: cases.py does not say what it computes")
+            print(f"FAIL {source.stem}: no case says what it computes")
             failed += 1
             continue
         for index, run in enumerate(CASES[source.stem](np.random.default_rng(0))):
