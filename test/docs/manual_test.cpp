@@ -1,5 +1,6 @@
 // The C++ that the manual quotes and no example has.
 #include <heddle/accesses.hpp>
+#include <heddle/generators.hpp>
 #include <heddle/heddle.hpp>
 #include <heddle/prover.hpp>
 #include <heddle/testing.hpp>
@@ -72,6 +73,44 @@ TEST_CASE("fuzzing.md: the test kit") {
   using namespace heddle::testing;
   CHECK(keeps_meaning(my_transform, graph, {"n=100"}));
   CHECK(keeps_meaning(my_transform, RandomKernels{.count = 10, .modes = {"divergence", "views"}}));
+}
+
+TEST_CASE("generators.md: a linear layer") {
+  auto device = heddle::Device::simulator(heddle::Target::named("gfx942"));
+  auto stream = device.create_stream();
+  const int tokens = 3;
+  constexpr uint16_t kOne = 0x3C00, kSixtyFour = 0x5400;  // in f16
+  auto x = device.upload(std::vector<uint16_t>(size_t{tokens} * 64, kOne));
+  auto weights = device.upload(std::vector<uint16_t>(size_t{96} * 64, kOne));
+  auto y = device.upload(std::vector<uint16_t>(size_t{tokens} * 96));
+
+  using namespace heddle::generators;
+
+  const Gemm problem{.m = kAtLaunch, .n = 96, .k = 64, .b = {.transposed = true}, .alignment = 16};
+  const Routine linear(device, gemm(problem, device.target()));
+  linear.launch(stream, {{"m", tokens}, {"a", x}, {"b", weights}, {"d", y}});
+
+  CHECK(y.download<uint16_t>() == std::vector<uint16_t>(size_t{tokens} * 96, kSixtyFour));
+}
+
+TEST_CASE("generators.md: an epilogue") {
+  using namespace heddle::generators;
+  Gemm problem{.m = 1, .n = 2, .k = 1, .a = {heddle::f32}, .b = {heddle::f32}, .d = {heddle::f32}};
+  problem.epilogue = [](heddle::Builder& k, const GemmSizes& size) {
+    auto bias = k.tensor("bias", heddle::f32, {size.n});
+    auto skip = k.tensor("skip", heddle::f32, {size.batch, size.m, size.n});
+    return [=](const GemmTile& tile) {
+      return max(tile.values + bias[tile.columns], 0) + skip[{tile.batch, tile.rows, tile.columns}];
+    };
+  };
+
+  auto device = heddle::Device::simulator(heddle::Target::named("sm_90"));
+  const auto floats = [&](const std::vector<float>& values) { return device.upload(values); };
+  auto a = floats({2}), b = floats({3, -3}), bias = floats({1, 1}), skip = floats({10, 20}),
+       d = floats({0, 0});
+  const Routine routine(device, gemm(problem, device.target()));
+  routine.launch(device.create_stream(), {{"a", a}, {"b", b}, {"bias", bias}, {"skip", skip}, {"d", d}});
+  CHECK(d.download<float>() == std::vector<float>{17, 20});
 }
 
 TEST_CASE("import.md: an imported kernel is launched with a shape") {
