@@ -18,6 +18,15 @@ namespace {
 constexpr uint32_t kWord = 4;
 
 Expr is_multiple(ExprPool& pool, Expr e, uint64_t power_of_two) {
+  // Without the terms that are known multiples, as a loop's counter often is, the test can leave the loop.
+  while (pool[e].op == Op::Add) {
+    const auto is_known = [&](Expr term) {
+      return pool[term].trailing_zeros >= std::countr_zero(power_of_two);
+    };
+    const Expr left = pool[e].operand[0], right = pool[e].operand[1];
+    if (!is_known(left) && !is_known(right)) break;
+    e = is_known(right) ? left : right;
+  }
   return pool.with(Op::Eq, pool.with(Op::And, pool.convert(e, i32), static_cast<int64_t>(power_of_two - 1)),
                    0);
 }
