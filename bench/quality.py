@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import cases  # noqa: F401 (fills CASES)
+import sparse_cases  # noqa: F401 (likewise)
 from bench_kit import (
     CUDA,
     CUDA_KERNELS,
