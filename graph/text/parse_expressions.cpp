@@ -18,11 +18,9 @@ bool makes_view(std::string_view function) {
 
 constexpr std::string_view kFunctions =
     "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, log1p, sin, cos, tanh, erf, "
-    "floor, ceil, round, round_stochastic, philox, lane, lanes, wave_ballot, wave_shuffle, wave_sum, "
-    "wave_scan_sum and their _min and _max, "
-    "popcount, clz, mulhi, reinterpret, zeros, iota, broadcast, reshape, transpose, reduce_sum, reduce_min, "
-    "reduce_max, reduce_argmax, scan_sum, full, tile, concat "
-    "and atomic_add, _min, _max, _and, _or, _xor, _exchange, _cas";
+    "floor, ceil, round, round_stochastic, philox, lane, lanes, popcount, clz, mulhi, reinterpret, zeros, "
+    "iota, broadcast, reshape, transpose, scan_sum, full, tile, concat, reduce_{sum,min,max,argmax}, "
+    "wave_{ballot,shuffle}, wave_[scan_]{sum,min,max} and atomic_{add,min,max,and,or,xor,exchange,cas}";
 
 }  // namespace
 

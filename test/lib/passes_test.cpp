@@ -39,8 +39,9 @@ TEST_CASE("a pass sees the specialised kernel, and shows in the steps and the re
   options.after_each = [&](std::string_view step, const Graph&) { steps.emplace_back(step); };
   const Kernel kernel = compile(example("saxpy"), gfx942(), options);
   CHECK_THAT(seen, HEDDLE_CONTAINS("f32[1234]"));
-  steps.resize(5);
-  CHECK(steps == std::vector<std::string>{"specialize", "simplify", "mine", "simplify", "derive_contract"});
+  steps.resize(6);
+  CHECK(steps == std::vector<std::string>{"lower_waves", "specialize", "simplify", "mine", "simplify",
+                                          "derive_contract"});
   CHECK(std::ranges::count(kernel.remarks, "mine", &Remark::transform) == 1);
 }
 

@@ -76,7 +76,7 @@ TEST_CASE("a seed gives the same kernels on every machine") {
     }
   }
   // Any change to the generator changes this. GCC and clang must agree on the new value.
-  CHECK(hash == 0x12E3722E92C9647DU);
+  CHECK(hash == 0x828A9B87D755B9D9U);
 }
 
 TEST_CASE("a mode's forms appear with it, and not without") {

@@ -41,6 +41,14 @@ inline Graph without(Graph graph, NodeId barrier) {
   return graph;
 }
 
+/// The examples' own, and some that work in place.
+inline std::vector<ExampleLaunch> launches_for_races() {
+  std::vector<ExampleLaunch> launches = example_launches();
+  launches.push_back({"attention", "heads=1 n=64 gain=0.125 out=@q"});
+  launches.push_back({"paged_decode", "seqs=6 heads=1 pages=100 width=7 gain=0.25 out=@q"});
+  return launches;
+}
+
 /// Runs a version of an example in the reference, with those of the launches that are the example's.
 inline bool some_launch_races(const std::string& name, const Graph& graph,
                               const std::vector<ExampleLaunch>& launches = example_launches()) {

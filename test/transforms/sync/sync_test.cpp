@@ -416,9 +416,9 @@ TEST_CASE("no example needs Z3, and none has an unproven barrier") {
 }
 
 TEST_CASE("without any one of its barriers each example races in the reference") {
-  std::vector<ExampleLaunch> launches = example_launches();
-  launches.push_back({"attention", "heads=1 n=64 gain=0.125 out=@q"});
+  const std::vector<ExampleLaunch> launches = launches_for_races();
   for (const std::string& name : example_names()) {
+    if (name == "hash_insert") continue;  // its barriers order atomics, which never race
     for (const std::string_view target : kTargets) {
       INFO(name << " " << target);
       const Graph whole = with_barriers(example(name), Target::named(target)).graph;
