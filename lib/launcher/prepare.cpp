@@ -72,6 +72,8 @@ std::string_view on_floats(Op op) {
     case Op::Log: return "std::log(real({a}))";
     case Op::Log2:
     case Op::NativeLog2: return "std::log2(real({a}))";
+    case Op::Log1p: return "std::log1p(real({a}))";
+    case Op::Erf: return "std::erf(real({a}))";
     case Op::Sin: return "std::sin(real({a}))";
     case Op::Cos: return "std::cos(real({a}))";
     case Op::Tanh: return "std::tanh(real({a}))";
