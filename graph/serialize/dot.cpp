@@ -27,6 +27,8 @@ class Labeller {
     for (const ViewId view : views_of(node)) label += " " + graph_[graph_[view].buffer].name;
     if (const Element* element = element_of(node); element != nullptr && element->order != Order::Plain)
       label += fmt::format(" {}({})", enumerator(element->order), enumerator(element->scope));
+    if (const Selection* selection = selection_of(node); selection != nullptr && !selection->axes.empty())
+      label += fmt::format(" along {}", fmt::join(selection->axes, ", "));
     for_each_operand(node, [&](Expr operand) { label += "\n" + spell(operand); });
     return node.place.line == 0 ? label : fmt::format("{}\nline {}", label, node.place.line);
   }
@@ -54,6 +56,18 @@ class Labeller {
  private:
   static std::string enumerator(auto value) {
     return std::string(yaml::names_of(value)[static_cast<size_t>(value)]);
+  }
+
+  static std::string detail_of(const ops::Wave& op) {
+    const bool combines = op.kind == ops::Wave::Kind::Reduce || op.kind == ops::Wave::Kind::Scan;
+    return enumerator(op.kind) + (combines ? " " + enumerator(op.op) : "");
+  }
+  static std::string detail_of(const ops::Reduce& op) {
+    return enumerator(op.op) + (op.axis == ops::Reduce::kAllAxes ? "" : fmt::format(" along {}", op.axis));
+  }
+  static std::string detail_of(const ops::Scan& op) { return fmt::format("along {}", op.axis); }
+  static std::string detail_of(const ops::Fence& op) {
+    return enumerator(op.scope) + (op.sequential ? " sequential" : "") + (op.collective ? " collective" : "");
   }
 
   template <class Kind>

@@ -316,3 +316,16 @@ TEST_CASE("DOT draws both graphs") {
   for (size_t at = 0; (at = dot.find("shape=box", at + 1)) != std::string::npos;) ++boxes;
   CHECK(boxes == ControlOrder(graph).nodes().size() + 1);
 }
+
+TEST_CASE("DOT tells apart the nodes of one kind") {
+  const std::string dot = to_dot(parse(R"(
+    kernel k(x: f32[8, 8], y: i32[64]) grid(1) threads(64) {
+      x[0 +: 8, 7 - iota(8)] = scan_sum(x[0 +: 8, 0 +: 8], 1) + reduce_min(x[0 +: 8, 0 +: 8], 0)
+      fence
+      y[thread.x] = wave_shuffle(wave_scan_max(thread.x), 3) + lanes()
+    })"));
+  for (const char* words : {"scatter x along 1", "= scan along 1", "reduce min along 0",
+                            "fence device collective", "wave scan max", "wave shuffle\\n", "wave size\\n"}) {
+    CHECK_THAT(dot, HEDDLE_CONTAINS(words));
+  }
+}
