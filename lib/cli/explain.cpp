@@ -138,7 +138,7 @@ std::string leaf_name(AccessTrace& trace, Expr leaf) {
   const Expression e = graph.exprs[leaf];
   if (e.op == Op::Parameter) return graph[ParameterId{static_cast<uint32_t>(e.payload)}].name;
   if (e.op == Op::Address) return "the address of " + graph[BufferId{static_cast<uint32_t>(e.payload)}].name;
-  if (e.op != Op::Value) return fmt::format("{}.{}", name_of(e.op), "xyz"[e.payload]);
+  if (e.op != Op::Value && e.op != Op::Iota) return fmt::format("{}.{}", name_of(e.op), "xyz"[e.payload]);
   const NodeId source = trace.definition_of(leaf);
   if (!source) return "the place in the tile";
   if (const auto* read = graph[source].as<ops::Read>()) return graph[read->variable].name;
@@ -152,9 +152,15 @@ std::string describe_offset(AccessTrace& trace, const Access& access) {
   const ExprPool& pool = trace.graph().exprs;
   if (const std::optional<int64_t> byte = pool.as_integer(offset)) return fmt::format("byte {}", *byte);
   std::set<std::string> names;
-  for (const Expr part : parts_of(pool, offset)) {
-    if (pool[part].operands().empty() && pool[part].op != Op::Constant) names.insert(leaf_name(trace, part));
-  }
+  const auto add_leaves = [&](Expr e) {
+    for (const Expr part : parts_of(pool, e)) {
+      if (pool[part].operands().empty() && pool[part].op != Op::Constant)
+        names.insert(leaf_name(trace, part));
+    }
+  };
+  add_leaves(offset);
+  if (const Selection* selection = selection_of(trace.graph()[access.node]))
+    std::ranges::for_each(selection->indices, add_leaves);
   Interval range = pool[offset].range;
   const Buffer& buffer = trace.graph()[access.buffer];
   if (buffer.space == Space::Shared && buffer.extent == Buffer::Extent::Declared) {

@@ -8,12 +8,14 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <tuple>
 
 #include "cli/explain.hpp"
 #include "cli/page.hpp"
 #include "heddle/views.hpp"
+#include "serialize/schema.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -23,7 +25,25 @@ constexpr int64_t kAllowance = 60'000'000;
 /// Marking an element counts as so many, which bounds the memory and the size of the page.
 constexpr int64_t kCostOfMark = 64;
 constexpr int64_t kCostOfTrip = 16;
+constexpr int64_t kCostOfIndex = 8;  // for an element of a tile of indices, or of one that it is made from
 constexpr int64_t kLargestSample = 512;
+
+/// The element of an operand that an element of a tile is made from. Both count in row-major order.
+uint64_t place_in_operand(Op op, const Shape& tile, const Shape& operand, uint64_t flat) {
+  if (op == Op::Reshape) return flat;
+  if (op == Op::Transpose) {
+    const uint64_t columns = tile.back(), rows = operand.back();
+    return flat - flat % (rows * columns) + flat % columns * rows + flat / columns % rows;
+  }
+  uint64_t place = 0, stride = 1;
+  for (size_t back = 1; back <= operand.size(); ++back) {
+    const uint32_t extent = operand[operand.size() - back];
+    place += flat % extent * stride;
+    stride *= extent;
+    flat /= tile[tile.size() - back];
+  }
+  return place;
+}
 
 /// The values of the leaves, at one point of one launch.
 class Sample {
@@ -41,6 +61,26 @@ class Sample {
 
   int64_t at(Expr e) const {
     return evaluate(graph_.exprs, e, [this](const Expression& leaf) { return bits_of(leaf); }).as_integer();
+  }
+  /// The bits of a tile's elements.
+  std::vector<uint64_t> elements_of(Expr tile) const {
+    const ExprPool& pool = graph_.exprs;
+    const std::vector<Expr> parts = parts_of(pool, tile);
+    std::map<Expr, std::vector<uint64_t>> known;
+    for (const Expr part : parts | std::views::reverse) {
+      const Expression& e = pool[part];
+      const auto element = [&](uint64_t flat) {
+        if (e.operands().empty()) return e.op == Op::Iota ? flat : bits_of(e);
+        std::array<uint64_t, 3> in{};
+        std::ranges::transform(e.operands(), in.begin(), [&](Expr operand) {
+          return known[operand][place_in_operand(e.op, pool.shape(part), pool.shape(operand), flat)];
+        });
+        return evaluate(e.op, e.type, pool.type(e.operand[e.op == Op::Select ? 1 : 0]), in[0], in[1], in[2]);
+      };
+      std::vector<uint64_t>& elements = known[part];
+      while (elements.size() < element_count(pool.shape(part))) elements.push_back(element(elements.size()));
+    }
+    return known[tile];
   }
   void set(Expr value, int64_t number) {
     values_[graph_.exprs[value].payload] = Scalar::of_integer(graph_.exprs.type(value), number).bits;
@@ -84,6 +124,7 @@ class Sample {
 
   uint64_t bits_of(const Expression& leaf) const {
     switch (leaf.op) {
+      case Op::Constant: return leaf.payload;
       case Op::Parameter: return parameters_[leaf.payload].bits;
       case Op::Thread: return thread[leaf.payload];
       case Op::Threads: return threads[leaf.payload];
@@ -128,11 +169,7 @@ class Marker {
   void run() {
     const Footprint& footprint = trace_.footprint(access_);
     const std::vector<Expr>& indices = footprint.path[0].indices;
-    if (!element_of(graph_, access_)) {
-      tile_ = indices;
-      shape_ = shape_of(graph_, access_.view).value_or(Shape(indices.size(), 1));
-      known_.insert(indices.begin(), indices.end());
-    }
+    if (!element_of(graph_, access_)) find_axes(indices);
     for (const NodeId id : trace_.loops_around(access_.node)) {
       const auto* loop = graph_[id].as<ops::For>();
       if (loop == nullptr || !needs(loop->begin) || !needs(loop->step)) continue;
@@ -140,7 +177,10 @@ class Marker {
       loops_.push_back({loop, needs(loop->end)});
     }
     offset_ = footprint.offset;
-    if (!needs(offset_)) return void(++site_.undrawn);
+    if (!needs(offset_) || !std::ranges::all_of(picked_, [&](const Picked& axis) {
+          return needs(axis.by) && needs(axis.extent);
+        }))
+      return void(++site_.undrawn);
     std::vector<Expr> guards = footprint.guards;
     guards.push_back(is_inside(graph_, access_.view, indices));
     for (const Expr guard : guards) needs(guard) ? guards_.push_back(guard) : void(site_.may_be_fewer = true);
@@ -152,6 +192,29 @@ class Marker {
     const ops::For* loop;
     bool has_end;
   };
+
+  /// An axis that a tile indexes.
+  struct Picked {
+    Expr index;
+    Expr extent;
+    Expr by;
+  };
+
+  void find_axes(const std::vector<Expr>& indices) {
+    known_.insert(indices.begin(), indices.end());
+    const std::vector<Expr> extents = extents_of(graph_, access_.view);
+    const Selection* selection = selection_of(graph_[access_.node]);
+    for (uint32_t axis = 0; axis < indices.size(); ++axis) {
+      if (selection != nullptr && std::ranges::binary_search(selection->axes, axis)) {
+        picked_.push_back({indices[axis], extents[axis], selection->indices[picked_.size()]});
+        for (const Expr part : parts_of(graph_.exprs, picked_.back().by))
+          cost_of_picks_ += kCostOfIndex * static_cast<int64_t>(element_count(graph_.exprs.shape(part)));
+      } else {
+        tile_.push_back(indices[axis]);
+        shape_.push_back(graph_.exprs.as_integer(extents[axis]).value_or(1));
+      }
+    }
+  }
 
   /// Whether it can be evaluated. If so, notes what that takes.
   bool needs(Expr e) {
@@ -186,7 +249,7 @@ class Marker {
   }
 
   void mark_trips(size_t depth, bool is_first) {
-    if (depth == loops_.size()) return mark_tile(is_first);
+    if (depth == loops_.size()) return picked_.empty() ? mark_tile(is_first) : mark_picks(is_first);
     const auto [loop, has_end] = loops_[depth];
     const int64_t begin = sample_.at(loop->begin), step = sample_.at(loop->step);
     const int64_t end = has_end ? sample_.at(loop->end) : INT64_MAX;
@@ -195,6 +258,21 @@ class Marker {
       mark_trips(depth + 1, is_first && counter == begin);
       site_.is_cut_short |= !has_end;
       if (!has_end || step <= 0 || __builtin_add_overflow(counter, step, &counter)) break;
+    }
+  }
+
+  void mark_picks(bool is_first) {
+    if (!spend(cost_of_picks_)) return;
+    std::vector<std::vector<uint64_t>> picks;
+    for (const Picked& axis : picked_) picks.push_back(sample_.elements_of(axis.by));
+    for (size_t pick = 0; pick < picks[0].size() && spend(cost_); ++pick) {
+      bool is_inside = true;
+      for (size_t i = 0; i < picked_.size(); ++i) {
+        const int64_t index = Scalar{graph_.exprs.type(picked_[i].by), picks[i][pick]}.as_integer();
+        is_inside &= index >= 0 && index < sample_.at(picked_[i].extent);
+        sample_.set(picked_[i].index, index);
+      }
+      if (is_inside) mark_tile(is_first);
     }
   }
 
@@ -223,7 +301,9 @@ class Marker {
 
   std::set<Expr> known_;
   std::vector<Counted> loops_;
-  std::vector<Expr> tile_;
+  std::vector<Picked> picked_;
+  int64_t cost_of_picks_ = 0;
+  std::vector<Expr> tile_;  // the indices on the other axes
   Shape shape_;
   Expr offset_;
   std::vector<Expr> guards_;
@@ -253,7 +333,7 @@ Json buffer_of(const Graph& graph, const Sample& sample, BufferId id, const std:
   const View& view = graph[buffer.view];
   Json json = Json()
                   .set("name", buffer.name)
-                  .set("is_shared", buffer.space == Space::Shared)
+                  .set("space", yaml::names_of(buffer.space)[static_cast<size_t>(buffer.space)])
                   .set("element", name_of(view.element))
                   .set("sites", sites);
   if (buffer.extent != Buffer::Extent::Declared) return json;

@@ -100,6 +100,21 @@ class Pages(unittest.TestCase):
         self.open(KERNELS / "spmv.hed", "sm_90")
         self.assertIn("not drawn", "".join(self.page.texts(".site")))
 
+    def test_a_gather_is_drawn_where_its_indices_point(self) -> None:
+        text = """kernel k(n: i32, i: i32[4], x: f32[n, 16], y: f32[99, 16]) grid(1) threads(64) {
+          let t = x[iota(4) * 3 - 2, 2 +: 8]
+          y[i[0 +: 4], 0 +: 8] = t
+          let rows = transpose(reshape(iota(6), 2, 3) * reshape(iota(2), 2, 1))
+          atomic_add(y[rows + 20, iota(2) * 7], 1.0)
+        }"""
+        self.open(self.write("gather.hed", text), "sm_90", "n=7")
+        _, gather, scatter, atomics = self.page.texts(".site")
+        self.assertEqual(gather, "line 2 reads [1..5, 2..10]")
+        self.assertRegex(scatter, "depends on the load_tile on line 3.*not drawn")
+        self.assertEqual(atomics, "line 5 updates [20..26, 0..8]")
+        runs = self.page.evaluate("facts.footprints.buffers[2].sites[1].runs")
+        self.assertEqual([divmod(run[0], 16) for run in runs], [(20, 0), (23, 7), (24, 7), (25, 7)])
+
     def test_a_layout_says_who_holds_an_element(self) -> None:
         text = "kernel k(x: f32[8, 32] align(16)) grid(1) threads(64) { x[0 +: 8, 0 +: 32] = x[0 +: 8, 0 +: 32] * 2 }"
         self.open(self.write("tile.hed", text), "sm_90")

@@ -113,7 +113,7 @@ function bufferCard(buffer) {
   const flat = buffer.extents?.length > 1 && axes[0].extent === null ? ", by offset" : "";
   const mostSites = 200;
   const chosen = Math.max(buffer.sites.findIndex((site) => site.line === selection.line) - mostSites / 2, 0);
-  return make("div.card.buffer", make("h3", buffer.name, make("span.faint", `  ${buffer.is_shared ? "shared " : ""}${type}${flat}`)), pictures,
+  return make("div.card.buffer", make("h3", buffer.name, make("span.faint", `  ${buffer.space === "global" ? "" : `${buffer.space} `}${type}${flat}`)), pictures,
     make("div.sites", buffer.sites.slice(chosen, chosen + mostSites).map((site) => siteRow(site, axes)),
       buffer.sites.length > mostSites ? make("p.faint", `${mostSites} of ${buffer.sites.length} are listed; choose a line for others`) : null));
 }

@@ -2,7 +2,7 @@
 
 // The groups of each pattern are a comment, a word that stands out, and a number.
 const syntax = {
-  kernel: /(#.*)|\b(kernel|let|var|view|shared|if|else|for|in|step|while|do|loop|when|barrier|grid|derive|assume)\b|\b(\d[\w]*(?:\.\d+)?)/g,
+  kernel: /(#.*)|\b(kernel|let|var|view|shared|private|if|else|for|in|step|while|do|loop|when|break|continue|return|independent|barrier|fence|grid|derive|assume|assert)\b|\b(\d[\w]*(?:\.\d+)?)/g,
   ptx: /(\/\/.*)|^(\s*(?:@\S+ )?[a-z][\w.:]*)|(?<![\w%$.])(\d\w*)/g,
   amdgpu: /(;.*)|^([a-z]\w*)|(?<![\w[:])(\d\w*)/g,
 };

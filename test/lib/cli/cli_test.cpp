@@ -171,6 +171,11 @@ TEST_CASE_METHOD(Desk, "explain tells of arguments, ranges, barriers and occupan
                  HEDDLE_CONTAINS("writes y"));
   CHECK_THAT(succeeds("explain unflatten.hed --target sm_90"),
              HEDDLE_CONTAINS("derived from width") && HEDDLE_CONTAINS("never referenced"));
+  put("gather.hed",
+      "kernel k(i: i32[8], x: f32[99], y: f32[8]) grid(1) threads(8) {\n let at = i[0 +: 8]\n y[0 +: 8] = "
+      "x[at] }");
+  CHECK_THAT(succeeds("explain gather.hed --target sm_90"),
+             HEDDLE_CONTAINS("depends on the load_tile on line 2"));
 }
 
 TEST_CASE_METHOD(Desk, "specialising takes files, addresses and numbers") {
