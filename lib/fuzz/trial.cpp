@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <set>
 
 #include "fuzz/determinacy.hpp"
 #include "heddle/import.hpp"
@@ -142,6 +143,22 @@ Attempt for_waves_of(const Target* target, Attempt attempt) {
   };
 }
 
+/// A graph that names no wave size must be right for all.
+Verdict compared_for_each_wave_size(const Subject& subject, const Graph& graph) {
+  std::set<uint32_t> tried;
+  for (const Target& target : Target::all()) {
+    const uint32_t size = target.wave_size;
+    if ((graph.wave_size != 0 && graph.wave_size != size) || !tried.insert(size).second) continue;
+    Graph tied = graph;
+    tie_to_waves(tied, size);
+    Verdict verdict = for_waves_of(&target, [&](const Subject& of) { return compared(of, tied); })(subject);
+    if (verdict.kind == Passed) continue;
+    verdict.message = fmt::format("with waves of {}, {}", size, verdict.message);
+    return verdict;
+  }
+  return {};
+}
+
 const std::vector<std::string>& pipeline_steps() {
   static const std::vector<std::string> steps = [] {
     std::vector<std::string> names;
@@ -255,10 +272,8 @@ Trial transforming(std::function<void(Graph&)> transform) {
   return {"", [transform = std::move(transform)](const Subject& subject) {
             Graph graph = subject.graph;
             transform(graph);
-            const Attempt compare = [&](const Subject& tied) { return compared(tied, graph); };
-            const auto targets = Target::all();
-            const auto tied_to = std::ranges::find(targets, graph.wave_size, &Target::wave_size);
-            return tied_to == targets.end() ? compare(subject) : for_waves_of(&*tied_to, compare)(subject);
+            const bool has_waves = has_wave_operations(subject.graph) || has_wave_operations(graph);
+            return has_waves ? compared_for_each_wave_size(subject, graph) : compared(subject, graph);
           }};
 }
 

@@ -205,6 +205,19 @@ TEST_CASE("the test kit reduces the kernel that a wrong transform breaks") {
   CHECK(lines_of(result.kernel) <= 10);
 }
 
+TEST_CASE("the test kit tries each wave size") {
+  const auto becomes = [](const std::string& before, const std::string& after) {
+    const auto storing = [](const std::string& value) {
+      return parse("kernel k(x: i32[64]) grid(1) threads(64) { x[thread.x] = " + value + " }");
+    };
+    return keeps_meaning([&](Graph& graph) { graph = storing(after); }, storing(before));
+  };
+  CHECK(becomes("lanes()", "wave_sum(1)"));
+  CHECK_FALSE(becomes("lanes()", "32"));
+  CHECK_FALSE(becomes("lanes()", "64"));
+  CHECK_THAT(becomes("32", "lanes()").problem, HEDDLE_CONTAINS("with waves of 64"));
+}
+
 TEST_CASE("the test kit survives a transform that crashes") {
   const auto crash_on_loops = [](Graph& graph) {
     for_each_node(graph, graph.control.body, [&](NodeId id) {
