@@ -22,6 +22,9 @@ struct Refusal : std::runtime_error {
 thread_local std::string broken_rule;
 thread_local CaptureMode thread_mode = CaptureMode::Global;
 
+/// hipStreamPerThread, and CU_STREAM_PER_THREAD.
+constexpr uintptr_t kStreamPerThread = 2;
+
 /// Work on a default stream waits for the earlier work of its device's blocking streams, and theirs for its.
 bool are_ordered(const Machine::Stream& a, const Machine::Stream& b) {
   using enum Machine::Stream::Kind;
@@ -128,6 +131,11 @@ std::shared_ptr<Machine::Stream> Machine::stream(const void* handle, int device)
     std::shared_ptr<Stream>& usual = default_streams_[device];
     if (!usual) usual = std::make_shared<Stream>(Stream{device});
     return usual;
+  }
+  if (reinterpret_cast<uintptr_t>(handle) == kStreamPerThread) {
+    std::shared_ptr<Stream>& own = thread_streams_[{std::this_thread::get_id(), device}];
+    if (!own) own = std::make_shared<Stream>(Stream{device, Stream::Kind::Blocking});
+    return own;
   }
   auto found = find<Stream>(handle);
   require(found->device == device, Status::InvalidHandle, "the stream is another device's");

@@ -116,7 +116,7 @@ class Machine {
   /// Waits for the device that owns the memory.
   void release(uint64_t address);
 
-  /// Null is the default stream of `device`. Any other must be that device's.
+  /// Null is the default stream of `device`, and 2 the thread's own there. Any other must be that device's.
   std::shared_ptr<Stream> stream(const void* handle, int device);
   void queue(const std::shared_ptr<Stream>& stream, Work work);
   void synchronize(const std::shared_ptr<Stream>& stream);
@@ -154,6 +154,7 @@ class Machine {
   std::map<const void*, std::shared_ptr<void>> live_;
   std::map<uint64_t, int> owners_;  // of allocations
   std::map<int, std::shared_ptr<Stream>> default_streams_;
+  std::map<std::pair<std::thread::id, int>, std::shared_ptr<Stream>> thread_streams_;
   std::vector<std::shared_ptr<Stream>> capturing_;
   std::deque<Queued> queued_;
 };

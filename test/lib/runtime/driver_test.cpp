@@ -115,6 +115,17 @@ TEST_CASE("a kernel that is destroyed runs first, even when memory has run out")
   });
 }
 
+TEST_CASE("a launch takes the drivers' names for the default streams") {
+  with_each_driver([](const Driver& driver) {
+    const Device device = driver.open(1);
+    const DeviceBuffer x = device.upload(std::vector{0});
+    const LoadedKernel add = device.load(adder(1));
+    add.launch(std::bit_cast<ihipStream_t*>(uintptr_t{2}), x);  // the thread's own
+    add.launch(std::bit_cast<CUstream_st*>(uintptr_t{2}), x);
+    CHECK(x.download<int>() == std::vector{2});
+  });
+}
+
 TEST_CASE("a capture takes launches, and survives allocating, loading and freeing") {
   with_each_driver([](const Driver& driver) {
     const Device device = driver.open(0);
