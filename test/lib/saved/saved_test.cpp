@@ -60,6 +60,12 @@ TEST_CASE("the samples of version 1 compute what their source does") {
              run_reference(product, inputs_for(product, "k=128")), 1e-3);
 }
 
+TEST_CASE("the sample of gathers, scans, waves and fences computes what its source does") {
+  const Graph source = parse(read_file(sample("sparse.hed")));
+  const Inputs inputs = inputs_for(source, "a=0.5");
+  check_same(run_reference(load_graph(sample("1/sparse.yaml")), inputs), run_reference(source, inputs));
+}
+
 TEST_CASE("the sample of an imported kernel runs") {
   const Kernel kernel = load_kernel(sample("1/imported.yaml"));
   const Device device = Device::simulator(kernel.target);
