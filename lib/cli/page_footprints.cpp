@@ -264,6 +264,7 @@ class Marker {
   void mark_picks(bool is_first) {
     if (!spend(cost_of_picks_)) return;
     std::vector<std::vector<uint64_t>> picks;
+    picks.reserve(picked_.size());
     for (const Picked& axis : picked_) picks.push_back(sample_.elements_of(axis.by));
     for (size_t pick = 0; pick < picks[0].size() && spend(cost_); ++pick) {
       bool is_inside = true;
