@@ -23,13 +23,15 @@ class Backend;
 class Module;
 }  // namespace runtime
 
-/// A queue of launches. The default is the device's default stream.
+/// A queue of launches. `{}`, `nullptr` and 0 are the device's default stream.
 class Stream {
  public:
   Stream() = default;
-  /// These borrow the caller's own `hipStream_t`, `CUstream` or `cudaStream_t`.
-  Stream(ihipStream_t* stream) : handle_(std::shared_ptr<void>(), stream) {}
-  Stream(CUstream_st* stream) : handle_(std::shared_ptr<void>(), stream) {}
+  Stream(std::nullptr_t) {}
+  /// Borrows the caller's own `hipStream_t`, `CUstream` or `cudaStream_t`.
+  template <class Own>
+    requires std::same_as<Own, ihipStream_t> || std::same_as<Own, CUstream_st>
+  Stream(Own* stream) : handle_(std::shared_ptr<void>(), stream) {}
 
   void* handle() const { return handle_.get(); }
 

@@ -24,8 +24,8 @@ template <KernelNumber T>
 constexpr Type type_for() {
   if (std::same_as<T, bool>) return boolean;
   if (std::floating_point<T>) return sizeof(T) == sizeof(float) ? f32 : f64;
-  constexpr int rank = std::countr_zero(sizeof(T));
-  return std::is_signed_v<T> ? std::array{i8, i16, i32, i64}[rank] : std::array{u8, u16, u32, u64}[rank];
+  constexpr Type kSigned[] = {i8, i16, i32, i64}, kUnsigned[] = {u8, u16, u32, u64};
+  return (std::is_signed_v<T> ? kSigned : kUnsigned)[std::countr_zero(sizeof(T))];
 }
 
 /// The same for elements of any type; none for those that say nothing, such as void or a class.
@@ -46,8 +46,8 @@ struct DevicePointer {
   uint64_t address = 0;
   std::optional<Type> element;
   std::optional<AddressRange> allocation;
-  const void* simulator =
-      nullptr;  // whose memory it is, if no GPU's: all simulators hand out the same addresses
+  /// Whose memory it is, if no GPU's: all simulators hand out the same addresses.
+  const void* simulator = nullptr;
 };
 
 /// One value of a launch. An integer serves any integer parameter that can hold it, and a float serves any
@@ -209,8 +209,8 @@ struct ArgumentLayout {
   std::vector<Slot> slots;
   uint32_t bytes = 0;
   Formulas formulas;
-  std::vector<uint32_t>
-      starts;  // of each parameter that the code declares, which may hold any number of slots
+  /// Of each parameter that the code declares, which may hold any number of slots.
+  std::vector<uint32_t> starts;
   /// The starts of the parameters that are tensor maps. `pack` leaves a description of the tensor in each,
   /// which a device has its driver encode.
   std::vector<uint32_t> tensor_maps;

@@ -122,7 +122,9 @@ TEST_CASE("a launch takes the drivers' names for the default streams") {
     const LoadedKernel add = device.load(adder(1));
     add.launch(std::bit_cast<ihipStream_t*>(uintptr_t{2}), x);  // the thread's own
     add.launch(std::bit_cast<CUstream_st*>(uintptr_t{2}), x);
-    CHECK(x.download<int>() == std::vector{2});
+    add.launch(nullptr, x);
+    add.launch(0, x);  // NOLINT(modernize-use-nullptr): as programs for HIP and CUDA write it
+    CHECK(x.download<int>() == std::vector{4});
   });
 }
 
