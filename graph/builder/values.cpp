@@ -322,6 +322,17 @@ int64_t Builder::constant(const Arg& value, std::string_view what, int64_t low, 
   return at(value.at).constant(value, what, low, high);
 }
 
+Type Builder::type_of(const Arg& value) {
+  State& s = at(value.at);
+  return s.type_of(s.take(value));
+}
+
+Shape Builder::shape_of(const Arg& value) {
+  State& s = at(value.at);
+  const Value taken = s.take(value);
+  return s.is_tile(taken) ? s.pool.shape(s.typed(taken)) : Shape{};
+}
+
 namespace {
 
 bool takes(Op op, uint32_t operands) {

@@ -265,6 +265,10 @@ class Builder {
   Value let(Type type, const Arg& value);
   /// The value of a compile-time integer, which must lie between the bounds. `what` names it in a message.
   int64_t constant(const Arg& value, std::string_view what, int64_t low, int64_t high);
+  /// Of a scalar, or of a tile's elements. For a literal, the one that it takes where nothing else decides.
+  Type type_of(const Arg& value);
+  /// Empty for a scalar.
+  Shape shape_of(const Arg& value);
 
   /// Any Op whose type and shape follow from its operands.
   Value apply(Op op, const Arg& a);

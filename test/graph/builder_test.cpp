@@ -42,6 +42,18 @@ TEST_CASE("the builder and the text give the same saxpy") {
   check_same_graph(k, test::example("saxpy"));
 }
 
+TEST_CASE("a value tells its type and its shape") {
+  Builder k("k");
+  auto x = k.tensor("x", f16, {8, 16});
+  k.grid(1).threads(64);
+  const Value tile = x[{window(0, 4), window(0, 16)}];
+  CHECK(k.type_of(tile) == f16);
+  CHECK(k.shape_of(transpose(tile)) == Shape{16, 4});
+  CHECK(k.shape_of(select(tile > 0, 1, 2)) == Shape{4, 16});
+  CHECK(k.type_of(1.5) == f32);
+  CHECK(k.shape_of(k.thread().x).empty());
+}
+
 TEST_CASE("the builder and the text give the same GEMM") {
   constexpr int kM = 128, kN = 128, kK = 64;
   Builder k("gemm");
