@@ -1,6 +1,6 @@
 // Ready generators: each turns a description of a problem into kernel graphs, through the public builder.
 // docs/generators.md is their guide, and lists the parameters of the kernels. A description that makes no
-// sense throws an Error.
+// sense throws an Error. Every field has a default, so name only those that differ.
 #pragma once
 
 #include <functional>
@@ -42,10 +42,12 @@ class Routine {
   Routine(const Device& device, Kernels kernels, const CompileOptions& options = {});
   explicit Routine(std::vector<LoadedKernel> kernels);
 
-  /// The size of the argument "workspace", for these scalars: 0 where the kernels need none.
+  /// The size of the argument "workspace": 0 where the kernels need none. It takes the scalars that the size
+  /// depends on, and passes over any other argument of a launch.
   uint64_t workspace_bytes(const NamedArguments& scalars = {}) const;
-  /// Queues each kernel. Every parameter needs an argument. A workspace that is not needed may be given.
-  void launch(const Stream& stream, const NamedArguments& arguments) const;
+  /// Checks the arguments against each kernel's signature, then queues the kernels, and gives their reports.
+  /// Every parameter needs an argument. A workspace of 0 bytes may be given or left out.
+  std::vector<LaunchReport> launch(const Stream& stream, const NamedArguments& arguments) const;
 
   const std::vector<LoadedKernel>& kernels() const { return kernels_; }
 
@@ -59,8 +61,8 @@ class Routine {
 struct Matrix {
   Type type = f16;
   bool transposed = false;  // column-major
-  std::optional<Size> leading;
-  std::optional<Size> batch_stride;  // 0 shares an input among the batches
+  std::optional<Size> leading = {};
+  std::optional<Size> batch_stride = {};  // 0 shares an input among the batches
 };
 
 struct GemmSizes {
@@ -85,24 +87,25 @@ enum class Schedule : uint8_t {
 };
 
 struct GemmTiling {
-  uint32_t m = 0, n = 0, k = 0, threads = 0;
+  uint32_t m = 0, n = 0, k = 0;  // a tile of d, and a step along k
+  uint32_t threads = 0;
 };
 
 struct Gemm {
-  Size m, n, k;
+  Size m = kAtLaunch, n = kAtLaunch, k = kAtLaunch;
   Size batch = 1;
-  Matrix a, b;
-  std::optional<Matrix> c;  // as d, unless given
-  Matrix d;
+  Matrix a = {}, b = {};
+  std::optional<Matrix> c = {};  // as d, unless given
+  Matrix d = {};
   Factor alpha = 1;
   Factor beta = 0;  // where it is 0, c is not read
-  Epilogue epilogue;
+  Epilogue epilogue = {};
   uint32_t alignment = 0;  // of the four addresses, in bytes; 0 means the element's
 
   Schedule schedule = Schedule::Tiles;
-  std::optional<Size> parts;         // chosen, unless given
-  std::optional<GemmTiling> tiling;  // chosen, unless given
-  uint32_t compute_units = 128;      // that those choices try to fill
+  std::optional<Size> parts = {};         // chosen, unless given
+  std::optional<GemmTiling> tiling = {};  // chosen, unless given
+  uint32_t compute_units = 128;           // that those choices try to fill
 };
 
 Kernels gemm(const Gemm& problem, const Target& target);
@@ -113,29 +116,30 @@ GemmTiling tiling_for(const Gemm& problem, const Target& target);
 
 /// Of a tensor [sequences or pages, tokens, heads, head_size], in elements.
 struct HeadStrides {
-  Size outer, token, head;
+  Size outer = kAtLaunch, token = kAtLaunch, head = kAtLaunch;
 };
 
 /// Keys and values lie in pages, which a table lists for each sequence.
 struct PagedCache {
   uint32_t page_size = 16;  // in tokens
-  Size pages;
-  Size table_width;
+  Size pages = kAtLaunch;
+  Size table_width = kAtLaunch;
 };
 
 struct Attention {
   Type type = f16;
   Size batch = 1;
-  Size queries;
-  Size keys;  // not with a paged cache, where each sequence has its own length
-  Size kv_heads;
+  Size queries = kAtLaunch;
+  Size keys = kAtLaunch;  // left out with a paged cache, where each sequence has its own length
+  Size kv_heads = kAtLaunch;
   uint32_t group = 1;  // query heads that share each of those
   uint32_t head_size = 64;
-  bool causal = false;          // the last query sees the last key, and each earlier one a key less
-  std::optional<Factor> scale;  // 1 / sqrt(head_size), unless given
-  std::optional<PagedCache> paged;
-  std::optional<HeadStrides> q_strides, kv_strides, out_strides;  // packed, unless given
-  uint32_t alignment = 0;                                         // of those four tensors' addresses
+  bool causal = false;               // the last query sees the last key, and each earlier one a key less
+  std::optional<Factor> scale = {};  // 1 / sqrt(head_size), unless given
+  std::optional<PagedCache> paged = {};
+  /// Packed, unless given.
+  std::optional<HeadStrides> q_strides = {}, kv_strides = {}, out_strides = {};
+  uint32_t alignment = 0;  // of the addresses of q, k, v and out
 };
 
 Kernels attention(const Attention& problem, const Target& target);
@@ -143,11 +147,11 @@ Kernels attention(const Attention& problem, const Target& target);
 // Operations on each row of x[rows, length], which give y.
 
 struct Rows {
-  Size rows, length;
+  Size rows = kAtLaunch, length = kAtLaunch;
   Type type = f32;
-  std::optional<Type> result;    // of y; `type`, unless given
-  std::optional<Size> ldx, ldy;  // from one row to the next; packed, unless given
-  uint32_t alignment = 0;        // of every tensor's address
+  std::optional<Type> result = {};         // of y; `type`, unless given
+  std::optional<Size> ldx = {}, ldy = {};  // from one row to the next; packed, unless given
+  uint32_t alignment = 0;                  // of every tensor's address
   /// The workgroups that share a row, for a few long ones. More than 1 takes more launches and a workspace.
   uint32_t parts = 1;
 };
@@ -163,7 +167,7 @@ Kernels softmax(const Rows& rows, const Target& target);
 
 struct LayerNorm {
   Factor epsilon = 1e-5;
-  std::optional<Type> weights;  // of gain and bias; that of x, unless given
+  std::optional<Type> weights = {};  // of gain and bias; that of x, unless given
 };
 Kernels layer_norm(const LayerNorm& norm, const Rows& rows, const Target& target);
 
