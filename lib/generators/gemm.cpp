@@ -3,7 +3,12 @@
 // epilogue and stores. One that has only some leaves its sums in a slot of the workspace, and a second launch
 // adds each tile's slots, in a fixed order, and finishes it. So no workgroup waits for another, nothing is
 // atomic, and results repeat from run to run.
+//
+// A column-major d is worked out as its transpose, transpose(b) @ transpose(a), so that the rows of a tile
+// always lie along memory. Only the parameters and the epilogue see the problem as it was given.
 #include <fmt/format.h>
+
+#include <utility>
 
 #include "generators/draft.hpp"
 
@@ -36,28 +41,24 @@ void check_problem(const Gemm& problem, const GemmTiling& tiling, const Target& 
         "parts are for the schedules SplitK and StreamK");
 }
 
-/// A matrix parameter, which is read and written as if it were not transposed.
+/// A matrix parameter, which is read as if it lay as d does.
 class Operand {
  public:
-  Operand(Draft& k, const std::string& name, const Matrix& matrix, uint32_t alignment, const Value& batch,
+  Operand(Draft& k, const std::string& name, const Matrix& matrix, const Gemm& problem, const Value& batch,
           const Value& rows, const Value& columns)
       : transposed_(matrix.transposed),
+        lies_as_d_(transposed_ == problem.d.transposed),
         extents_{batch, transposed_ ? columns : rows, transposed_ ? rows : columns},
         strides_(strides_for(k, name, matrix)),
         array_(k.tensor(name, matrix.type, {extents_.begin(), extents_.end()},
-                        {.strides = {strides_.begin(), strides_.end()}, .alignment = alignment})) {}
+                        {.strides = {strides_.begin(), strides_.end()}, .alignment = problem.alignment})) {}
 
   Value load(const Value& batch, const Index& rows, const Index& columns) const {
-    return transposed_ ? transpose(array_[{batch, columns, rows}]) : array_[{batch, rows, columns}];
+    return lies_as_d_ ? array_[{batch, rows, columns}] : transpose(array_[{batch, columns, rows}]);
   }
 
-  void store(const GemmTile& tile) const {
-    if (transposed_) {
-      array_[{tile.batch, tile.columns, tile.rows}] = transpose(tile.values);
-    } else {
-      array_[{tile.batch, tile.rows, tile.columns}] = tile.values;
-    }
-  }
+  /// Of d itself.
+  void store(const GemmTile& tile) const { array_[{tile.batch, tile.rows, tile.columns}] = tile.values; }
 
   void require_distinct(Draft& k, const std::string& name) const {
     if (!strides_.empty()) k.require_distinct(name, extents_, strides_);
@@ -74,11 +75,20 @@ class Operand {
     return {batch, leading, k.let(i32, 1)};
   }
 
-  bool transposed_;
+  bool transposed_, lies_as_d_;
   std::vector<Value> extents_;
   std::vector<Value> strides_;  // none if it is packed
   Array array_;
 };
+
+GemmTiling as_d_lies(GemmTiling tiling, const Gemm& problem) {
+  if (problem.d.transposed) std::swap(tiling.m, tiling.n);
+  return tiling;
+}
+
+GemmTile turned(const GemmTile& tile) {
+  return {transpose(tile.values), tile.batch, tile.columns, tile.rows};
+}
 
 /// The first element of a tile of d.
 struct Corner {
@@ -90,18 +100,18 @@ class GemmKernel {
  public:
   GemmKernel(const Gemm& problem, const GemmTiling& tiling, const std::string& suffix)
       : problem_(problem),
-        tiling_(tiling),
+        tiling_(as_d_lies(tiling, problem)),
         k_("gemm", suffix),
         size_{k_.size("batch", problem.batch), k_.size("m", problem.m), k_.size("n", problem.n),
               k_.size("k", problem.k)},
         alpha_(k_.factor("alpha", problem.alpha, scaled_type(problem))),
         beta_(k_.factor("beta", problem.beta, scaled_type(problem))),
-        a_(k_, "a", problem.a, problem.alignment, size_.batch, size_.m, size_.k),
-        b_(k_, "b", problem.b, problem.alignment, size_.batch, size_.k, size_.n),
+        a_(k_, "a", problem.a, problem, size_.batch, size_.m, size_.k),
+        b_(k_, "b", problem.b, problem, size_.batch, size_.k, size_.n),
         c_(declare_c()),
-        d_(k_, "d", problem.d, problem.alignment, size_.batch, size_.m, size_.n),
-        down_(cdiv(size_.m, tiling.m)),
-        across_(cdiv(size_.n, tiling.n)),
+        d_(k_, "d", problem.d, problem, size_.batch, size_.m, size_.n),
+        down_(cdiv(is_turned() ? size_.n : size_.m, tiling_.m)),
+        across_(cdiv(is_turned() ? size_.m : size_.n, tiling_.n)),
         tiles_(wide(size_.batch) * wide(down_) * wide(across_)),
         steps_(cdiv(size_.k, tiling.k)) {
     d_.require_distinct(k_, "d");
@@ -175,10 +185,11 @@ class GemmKernel {
     Value batch, down, across;
   };
 
+  bool is_turned() const { return problem_.d.transposed; }
+
   std::optional<Operand> declare_c() {
     if (problem_.beta.value == 0.0) return std::nullopt;
-    return Operand(k_, "c", problem_.c.value_or(problem_.d), problem_.alignment, size_.batch, size_.m,
-                   size_.n);
+    return Operand(k_, "c", problem_.c.value_or(problem_.d), problem_, size_.batch, size_.m, size_.n);
   }
 
   void declare_parts(const Value& chosen) {
@@ -209,7 +220,8 @@ class GemmKernel {
   /// Gives each tile `depth` workgroups, along z. A single matrix gets a grid of its own shape, which the
   /// compiler can order for the cache. Batches lie along x, the only axis that is long enough for any number.
   Place spread_tiles(const Arg& depth) {
-    if (problem_.batch.value == 1 && problem_.n.value.value_or(0) <= kMostGridRows * tiling_.n) {
+    const Size& width = is_turned() ? problem_.m : problem_.n;
+    if (problem_.batch.value == 1 && width.value.value_or(0) <= kMostGridRows * tiling_.n) {
       k_.grid(down_, across_, depth);
       return {k_.let(i32, 0), k_.group().x, k_.group().y};
     }
@@ -236,8 +248,8 @@ class GemmKernel {
     Var sums = k_.var("sums", k_.zeros(sum_type(problem_), {tiling_.m, tiling_.n}));
     k_.for_range(first, select(alpha_ == 0, 0, last), [&](Value step) {
       const Index inner = window(step * tiling_.k, tiling_.k);
-      const Value left = a_.load(corner.batch, window(corner.row, tiling_.m), inner);
-      const Value right = b_.load(corner.batch, inner, window(corner.column, tiling_.n));
+      const Value left = (is_turned() ? b_ : a_).load(corner.batch, window(corner.row, tiling_.m), inner);
+      const Value right = (is_turned() ? a_ : b_).load(corner.batch, inner, window(corner.column, tiling_.n));
       sums += matmul(left, right);
     });
     return sums;
@@ -249,9 +261,14 @@ class GemmKernel {
                   window(corner.column, tiling_.n)};
     if (problem_.alpha.value != 1.0) tile.values = alpha_ * tile.values;
     if (c_) tile.values = plus_c(tile);
-    if (epilogue_) tile.values = k_.broadcast(convert(epilogue_(tile), type), {rows, tiling_.n});
+    if (epilogue_) tile.values = is_turned() ? transpose(after_epilogue(turned(tile))) : after_epilogue(tile);
     tile.values = rounded(tile.values, type, problem_.d.type);
     d_.store(tile);
+  }
+
+  Value after_epilogue(const GemmTile& tile) {
+    return k_.broadcast(convert(epilogue_(tile), scaled_type(problem_)),
+                        {tile.rows.length.value(), tile.columns.length.value()});
   }
 
   Value plus_c(const GemmTile& tile) {

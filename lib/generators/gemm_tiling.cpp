@@ -18,13 +18,18 @@ double assumed(const Size& size) {
   return static_cast<double>(std::max<int64_t>(size.value.value_or(kAssumedSize), 1));
 }
 
+/// The product of a column-major d is worked out transposed.
+bool suits_warpgroups(const Gemm& problem, uint32_t m, uint32_t n) {
+  return (problem.d.transposed ? n : m) >= kWarpgroupRows;
+}
+
 double time_of(const Gemm& problem, uint32_t m, uint32_t n, bool has_warpgroups) {
   const double tiles = std::ceil(assumed(problem.m) / m) * std::ceil(assumed(problem.n) / n) *
                        (problem.batch.value ? assumed(problem.batch) : 1);
   // The other schedules fill the compute units by cutting k.
   const double rounds =
       problem.schedule == Schedule::Tiles ? std::ceil(tiles / problem.compute_units) : tiles;
-  const double slowdown = has_warpgroups && m < kWarpgroupRows ? 1.5 : 1;
+  const double slowdown = has_warpgroups && !suits_warpgroups(problem, m, n) ? 1.5 : 1;
   return rounds * (slowdown * m * n + kLoadCost * (m + n));
 }
 
@@ -60,7 +65,8 @@ GemmTiling tiling_for(const Gemm& problem, const Target& target) {
   const uint32_t area = best.m * best.n;
   const uint32_t busy = std::min(area / (kLeastSide * kLeastSide), 4U) * target.wave_size;
   best.threads = std::max(busy, area / (instruction != nullptr ? 64 : 16));
-  if (has_warpgroups && best.m >= kWarpgroupRows) best.threads = std::max(best.threads, kWarpgroupThreads);
+  if (has_warpgroups && suits_warpgroups(problem, best.m, best.n))
+    best.threads = std::max(best.threads, kWarpgroupThreads);
   return best;
 }
 

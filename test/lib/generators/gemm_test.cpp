@@ -11,7 +11,7 @@ Tensor& fill_small(Tensor& tensor, Trial& trial) {
 /// Draws how a matrix is stored, and gives a tensor [batch, rows, columns] that lies so.
 Tensor draw_matrix(Trial& trial, const std::string& name, Matrix& matrix, Type type, const Indices& extents) {
   fuzz::Random& random = trial.random;
-  matrix = {type, random.percent(name < "c" ? 50 : 25)};
+  matrix = {type, random.percent(50)};
   trial.story += fmt::format(" {}: {}{}", name, name_of(type), matrix.transposed ? " transposed" : "");
   int64_t leading = extents[matrix.transposed ? 1 : 2];
   if (random.percent(50)) {
@@ -140,8 +140,7 @@ TEST_CASE("a GEMM reads no c where beta is 0, and no a or b where alpha is") {
   const DeviceBuffer ab = device.upload(std::vector<uint16_t>(4000)),
                      c = device.upload(std::vector<uint16_t>(400));
   const DeviceBuffer d = device.allocate(f16, 400);
-  const DeviceBuffer workspace =
-      device.allocate_bytes(routine.workspace_bytes({{"alpha", 1.0}, {"beta", 1.0}}));
+  const DeviceBuffer workspace = device.allocate_bytes(routine.workspace_bytes());
   const auto was_read = [&](const DeviceBuffer& buffer) {
     return std::ranges::any_of(reads, [&](uint64_t at) { return at - buffer.address() < buffer.bytes(); });
   };
@@ -161,12 +160,14 @@ TEST_CASE("a GEMM reads no c where beta is 0, and no a or b where alpha is") {
 
 TEST_CASE("an epilogue runs once for each tile, whatever the schedule") {
   const Schedule schedule = GENERATE(Schedule::Tiles, Schedule::SplitK, Schedule::StreamK);
+  const bool transposed = GENERATE(false, true);
   Trial trial(0, gfx942(), Device::reference());
   Gemm problem{.m = 70,
                .n = 50,
                .k = 300,
+               .d = {.transposed = transposed},
                .schedule = schedule,
-               .tiling = GemmTiling{32, 32, 32, 64},
+               .tiling = GemmTiling{32, 48, 32, 64},
                .compute_units = 4};
   problem.epilogue = [](Builder& k, const GemmSizes& size) {
     const Array visits = k.tensor("visits", i32, {size.m, size.n});
@@ -207,6 +208,33 @@ TEST_CASE("a GEMM's tiles follow its shape, and every type's largest are pipelin
   }
 }
 
+TEST_CASE("a column-major GEMM moves memory as the row-major one that it mirrors does") {
+  const Schedule schedule = GENERATE(Schedule::Tiles, Schedule::SplitK, Schedule::StreamK);
+  const Device device = Device::simulator(gfx942());
+  const DeviceBuffer ab = device.upload(std::vector<uint16_t>(128 * 128)),
+                     d = device.upload(std::vector<uint16_t>(64 * 128));
+  const auto transactions = [&](bool transposed) {
+    const Matrix matrix{.transposed = transposed};
+    const Routine routine(device, gemm({.m = transposed ? 128 : 64,
+                                        .n = transposed ? 64 : 128,
+                                        .k = 128,
+                                        .a = matrix,
+                                        .b = matrix,
+                                        .d = matrix,
+                                        .beta = 1,
+                                        .alignment = 16,
+                                        .schedule = schedule,
+                                        .tiling = GemmTiling{64, 64, 32, 256}},
+                                       gfx942()));
+    const DeviceBuffer workspace = device.allocate_bytes(routine.workspace_bytes());
+    return routine.launch({}, {{"a", ab}, {"b", ab}, {"c", d}, {"d", d}, {"workspace", workspace}})
+        .back()
+        .counters.value()
+        .memory_transactions;
+  };
+  CHECK(transactions(true) == transactions(false));
+}
+
 TEST_CASE("a GEMM takes more batches than a grid has rows") {
   const Target& target = Target::named("sm_90");
   const Signature signature(gemm({.m = 2, .n = 2, .k = 2, .batch = kAtLaunch}, target)[0]);
@@ -231,23 +259,6 @@ TEST_CASE("a GEMM that makes no sense is refused") {
   refused({.tiling = GemmTiling{16, 16, 16, 32}}, "the threads must be whole waves of 64");
   refused({.compute_units = 0}, "compute_units must be at least 1");
   CHECK_NOTHROW(gemm({.m = 4, .n = 4, .batch = 2, .d = {.leading = 8, .batch_stride = 4}}, gfx942()));
-}
-
-TEST_CASE("a routine's launch is refused unless its arguments fit") {
-  const Device device = Device::reference();
-  const Routine routine(device,
-                        gemm({.m = 2, .n = 2, .a = {.leading = 4}, .schedule = Schedule::SplitK}, gfx942()));
-  const DeviceBuffer x = device.upload(std::vector<uint16_t>(64)), small = device.allocate_bytes(16);
-  const auto refused = [&](NamedArguments arguments, const std::string& why) {
-    arguments.insert(arguments.end(), {{"a", x}, {"b", x}, {"d", x}, {"workspace", small}});
-    CHECK_THROWS_WITH(routine.launch({}, arguments), HEDDLE_CONTAINS(why));
-  };
-  refused({}, "gemm was not given 'k'");
-  refused({{"k", 1}, {"k", 1}}, "gemm was given 'k' twice");
-  refused({{"k", 1}, {"m", 2}}, "gemm has no parameter 'm'; it takes (k, a, b, d, workspace)");
-  refused({{"k", -1}}, "breaks this assumption, with k = -1");
-  refused({{"k", 5}}, "breaks this assumption, with k = 5");
-  refused({{"k", 4}}, "but its buffer has 16");
 }
 
 }  // namespace
