@@ -14,8 +14,8 @@ namespace heddle::generators {
 namespace {
 
 constexpr uint32_t kThreads = 256;
-constexpr uint32_t kLongestHeld = 8192;  // of rows that stay in registers
-constexpr uint32_t kUsualTile = 2048;    // elements
+constexpr uint32_t kMostHeldWords = 8192;  // of a row that stays in registers
+constexpr uint32_t kUsualTile = 2048;      // elements
 constexpr uint32_t kMostParts = 1024;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -24,7 +24,6 @@ struct Task {
   uint32_t folds = 0;
   bool gives_rows = true;  // or one element for each
   bool needs_floats = false;
-  uint32_t delay = 0;  // the columns by which x is read shifted to the right
 };
 
 Type result_type(const Rows& rows) { return rows.result.value_or(rows.type); }
@@ -34,6 +33,12 @@ Type working_type(const Rows& rows) {
   if (!is_float(result) && !is_float(rows.type))
     return size_of(result) >= size_of(rows.type) ? result : rows.type;
   return result == f64 || rows.type == f64 ? f64 : f32;
+}
+
+/// Whether converting between two integer types changes some value.
+bool wraps(Type from, Type to) {
+  return is_integer(from) && is_integer(to) &&
+         (greatest_of(from) > greatest_of(to) || (is_signed(from) && !is_signed(to)));
 }
 
 /// Builds the kernel for one launch: the one that makes a given fold, or else the last, which writes y.
@@ -52,7 +57,8 @@ class RowKernel {
         length_(k_.size("length", rows.length)),
         x_(declare("x", rows.type, rows.ldx)),
         y_(task.gives_rows ? declare("y", result_type(rows), rows.ldy)
-                           : k_.tensor("y", result_type(rows), {count_}, {.alignment = rows.alignment})) {
+                           : k_.tensor("y", result_type(rows), {count_},
+                                       {.alignment = rows.alignment, .noalias = true})) {
     if (rows.parts > 1) workspace_ = k_.workspace(type_, {task.folds, count_, rows.parts});
     choose_tile(target);
     first_ = k_.group().x * height_;
@@ -75,6 +81,12 @@ class RowKernel {
 
   /// The sum of what lies before this workgroup's part of the row.
   Value sum_before() { return rows_.parts == 1 ? column_of(0) : fold(ReduceOp::Sum, {}, k_.group().y); }
+
+  /// Moves each element of a tile one column to the right, with 0 in the first.
+  Value shifted(const Value& tile) {
+    if (width_ == 1) return column_of(0);
+    return concat(column_of(0), tile[{window(0, height_), window(0, width_ - 1)}], 1);
+  }
 
   void write_rows(const Map& map) {
     if (launch_ < task_.folds) return;
@@ -102,7 +114,7 @@ class RowKernel {
 
   void choose_tile(const Target& target) {
     const int64_t length = rows_.length.value.value_or(INT32_MAX);
-    is_held_ = rows_.parts == 1 && length <= kLongestHeld;
+    is_held_ = rows_.parts == 1 && length * (size_of(type_) > 4 ? 2 : 1) <= kMostHeldWords;
     if (is_held_) {
       width_ = std::bit_ceil(static_cast<uint32_t>(std::max<int64_t>(length, 1)));
       const int64_t count = std::clamp<int64_t>(rows_.rows.value.value_or(kUsualTile), 1, kUsualTile);
@@ -124,9 +136,7 @@ class RowKernel {
     return op == ReduceOp::Min ? greatest : ~greatest;
   }
 
-  Value load(const Value& start) {
-    return convert(x_[{own_rows(), window(start - task_.delay, width_)}], type_);
-  }
+  Value load(const Value& start) { return convert(x_[{own_rows(), window(start, width_)}], type_); }
 
   void sweep(const std::function<void(const Value& x, const Index& columns)>& visit) {
     if (!is_held_) {
@@ -206,16 +216,18 @@ Kernels generate(const Task& task, const Rows& rows, const Target& target,
 }  // namespace
 
 Kernels reduce(ReduceOp op, const Rows& rows, const Target& target) {
+  check(op == ReduceOp::Sum || !wraps(rows.type, result_type(rows)), "reduce",
+        fmt::format("{} cannot hold every minimum or maximum of {}", name_of(result_type(rows)),
+                    name_of(rows.type)));
   return generate({.name = "reduce", .folds = 1, .gives_rows = false}, rows, target,
                   [&](RowKernel& row) { row.write_column(row.fold(op)); });
 }
 
 Kernels scan(Prefix prefix, const Rows& rows, const Target& target) {
-  const Task task{.name = "scan", .folds = 1, .delay = prefix == Prefix::Exclusive ? 1U : 0U};
-  return generate(task, rows, target, [](RowKernel& row) {
+  return generate({.name = "scan", .folds = 1}, rows, target, [&](RowKernel& row) {
     Var before = row.builder().var("before", row.sum_before());
     row.write_rows([&](const Value& x, const Index&) {
-      const Value sums = before + scan_sum(x, 1);
+      const Value sums = before + scan_sum(prefix == Prefix::Inclusive ? x : row.shifted(x), 1);
       before += reduce_sum(x, 1);
       return sums;
     });
@@ -224,9 +236,10 @@ Kernels scan(Prefix prefix, const Rows& rows, const Target& target) {
 
 Kernels softmax(const Rows& rows, const Target& target) {
   return generate({.name = "softmax", .folds = 2, .needs_floats = true}, rows, target, [](RowKernel& row) {
-    const Value peak = row.fold(ReduceOp::Max);
+    // A row that is all masked must compute neither inf - inf nor 0 / 0.
+    const Value greatest = row.fold(ReduceOp::Max), peak = select(greatest == -kInfinity, 0, greatest);
     const auto weight = [&](const Value& x, const Index&) { return exp(x - peak); };
-    const Value share = 1 / row.fold(ReduceOp::Sum, weight);
+    const Value total = row.fold(ReduceOp::Sum, weight), share = select(total == 0, 0, 1 / total);
     row.write_rows([&](const Value& x, const Index& columns) { return weight(x, columns) * share; });
   });
 }

@@ -101,7 +101,7 @@ TEST_CASE("drawn scans are right") {
       }
       return row;
     };
-    drawn.check(scan(prefix, drawn.rows, trial.target), plain, 0, prefix == Prefix::Inclusive);
+    drawn.check(scan(prefix, drawn.rows, trial.target), plain, 0, true);
   });
 }
 
@@ -144,6 +144,55 @@ TEST_CASE("drawn layer norms are right") {
   });
 }
 
+TEST_CASE("a row that is all masked gives zeros, and NaN spoils only its own row") {
+  const uint32_t parts = GENERATE(1, 2);
+  for (const Target& target : Target::all()) {
+    const Device device = Device::simulator(target);
+    const DeviceBuffer x = device.upload(std::vector<float>{-INFINITY, -INFINITY, NAN, -INFINITY, 3, 3});
+    const Routine routine(device, softmax({.rows = 3, .length = 2, .parts = parts}, target));
+    const DeviceBuffer workspace = device.allocate_bytes(routine.workspace_bytes());
+    routine.launch({}, {{"x", x}, {"y", x}, {"workspace", workspace}});
+    const std::vector<float> y = x.download<float>();
+    CHECK(std::vector{y[0], y[1], y[4], y[5]} == std::vector{0.F, 0.F, 0.5F, 0.5F});
+    CHECK((std::isnan(y[2]) && std::isnan(y[3])));
+  }
+}
+
+TEST_CASE("an exclusive scan works in place, and no element reaches its own sum") {
+  const auto [length, parts] =
+      GENERATE(std::pair(1, 1U), std::pair(33, 1U), std::pair(8209, 1U), std::pair(8209, 3U));
+  const Target& target = Target::named("sm_80");
+  std::vector<float> ones(length, 1), want(length);
+  ones.back() = INFINITY;
+  std::iota(want.begin(), want.end(), 0);
+  for (const Device& device : {Device::simulator(target), Device::reference()}) {
+    const Routine routine(device,
+                          scan(Prefix::Exclusive, {.rows = 1, .length = length, .parts = parts}, target));
+    const DeviceBuffer x = device.upload(ones), workspace = device.allocate_bytes(routine.workspace_bytes());
+    routine.launch({}, {{"x", x}, {"y", x}, {"workspace", workspace}});
+    CHECK(x.download<float>() == want);
+  }
+}
+
+TEST_CASE("a reduction in place is refused") {
+  const Device device = Device::reference();
+  const DeviceBuffer x = device.upload(std::vector<float>(4));
+  const Routine routine(device, reduce(ReduceOp::Sum, {.rows = 2, .length = 2}, Target::named("gfx942")));
+  CHECK_THROWS_WITH(routine.launch({}, {{"x", x}, {"y", x}}),
+                    HEDDLE_CONTAINS("y is noalias, but overlaps x"));
+}
+
+TEST_CASE("the longest rows that are held fit in registers") {
+  const Target& target = Target::named("sm_80");
+  for (const Type type : {f16, f32, f64}) {
+    for (const int length : {4096, 8192}) {
+      const Rows rows{.length = length, .type = type, .alignment = 16};
+      for (const Kernels& kernels : {scan(Prefix::Exclusive, rows, target), layer_norm({}, rows, target)})
+        CHECK(compile(kernels[0], target).code.resources.vector_registers < 255);
+    }
+  }
+}
+
 TEST_CASE("rows that make no sense are refused") {
   const Target& target = Target::named("gfx942");
   CHECK_THROWS_WITH(softmax({.type = i32}, target), "softmax: x and y must hold floats, not i32");
@@ -154,6 +203,11 @@ TEST_CASE("rows that make no sense are refused") {
   CHECK_THROWS_WITH(scan(Prefix::Inclusive, {.parts = 0}, target),
                     "scan: parts must be from 1 to 1024, not 0");
   CHECK_THROWS_WITH(reduce(ReduceOp::Sum, {.ldy = 1}, target), HEDDLE_CONTAINS("takes no ldy"));
+  for (const auto& [type, result] : {std::pair(i8, u32), std::pair(u32, i32), std::pair(i32, i8)}) {
+    CHECK_THROWS_WITH(reduce(ReduceOp::Max, {.type = type, .result = result}, target),
+                      HEDDLE_CONTAINS("cannot hold every minimum or maximum"));
+    CHECK_NOTHROW(reduce(ReduceOp::Sum, {.type = type, .result = result}, target));
+  }
 }
 
 }  // namespace
