@@ -41,6 +41,9 @@ Tiling tiling_of(const Attention& problem, const Target& target) {
   const int64_t queries = problem.queries.value.value_or(0);
   if (queries > 0 && queries <= most_side / problem.group && (queries == 1 || problem.group > 1))
     tiling = {static_cast<uint32_t>(queries), problem.group, tiling.keys, 0};
+  // Gathered keys pass through registers, which many wide rows of sums have all but filled.
+  if (problem.paged && tiling.rows() > kLeastSide && head_bytes > 128)
+    tiling.keys = std::max(tiling.keys / 2, kLeastSide);
   // A wave with 16 whole rows keeps its weights in registers. Fewer than 128 threads would load too slowly.
   tiling.threads = std::max(side_for(tiling.rows(), most_side) / kLeastSide * target.wave_size, 128U);
   return tiling;

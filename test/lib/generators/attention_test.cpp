@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "lib/generators/trial.hpp"
+#include "support/tools.hpp"
 
 namespace heddle::test {
 namespace {
@@ -113,6 +114,50 @@ TEST_CASE("drawn attention is right") {
 
 TEST_CASE("drawn attention over a paged cache is right") {
   for_each_trial(8, [](Trial& trial) { try_drawn_attention(trial, true); });
+}
+
+TEST_CASE("a page may be shared, an entry past the length may be anything, and out may be q") {
+  const Target& target = Target::named(GENERATE("gfx942", "sm_90"));
+  for (const Device& device : {Device::simulator(target), Device::reference()}) {
+    const Routine routine(device, attention({.type = f32,
+                                             .batch = 4,
+                                             .queries = 1,
+                                             .kv_heads = 1,
+                                             .head_size = 1,
+                                             .paged = PagedCache{2, 3, 2}},
+                                            target));
+    // Equal scores make each result the mean of the values. The table's last entry is never written.
+    const DeviceBuffer q = device.upload(std::vector<float>(4)),
+                       cache = device.upload(std::vector<float>{1, 3, 8, NAN, NAN, NAN}),
+                       lengths = device.upload(std::vector{3, 1000, -4, 1});
+    DeviceBuffer table = device.allocate(i32, 8);
+    const std::vector entries{0, 1, 0, 0, INT32_MAX, INT32_MIN, 1};
+    table.write(std::as_bytes(std::span(entries)));
+    routine.launch(
+        {}, {{"q", q}, {"k", cache}, {"v", cache}, {"out", q}, {"table", table}, {"lengths", lengths}});
+    CHECK(q.download<float>() == std::vector<float>{4, 2, 0, 8});
+  }
+}
+
+TEST_CASE("wide heads over a paged cache do not spill") {
+  const Attention problem{.type = bf16,
+                          .batch = kAtLaunch,
+                          .kv_heads = 8,
+                          .group = 4,
+                          .head_size = 256,
+                          .causal = true,
+                          .paged = PagedCache{},
+                          .alignment = 16};
+  const auto code_for = [&](const Target& target) {
+    return compile(attention(problem, target)[0], target).code;
+  };
+  CHECK(code_for(Target::named("gfx942")).resources.spilled_bytes == 0);
+  const std::string ptxas = cuda_tool("ptxas");
+  if (ptxas.empty()) return;
+  const ScratchFolder folder;
+  write_file(folder / "k.ptx", code_for(Target::named("sm_90")).bytes);
+  CHECK_THAT(shell(fmt::format("{0} -v -arch sm_90a {1} -o {1}.cubin", ptxas, folder / "k.ptx")).output,
+             HEDDLE_CONTAINS(" 0 bytes spill stores"));
 }
 
 TEST_CASE("attention that makes no sense is refused") {
