@@ -172,12 +172,12 @@ Builder& Builder::sync(Sync mode, Site site) {
   return *this;
 }
 
-void Builder::assume(const Arg& condition) {
+void Builder::assume(const Arg& condition, std::string otherwise) {
   State& s = at(condition.at);
   if (!s.at_top_level()) s.fail("'assume' belongs at the top level, because it is checked at launch");
   const Expr e = s.condition(condition, "the condition of 'assume'");
   s.check_launch_time(e, "the condition of 'assume'", State::Sees::Addresses);
-  s.graph.assumptions.push_back({e, s.place()});
+  s.graph.assumptions.push_back({e, s.place(), std::move(otherwise)});
   s.end_statement();
 }
 

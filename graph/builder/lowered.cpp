@@ -198,7 +198,7 @@ std::vector<Value> Builder::warpgroup_mma(const std::variant<Array, Args>& a, co
                         [&](const Args& words) { product.a_words = registers(words, u32); }},
              a);
   s.follow(rules::for_warpgroup_product(s.graph, product));
-  product.results.resize(shape_of(s.graph, product.b).value()[1] / 2);
+  product.results.resize(heddle::shape_of(s.graph, product.b).value()[1] / 2);
   std::vector<Value> values;
   values.reserve(product.results.size());
   for (Expr& result : product.results) values.push_back(s.wrap(result = s.fresh(f32)));

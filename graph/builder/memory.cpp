@@ -103,7 +103,7 @@ Builder::State::Destination Builder::State::resolve(const Subscripted& subscript
 Value Builder::State::load(const Destination& from) {
   if (const auto* part = std::get_if<Selection>(&from)) {
     const Type type = graph[part->view].element;
-    const Expr tile = fresh(type, shape_of(graph, *part).value());
+    const Expr tile = fresh(type, heddle::shape_of(graph, *part).value());
     emit(part->axes.empty() ? Operation(ops::LoadTile{tile, part->view})
                             : ops::Gather{tile, *part, pool.constant({type, 0})});
     return wrap(tile);
@@ -134,7 +134,7 @@ Value Builder::State::load_or(Destination from, const Value& otherwise) {
   }
   if (is_zero) return load(from);
   const auto& part = std::get<Selection>(from);
-  const Shape shape = shape_of(graph, part).value();
+  const Shape shape = heddle::shape_of(graph, part).value();
   if (!pool[fill].is_tile()) {
     const Expr tile = fresh(type, shape);
     emit(ops::Gather{tile, part, fill});
@@ -153,8 +153,8 @@ Value Builder::State::load_or(Destination from, const Value& otherwise) {
 
 void Builder::State::store(Destination to, const Value& value) {
   if (const auto* part = std::get_if<Selection>(&to)) {
-    const Expr tile =
-        assigned(value, graph[part->view].element, shape_of(graph, *part).value(), name_of(part->view));
+    const Expr tile = assigned(value, graph[part->view].element, heddle::shape_of(graph, *part).value(),
+                               name_of(part->view));
     emit(part->axes.empty() ? Operation(ops::StoreTile{part->view, tile}) : ops::Scatter{*part, tile});
   } else {
     auto& target = std::get<Element>(to);
@@ -302,7 +302,7 @@ Value Builder::State::atomic(AtomicOp op, Element at, const Arg& operand, const 
 Value Builder::State::atomic(AtomicOp op, Selection at, const Arg& operand) {
   follow(rules::for_atomic(graph, at, op));
   const Type type = graph[at.view].element;
-  const Shape shape = shape_of(graph, at).value();
+  const Shape shape = heddle::shape_of(graph, at).value();
   const Expr tile = assigned(take(operand), type, shape, name_of(at.view));
   const Expr old = fresh(type, shape);
   emit(ops::AtomicTile{old, op, std::move(at), tile});

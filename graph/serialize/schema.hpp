@@ -312,6 +312,7 @@ void fields(auto& io, Parameter& parameter) {
 }
 void fields(auto& io, Assumption& assumption) {
   io("condition", assumption.condition);
+  io("otherwise", assumption.otherwise, std::string());
   io.place(assumption.place);
 }
 void fields(auto& io, Foreign::Declared& declared) {

@@ -66,7 +66,10 @@ void Parser::statement() {
     opaque_call(first, 0);
     return builder_.end_statement();
   }
-  if (accept("assume")) return builder_.assume(expression());
+  if (accept("assume")) {
+    const Arg condition = expression();
+    return builder_.assume(condition, accept(",") ? expect_string("the refusal's words") : "");
+  }
   if (accept("assert")) return builder_.assert_that({std::get<Value>(expression().value), site(first)});
   if (accept("independent")) return builder_.independent([&] { block(); }, site(first));
   if (accept("barrier")) return barrier_statement(first);

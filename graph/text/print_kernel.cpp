@@ -99,7 +99,10 @@ std::string Printer::run() {
     line("derive {}: {} = {}", parameters_[id.index], name_of(graph_[id].type),
          spell(definition, Context::Typed));
   }
-  for (const Assumption& assumption : graph_.assumptions) line("assume {}", spell(assumption.condition));
+  for (const Assumption& assumption : graph_.assumptions) {
+    line("assume {}{}", spell(assumption.condition),
+         assumption.otherwise.empty() ? "" : ", " + in_quotes(assumption.otherwise));
+  }
   for (const BufferId id : usage_.memories()) memory(id);
   for (const NodeId id : graph_.control.body) node(id);
   return out_ + "}\n";

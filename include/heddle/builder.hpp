@@ -250,7 +250,8 @@ class Builder {
   Builder& grid(const Arg& x, const Arg& y = 1, const Arg& z = 1);
   Builder& threads(const Arg& x, const Arg& y = 1, const Arg& z = 1);
   Builder& sync(Sync mode, Site at = {});
-  void assume(const Arg& condition);
+  /// The refusal of a launch that breaks it ends with `otherwise`.
+  void assume(const Arg& condition, std::string otherwise = {});
 
   // Values. The operators and functions at the end of this file are short for these.
 

@@ -29,6 +29,7 @@ struct Parameter {
 struct Assumption {
   Expr condition;
   Place place;
+  std::string otherwise;  // what the refusal adds, if anything
 };
 
 enum class Sync : uint8_t { Lockstep, Manual };

@@ -179,6 +179,7 @@ class Signature {
   struct Condition {
     Formula holds;
     Place place;
+    std::string otherwise;
   };
 
   // As `bind`, with no allocation. They fill `values`, and give a grid of zeros if there is nothing to do.

@@ -74,7 +74,7 @@ class AttentionKernel {
         q_(declare("q", {batch_, queries_, heads_}, strides_for("q", problem.q_strides))),
         cache_(declare_cache()),
         out_(declare_out()) {
-    k_.require(wide(kv_heads_) * problem.group <= INT32_MAX, "there are more than 2^31 - 1 heads");
+    k_.assume(wide(kv_heads_) * problem.group <= INT32_MAX, "there are more than 2^31 - 1 heads");
     const Value blocks = cdiv(queries_, tiling.tokens);
     k_.grid(wide(batch_) * wide(blocks), heads_ / tiling.heads).threads(tiling.threads);
     sequence_ = problem.batch.value == 1 ? k_.let(i32, 0) : k_.group().x / max(blocks, 1);
@@ -153,7 +153,7 @@ class AttentionKernel {
 
   Array declare_out() {
     const std::vector<Value> strides = strides_for("out", problem_.out_strides);
-    if (!strides.empty()) k_.require_distinct("out", with_features({batch_, queries_, heads_}), strides);
+    if (!strides.empty()) k_.assume_distinct("out", with_features({batch_, queries_, heads_}), strides);
     return declare("out", {batch_, queries_, heads_}, strides);
   }
 

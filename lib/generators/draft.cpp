@@ -13,7 +13,7 @@ void check(bool holds, std::string_view generator, const std::string& otherwise)
 Value Draft::size(const std::string& name, const Size& size, Type type, Site at) {
   if (!size.value) {
     const Value given = scalar(name, type, at);
-    require({given >= 0, at}, name + " is negative");
+    assume({given >= 0, at}, name + " is negative");
     return given;
   }
   check(*size.value >= 0 && static_cast<uint64_t>(*size.value) <= greatest_of(type), generator_,
@@ -34,14 +34,9 @@ Array Draft::workspace(Type element, const Args& extents, Site at) {
   return tensor(std::string(kWorkspace), element, extents, {.alignment = 16, .noalias = true}, at);
 }
 
-void Draft::require(const Arg& condition, std::string otherwise) {
-  assume(condition);
-  reasons_.push_back(std::move(otherwise));
-}
-
 /// Each axis must step over all that the axes with shorter strides reach.
-void Draft::require_distinct(const std::string& tensor, const std::vector<Value>& extents,
-                             const std::vector<Value>& strides, Site at) {
+void Draft::assume_distinct(const std::string& tensor, const std::vector<Value>& extents,
+                            const std::vector<Value>& strides, Site at) {
   Value nests = let(boolean, true), is_empty = let(boolean, false);
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     Value reach = let(i64, 0);
@@ -53,13 +48,14 @@ void Draft::require_distinct(const std::string& tensor, const std::vector<Value>
     nests = nests & ((extents[axis] == 1) | (wide(strides[axis]) > reach));
     is_empty = is_empty | (extents[axis] == 0);
   }
-  require({nests | is_empty, at}, fmt::format("the strides of {} lay its elements over each other", tensor));
+  assume({nests | is_empty, at}, fmt::format("the strides of {} lay its elements over each other", tensor));
 }
 
 Graph Draft::done() {
   Graph graph = finish();
-  for (size_t i = 0; i < reasons_.size(); ++i)
-    check(!graph.exprs.is(graph.assumptions[i].condition, 0), generator_, reasons_[i]);
+  for (const Assumption& assumption : graph.assumptions)
+    check(assumption.otherwise.empty() || !graph.exprs.is(assumption.condition, 0), generator_,
+          assumption.otherwise);
   std::erase_if(graph.assumptions, [&](const Assumption& a) { return graph.exprs.is(a.condition, 1); });
   return graph;
 }

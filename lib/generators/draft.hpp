@@ -24,18 +24,15 @@ class Draft : public Builder {
   Value factor(const std::string& name, const Factor& factor, Type type, Site at = {});
   Array workspace(Type element, const Args& extents, Site at = {});
 
-  /// A condition on sizes. One that is already known to fail throws from `done`, and a launch checks any
-  /// other.
-  void require(const Arg& condition, std::string otherwise);
   /// That no two elements of a tensor which is written have one address.
-  void require_distinct(const std::string& tensor, const std::vector<Value>& extents,
-                        const std::vector<Value>& strides, Site at = {});
+  void assume_distinct(const std::string& tensor, const std::vector<Value>& extents,
+                       const std::vector<Value>& strides, Site at = {});
 
+  /// Throws the words of an assumption that is already known to fail. A launch checks any other.
   Graph done();
 
  private:
   std::string generator_;
-  std::vector<std::string> reasons_;  // for the first assumptions of the kernel; an epilogue's come later
 };
 
 inline Value wide(const Arg& size) { return convert(size, i64); }

@@ -60,16 +60,16 @@ class Operand {
   /// Of d itself.
   void store(const GemmTile& tile) const { array_[{tile.batch, tile.rows, tile.columns}] = tile.values; }
 
-  void require_distinct(Draft& k, const std::string& name) const {
-    if (!strides_.empty()) k.require_distinct(name, extents_, strides_);
+  void assume_distinct(Draft& k, const std::string& name) const {
+    if (!strides_.empty()) k.assume_distinct(name, extents_, strides_);
   }
 
  private:
   std::vector<Value> strides_for(Draft& k, const std::string& name, const Matrix& matrix) const {
     if (!matrix.leading && !matrix.batch_stride) return {};
     const Value leading = matrix.leading ? k.size("ld" + name, *matrix.leading) : extents_[2];
-    k.require(leading >= extents_[2], fmt::format("ld{0} is less than the length of a {1} of {0}", name,
-                                                  transposed_ ? "column" : "row"));
+    k.assume(leading >= extents_[2], fmt::format("ld{0} is less than the length of a {1} of {0}", name,
+                                                 transposed_ ? "column" : "row"));
     const Value batch = matrix.batch_stride ? k.size("stride_" + name, *matrix.batch_stride, i64)
                                             : wide(leading) * wide(extents_[1]);
     return {batch, leading, k.let(i32, 1)};
@@ -114,7 +114,7 @@ class GemmKernel {
         across_(cdiv(is_turned() ? size_.m : size_.n, tiling_.n)),
         tiles_(wide(size_.batch) * wide(down_) * wide(across_)),
         steps_(cdiv(size_.k, tiling.k)) {
-    d_.require_distinct(k_, "d");
+    d_.assume_distinct(k_, "d");
     if (problem.schedule == Schedule::SplitK) declare_splits();
     if (problem.schedule == Schedule::StreamK) declare_streams();
     if (problem.epilogue) {
@@ -194,24 +194,23 @@ class GemmKernel {
 
   void declare_parts(const Value& chosen) {
     parts_ = problem_.parts ? k_.size("parts", *problem_.parts) : chosen;
-    k_.require(parts_ >= 1, "parts must be at least 1");
+    k_.assume(parts_ >= 1, "parts must be at least 1");
   }
 
   /// Unasked, as many as fill the compute units and leave each two steps.
   void declare_splits() {
     const Value filling = convert(min(problem_.compute_units / max(tiles_, 1), kMostSplits), i32);
     declare_parts(max(min(filling, steps_ / 2), 1));
-    k_.require(parts_ <= kMostGridRows,
-               fmt::format("a tile can be split in {} parts at most", kMostGridRows));
-    k_.require(tiles_ <= INT32_MAX, "there are more than 2^31 - 1 tiles");
+    k_.assume(parts_ <= kMostGridRows, fmt::format("a tile can be split in {} parts at most", kMostGridRows));
+    k_.assume(tiles_ <= INT32_MAX, "there are more than 2^31 - 1 tiles");
     workspace_ = k_.workspace(sum_type(problem_), {tiles_ * wide(parts_), tiling_.m, tiling_.n});
   }
 
   void declare_streams() {
     declare_parts(k_.size("compute_units", problem_.compute_units));
     span_ = max(steps_, 1);
-    k_.require(convert(tiles_, f64) * convert(span_, f64) <= INT32_MAX,
-               "stream-K takes at most 2^31 - 1 steps in all");
+    k_.assume(convert(tiles_, f64) * convert(span_, f64) <= INT32_MAX,
+              "stream-K takes at most 2^31 - 1 steps in all");
     all_steps_ = convert(tiles_, i32) * span_;
     share_ = max(cdiv(all_steps_, parts_), 1);
     workspace_ = k_.workspace(sum_type(problem_), {2 * wide(cdiv(all_steps_, share_)), tiling_.m, tiling_.n});

@@ -106,7 +106,7 @@ class RowKernel {
     TensorOptions options{.alignment = rows_.alignment};
     if (leading) {
       const Value stride = k_.size("ld" + name, *leading);
-      k_.require(stride >= length_, fmt::format("ld{} is less than the length of a row", name));
+      k_.assume(stride >= length_, fmt::format("ld{} is less than the length of a row", name));
       options.strides = {stride, 1};
     }
     return k_.tensor(name, type, {count_, length_}, options);

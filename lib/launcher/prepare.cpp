@@ -173,7 +173,8 @@ class Writer {
                                                      : name);
     }
     evaluate(signature_.formulas, 's');
-    for (const auto& [holds, place] : signature_.assumptions) check_assumption(holds, place);
+    for (const auto& [holds, place, otherwise] : signature_.assumptions)
+      check_assumption(holds, place, otherwise);
     check_tensors();
     std::vector<std::string> counts;
     counts.reserve(signature_.grid.size());
@@ -183,13 +184,14 @@ class Writer {
          fmt::join(signature_.threads, ", "));
   }
 
-  void check_assumption(Formula holds, Place place) {
+  void check_assumption(Formula holds, Place place, const std::string& otherwise) {
     std::string values;
     for (const uint32_t input : kernel_.signature.formulas().inputs_of(holds)) {
       const std::string words =
           fmt::format("{} {} = ", values.empty() ? ", with" : ",", signature_.parameters[input].name);
       values += fmt::format(" + {} + text_of(p{})", cpp::quoted(words), input);
     }
+    if (!otherwise.empty()) values += " + " + cpp::quoted(": " + otherwise);
     line("if (!s{}) Declaration{}.refuse(std::string(\"the launch breaks this assumption\"){});", holds.index,
          declaration(place, ""), values);
   }

@@ -50,7 +50,7 @@ SignatureParts parts_of(const Signature& signature) {
   const auto [name, file, place, threads, foreign, formulas, parameters, assumptions, grid] =
       fields_of(signature);
   SignatureParts parts{name, file, place, threads, foreign, steps_of(formulas), parameters, {}, grid};
-  for (const auto& [holds, at] : assumptions) parts.assumptions.push_back({holds, at});
+  for (const auto& [holds, at, otherwise] : assumptions) parts.assumptions.push_back({holds, at, otherwise});
   return parts;
 }
 
@@ -65,7 +65,7 @@ Signature signature_of(const SignatureParts& parts) {
   foreign = parts.foreign;
   formulas = formulas_of(parts.formulas);
   parameters = parts.parameters;
-  for (const auto& [holds, at] : parts.assumptions) assumptions.push_back({holds, at});
+  for (const auto& [holds, at, otherwise] : parts.assumptions) assumptions.push_back({holds, at, otherwise});
   grid = parts.grid;
   return signature;
 }

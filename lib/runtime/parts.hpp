@@ -19,6 +19,7 @@ struct SignatureParts {
   struct Condition {
     Formula holds;
     Place place;
+    std::string otherwise;
   };
 
   std::string name;

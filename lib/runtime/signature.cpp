@@ -244,6 +244,7 @@ class Signature::Checker {
       values += fmt::format("{} {} = {}", values.empty() ? ", with" : ",", signature_.parameters_[input].name,
                             to_string(values_[input]));
     }
+    if (!assumption.otherwise.empty()) values += ": " + assumption.otherwise;
     refuse(signature_, assumption.place, "the launch breaks this assumption{}", values);
   }
 
@@ -277,7 +278,8 @@ Signature::Signature(const Graph& graph, const Specialization& known)
   }
   for (const std::string& name : known.multiples_of_16) parameters_[index_of(name)].multiple_of_16 = true;
   for (const Assumption& assumption : graph.assumptions) {
-    assumptions_.push_back({formulas_.add(graph, assumption.condition), assumption.place});
+    assumptions_.push_back(
+        {formulas_.add(graph, assumption.condition), assumption.place, assumption.otherwise});
   }
   for (size_t axis = 0; axis < grid_.size(); ++axis) {
     if (graph.grid[axis] && !foreign_) grid_[axis] = formulas_.add(graph, graph.grid[axis]);

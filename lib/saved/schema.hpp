@@ -138,6 +138,7 @@ void fields(auto& io, Signature::Entry& parameter) {
 }
 void fields(auto& io, runtime::SignatureParts::Condition& condition) {
   io("holds", condition.holds);
+  io("otherwise", condition.otherwise, std::string());
   io.place(condition.place);
 }
 void fields(auto& io, runtime::SignatureParts& signature) {

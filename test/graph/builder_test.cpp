@@ -103,7 +103,7 @@ TEST_CASE("the builder and the text give the same loops, views and atomics") {
       k.tensor("x", u32, {k.later_scalar(1, i64), 4}, {.strides = {8, 1}, .alignment = 16, .noalias = true});
   auto n = k.scalar("n", i64);
   k.grid(1).threads(8, 2);
-  k.assume(n > 7 && n % 2 == 0);
+  k.assume(n > 7 && n % 2 == 0, "n is small or odd");
   auto t = k.thread().x;
   auto bytes = k.shared("bytes", u8, {128});
   auto words = bytes.reinterpret(u32).reshape({4, 8}).transpose();
@@ -118,7 +118,7 @@ TEST_CASE("the builder and the text give the same loops, views and atomics") {
   k.assert_that(!(w == 5));
   check_same_graph(k, parse(R"(
     kernel mixed(x: u32[n, 4] strides(8, 1) align(16) noalias, n: i64) grid(1) threads(8, 2) {
-      assume n > 7 && n % 2 == 0
+      assume n > 7 && n % 2 == 0, "n is small or odd"
       shared bytes: u8[128]
       view row = x[thread.x, 0 +: 4]
       transpose(reshape(reinterpret(bytes, u32), 4, 8))[thread.x, 0] = row[0]

@@ -59,7 +59,7 @@ kernel forms(n: i32, x: f16[n, 8] strides(pitch, 1) align(16) ordered_with(y), y
     grid(1, i64(n)) threads(32, 2) sync(manual) wave(64) {
   derive scale: u32 = magic(u32(n + groups.y))
   derive pitch: i64 = i64(n) * 8
-  assume (address(y) & 15) == 0
+  assume (address(y) & 15) == 0, "y is misaligned"
   shared s: u32[64] align(16) offset(32) staging
   let t0 = thread.x < n
   let t1, t2 = load(x[thread.x, 0], u32) when t0

@@ -21,7 +21,7 @@ TEST_CASE("a routine's launch is refused unless its arguments fit") {
   refused({}, "gemm was not given 'k'");
   refused({{"k", 1}, {"k", 1}}, "gemm was given 'k' twice");
   refused({{"k", 1}, {"m", 2}}, "gemm has no parameter 'm'; it takes (k, a, b, d, workspace)");
-  refused({{"k", -1}}, "breaks this assumption, with k = -1");
+  refused({{"k", -1}}, "breaks this assumption, with k = -1: k is negative");
   refused({{"k", 5}}, "breaks this assumption, with k = 5");
   refused({{"k", 4}}, "but its buffer has 16");
 }

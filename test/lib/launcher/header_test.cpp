@@ -122,7 +122,7 @@ constexpr std::string_view kChecked = R"(
 kernel checked(m: i32, n: u16, ld: i64, rows: u64, flag: bool, h: f16, x: f32[m, n] strides(ld, 1) noalias align(8),
                y: bf16[m, n] strides(ld * 2, 2), z: u8[rows]) grid(cdiv(m, 4), rows, flag ? 2 : 1) threads(256) {
   assume ld != 5 || !flag
-  assume h < 3
+  assume h < 3, "h is \x22too\x22 {large}"
   if thread.x < 1 { x[group.x / i32(n), 0] = f32(y[0, group.y % m]) + f32(h) + f32(z[rows / 3]) }
 })";
 

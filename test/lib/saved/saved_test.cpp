@@ -37,6 +37,13 @@ const std::array<Form, 3> kForms{{
      [](std::string_view text) { return to_yaml(contract_from_yaml(text, "f.yaml")); }},
 }};
 
+TEST_CASE("a saved graph and a saved kernel keep the words of an assumption") {
+  const Graph graph = parse("kernel k(n: i32) grid(1) threads(1) { assume n > 0, \"n is too small\" }");
+  const Kernel kernel = kernel_from_yaml(to_yaml(compile(from_yaml(to_yaml(graph)), Target::named("sm_80"))));
+  CHECK_THROWS_WITH(kernel.signature.bind(std::array<Argument, 1>{0}),
+                    HEDDLE_CONTAINS("with n = 0: n is too small"));
+}
+
 TEST_CASE("the samples of version 1 compute what their source does") {
   const Graph source = parse(read_file(sample("sample.hed")));
   const Inputs inputs = inputs_for(source, "n=150 width=7 gain=2");
