@@ -1,7 +1,8 @@
-// Uniformity is a fixed point that starts from "everything is uniform" and walks the kernel until no variable
-// gets any later. A load is as uniform as its address. A variable is no more uniform than the values assigned
-// to it, nor than the decisions that lie between an assignment and the innermost block that holds all the
-// variable's uses: threads that part there come together again with different values.
+// Uniformity is a fixed point that starts from "everything is uniform" and walks the kernel until nothing
+// that a loop carries gets any later. A load is as uniform as its address. A variable's read is no more
+// uniform than the values whose assignments reach it, nor than the decisions that lie between such an
+// assignment and the innermost block that holds all the variable's uses: threads that part there come
+// together again with different values.
 //
 // Under sync(manual) that holds for a load only while barriers alone order the threads: with no race, all
 // then see one write. After a fence they may take turns at a lock, so memory is in flux until the next
@@ -9,6 +10,8 @@
 #include "heddle/uniformity.hpp"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "heddle/effects.hpp"
 #include "heddle/views.hpp"
@@ -28,16 +31,25 @@ class Uniformity::Solver {
   void solve() {
     find_homes(graph_.control.body);
     decisions_.assign(graph_.control.nodes.size(), Stage::Compile);
-    ends_in_flux_.resize(graph_.control.nodes.size());
     do {
       changed_ = false;
       in_flux_ = false;
+      held_.assign(homes_.size(), Stage::Workgroup);
+      log_.clear();
       result_.exprs_.assign(graph_.exprs.size(), kUnknown);
       walk(graph_.control.body, Stage::Compile);
     } while (changed_);
   }
 
  private:
+  using Stages = std::map<VariableId, Stage>;
+
+  // What a loop's trip hands to the next.
+  struct Carried {
+    Stages stages;
+    bool in_flux = false;
+  };
+
   // The innermost block with all of a variable's uses so far: how many nodes lie around it, and when it
   // began.
   struct Home {
@@ -102,7 +114,7 @@ class Uniformity::Solver {
   // Even what is the same in every launch is only known once the kernel runs.
   Stage defined_by(NodeId id) const {
     const Node& node = graph_[id];
-    if (const auto* read = node.as<ops::Read>()) return result_.of(read->variable);
+    if (const auto* read = node.as<ops::Read>()) return held_[read->variable.index];
     if (node.as<ops::Atomic>() || node.as<ops::Mma>() || node.as<ops::Opaque>() ||
         node.as<ops::LoadMatrices>() || node.as<ops::WarpgroupMma>())
       return Stage::Thread;
@@ -133,7 +145,26 @@ class Uniformity::Solver {
     Stage stage = result_.of(op.value);
     for (size_t i = homes_[op.variable.index].depth; i < path_.size(); ++i)
       stage = std::max(stage, decisions_[path_[i].index]);
-    raise(result_.variables_[op.variable.index], stage);
+    hold(op.variable, stage);
+    Stage& latest = result_.variables_[op.variable.index];
+    latest = std::max(latest, stage);
+  }
+
+  void hold(VariableId variable, Stage stage) {
+    if (held_[variable.index] != stage)
+      log_.emplace_back(variable, std::exchange(held_[variable.index], stage));
+  }
+
+  /// Takes back the changes since `mark`, and gives what they left in variables that outlast the innermost
+  /// node.
+  Stages undo(size_t mark) {
+    Stages left;
+    for (; log_.size() > mark; log_.pop_back()) {
+      const auto [variable, before] = log_.back();
+      const Stage stage = std::exchange(held_[variable.index], before);
+      if (homes_[variable.index].depth < path_.size()) left.emplace(variable, stage);
+    }
+    return left;
   }
 
   void walk(const Block& block, Stage around) {
@@ -146,30 +177,72 @@ class Uniformity::Solver {
       }
       if (const auto* op = node.as<ops::Assign>()) assign(*op);
       follow_flux(node);
-      if (const auto blocks = blocks_of(node); !blocks.empty()) walk_inside(id, blocks, around);
+      if (!blocks_of(node).empty()) walk_inside(id, around);
     }
   }
 
-  void walk_inside(NodeId id, const std::vector<const Block*>& blocks, Stage around) {
+  void walk_inside(NodeId id, Stage around) {
+    const Node& node = graph_[id];
     // A Loop's condition is known only after its head, which it also governs: that takes another round.
-    const bool decided_later = graph_[id].as<ops::Loop>() != nullptr;
+    const auto* loop = node.as<ops::Loop>();
     Stage& decision = decisions_[id.index];
-    if (!decided_later) decision = result_.of_decision(id);
+    if (loop == nullptr) decision = result_.of_decision(id);
+    around = std::max(around, decision);
     path_.push_back(id);
-    // A block may be skipped, so what it settles stays in flux after it.
-    const bool repeats = decided_later || graph_[id].as<ops::For>() != nullptr;
-    const bool before = in_flux_ || ends_in_flux_[id.index];
-    bool after = before;
-    in_flux_ = before;
-    for (const Block* inner : blocks) {
-      if (!repeats) in_flux_ = before;
-      walk(*inner, std::max(around, decision));
-      after = after || in_flux_;
+    if (const auto* branch = node.as<ops::If>()) {
+      walk_arms(*branch, around);
+    } else if (const auto* counted = node.as<ops::For>()) {
+      walk_trip(id, {}, counted->body, around);
+    } else if (loop != nullptr) {
+      walk_trip(id, loop->head, loop->tail, around);
+      raise(decision, result_.of_decision(id));
+    } else {
+      walk(*blocks_of(node)[0], around);
     }
-    if (repeats && in_flux_ && !before) ends_in_flux_[id.index] = changed_ = true;
-    in_flux_ = after;
     path_.pop_back();
-    if (decided_later) raise(decision, result_.of_decision(id));
+  }
+
+  // In these two a block may be skipped, so what it settles stays in flux after it.
+
+  void walk_arms(const ops::If& branch, Stage around) {
+    const size_t mark = log_.size();
+    const bool was_in_flux = in_flux_;
+    walk(branch.then, around);
+    Stages first = undo(mark);
+    const bool first_ends_in_flux = std::exchange(in_flux_, was_in_flux);
+    walk(branch.otherwise, around);
+    Stages second = undo(mark);
+    in_flux_ = in_flux_ || was_in_flux || first_ends_in_flux;
+    for (const auto& [variable, stage] : second) first.emplace(variable, held_[variable.index]);
+    for (const auto& [variable, stage] : first)
+      hold(variable, std::max(stage, second.emplace(variable, held_[variable.index]).first->second));
+  }
+
+  void resume(const Carried& carried) {
+    for (const auto& [variable, stage] : carried.stages)
+      hold(variable, std::max(stage, held_[variable.index]));
+  }
+
+  /// The loop is left between `head` and `tail`.
+  void walk_trip(NodeId loop, const Block& head, const Block& tail, Stage around) {
+    Carried& carried = carried_[loop];
+    resume(carried);
+    const bool was_in_flux = in_flux_ = in_flux_ || carried.in_flux;
+    const size_t start = log_.size();
+    walk(head, around);
+    const size_t exit = log_.size();
+    const bool leaves_in_flux = in_flux_;
+    walk(tail, around);
+    Stages at_end = undo(exit);
+    const Stages at_exit = undo(start);
+    at_end.insert(at_exit.begin(), at_exit.end());
+    for (const auto& [variable, stage] : at_end) {
+      if (stage > held_[variable.index]) raise(carried.stages[variable], stage);
+    }
+    resume(carried);
+    for (const auto& [variable, stage] : at_exit) hold(variable, stage);
+    if (in_flux_ && !was_in_flux) carried.in_flux = changed_ = true;
+    in_flux_ = in_flux_ || was_in_flux || leaves_in_flux;
   }
 
   Uniformity& result_;
@@ -179,7 +252,9 @@ class Uniformity::Solver {
   uint32_t clock_ = 0;
   std::vector<Stage> decisions_;
   std::vector<NodeId> path_;
-  std::vector<bool> ends_in_flux_;  // of each loop's trip
+  std::vector<Stage> held_;                        // by each variable, where the walk is
+  std::vector<std::pair<VariableId, Stage>> log_;  // what each change of held_ replaced
+  std::map<NodeId, Carried> carried_;
   bool in_flux_ = false;
   bool changed_ = false;
 };

@@ -305,7 +305,7 @@ void Builder::State::check_fences() const {
     if (!is_collective_fence(graph[id]) || uniformity.around(id) <= Stage::Workgroup) return;
     throw Error(graph.location(graph[id].place),
                 "the control flow around a 'fence' must be uniform, and here a branch, a loop or an earlier "
-                "jump depends on 'thread' or on an atomic's result");
+                "jump depends on 'thread', a private array or an atomic's result");
   });
 }
 

@@ -10,15 +10,14 @@ namespace heddle {
 namespace {
 
 constexpr std::string_view kDivergentScalar =
-    "the scalars in a tile statement must be uniform, and one here depends on 'thread' or on an atomic's "
-    "result";
+    "the scalars in a tile statement must be uniform, and one here depends on 'thread', a private array or "
+    "an atomic's result";
 
 /// Why a tile node cannot stand as it does, or nothing.
 std::string_view objection_to(const Graph& graph, const Uniformity& uniformity, NodeId id) {
   if (uniformity.around(id) > Stage::Workgroup) {
-    return "the control flow around a tile statement must be uniform, and here it depends on 'thread' or on "
-           "an "
-           "atomic's result";
+    return "the control flow around a tile statement must be uniform, and here a branch, a loop or an "
+           "earlier jump depends on 'thread', a private array or an atomic's result";
   }
   return rules::has_uniform_scalars(graph, uniformity, graph[id]) ? "" : kDivergentScalar;
 }
