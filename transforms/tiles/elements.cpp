@@ -60,6 +60,15 @@ bool Elements::keep_leaves(Expr e, const Points& points, bool must) {
   return any_local;
 }
 
+bool Elements::has_room_for_leaves(Expr e, const Points& points) {
+  uint64_t bytes = kept_bytes();
+  return all_leaves(e, points, [&](Expr tile, bool is_local) {
+    if (is_local || kept_view_of(tile)) return true;
+    bytes += bytes_to_keep(tile);
+    return bytes <= whole_budget_ / 2;
+  });
+}
+
 std::vector<Expr> Elements::from_whole(Expr e, const Layout& layout, const Points& points) {
   if (are_local(e, points) || holds(e)) {
     keep_leaves(e, points, false);
@@ -74,6 +83,11 @@ std::vector<Expr> Elements::from_whole(Expr e, const Layout& layout, const Point
 ViewId Elements::kept_view_of(Expr tile) const {
   const auto found = std::ranges::find(kept_, tile, &Kept::tile);
   return found != kept_.end() ? found->view : ViewId{};
+}
+
+uint64_t Elements::bytes_to_keep(Expr tile) const {
+  const Shape& shape = pool_.shape(tile);
+  return TileMemory::padded_bytes(element_count(shape) / shape.back(), shape.back(), pool_.type(tile));
 }
 
 uint64_t Elements::kept_bytes() const {
@@ -91,7 +105,7 @@ void Elements::keep(Expr tile, const Fragment& fragment, bool must) {
   constexpr size_t kMostKept = 32;
   const Shape& shape = pool_.shape(tile);
   const Type type = pool_.type(tile);
-  const uint64_t bytes = TileMemory::padded_bytes(element_count(shape) / shape.back(), shape.back(), type);
+  const uint64_t bytes = bytes_to_keep(tile);
   if (kept_view_of(tile) || (!must && bytes > whole_budget_ / 4)) return;
   const auto fits = [&] {
     return must || (kept_.size() < kMostKept && kept_bytes() + bytes <= whole_budget_ / 4);

@@ -29,6 +29,8 @@ class Elements {
   /// Stages the held tiles for which `at` would need shared memory; unless it `must`, only small ones. Gives
   /// whether the thread has some other one's elements itself.
   bool keep_leaves(Expr e, const Points& points, bool must);
+  /// Whether all those would leave shared memory enough for other work.
+  bool has_room_for_leaves(Expr e, const Points& points);
   /// As `at`, but where the thread lacks the elements, the whole of `e` is worked out in `layout` and staged.
   std::vector<Expr> from_whole(Expr e, const Layout& layout, const Points& points);
   /// What the owners have of a fragment, through shared memory.
@@ -57,6 +59,7 @@ class Elements {
   bool all_leaves(Expr e, const Points& points, Visit visit);
   void keep(Expr tile, const Fragment& fragment, bool must);
   ViewId kept_view_of(Expr tile) const;
+  uint64_t bytes_to_keep(Expr tile) const;
   uint64_t kept_bytes() const;
   void update_budget();
   const std::vector<Expr>& compute(Request request);

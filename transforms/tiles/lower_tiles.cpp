@@ -119,9 +119,10 @@ class Lowering {
     if (!is_apart_ && node.as<ops::If>()) return;
     for_each_node(graph_, {outer}, [&](NodeId id) {
       const Node& inner = graph_[id];
-      if (const auto* read = inner.as<ops::Read>(); read != nullptr && is_apart_) replace(*read, id);
+      if (const auto* read = inner.as<ops::Read>(); read != nullptr && is_apart_ && replace(*read, id))
+        is_made_[read->result.index] = true;
       if (const auto* take = inner.as<ops::Take>(); take != nullptr && !pool_[take->result].is_tile())
-        elements_.keep_leaves(take->tile, taken_points(pool_, elements_, *take), is_apart_);
+        prepare_element(*take);
       const Selection* selection = selection_of(inner);
       if (selection != nullptr &&
           std::ranges::all_of(selection->indices, [this](Expr e) { return is_made(e); })) {
@@ -129,6 +130,19 @@ class Lowering {
         selected_points(graph_, elements_, *selection, all.points);
       }
     });
+  }
+
+  // A tile that is too large to wait in shared memory gives its element at once, if the place is known by
+  // now.
+  void prepare_element(const ops::Take& op) {
+    const Points point = taken_points(pool_, elements_, op);
+    const bool can_take_now = is_apart_ && is_made(op.tile) &&
+                              std::ranges::all_of(op.indices, [this](Expr e) { return is_made(e); });
+    if (can_take_now && !elements_.has_room_for_leaves(op.tile, point)) {
+      taken_ahead_[op.result] = elements_.at(op.tile, point)[0];
+    } else {
+      elements_.keep_leaves(op.tile, point, is_apart_);
+    }
   }
 
   Fragment evaluate(Expr tile, const Layout& layout) {
@@ -276,6 +290,7 @@ class Lowering {
   }
 
   Expr take_element(const ops::Take& op) {
+    if (const auto ahead = taken_ahead_.find(op.result); ahead != taken_ahead_.end()) return ahead->second;
     const Points point = taken_points(pool_, elements_, op);
     const bool is_own = !is_apart_ && elements_.keep_leaves(op.tile, point, false);
     const Expr value = elements_.at(op.tile, point)[0];
@@ -381,6 +396,7 @@ class Lowering {
   std::vector<bool> is_made_;
   std::map<VariableId, std::vector<VariableId>> registers_;
   std::map<NodeId, TileCopy> copies_;
+  std::map<Expr, Expr> taken_ahead_;
   bool is_in_product_loop_ = false;
   std::optional<Uniformity> uniformity_;  // of a kernel that takes elements of tiles
   bool is_apart_ = false;                 // in a block that no barrier can enter
