@@ -28,14 +28,16 @@ Inputs inputs_for(const Graph& graph, std::string_view words, Inputs given, uint
   return given;
 }
 
+// On one host thread, float atomics add up in the same order in every run.
+
 Outcome run_reference(const Graph& graph, const Inputs& inputs) {
-  const Device device = Device::reference();
+  const Device device = Device::reference({.host_threads = 1});
   return runtime::run(device, device.load(graph), inputs);
 }
 
 Outcome run_compiled(const Graph& graph, std::string_view target, const Inputs& inputs,
                      const Specialization& known) {
-  const Device device = Device::simulator(Target::named(target));
+  const Device device = Device::simulator(Target::named(target), {.host_threads = 1});
   return runtime::run(device, device.load(graph, {.known = known, .verify_each = true}), inputs);
 }
 
