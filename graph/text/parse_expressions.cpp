@@ -18,11 +18,9 @@ bool makes_view(std::string_view function) {
 
 constexpr std::string_view kFunctions =
     "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, log1p, sin, cos, tanh, erf, "
-    "floor, ceil, round, round_stochastic, philox, lane, lanes, wave_ballot, wave_shuffle, wave_sum, "
-    "wave_scan_sum and their _min and _max, "
-    "popcount, clz, mulhi, reinterpret, zeros, iota, broadcast, reshape, transpose, reduce_sum, reduce_min, "
-    "reduce_max, reduce_argmax, scan_sum, full, tile, concat "
-    "and atomic_add, _min, _max, _and, _or, _xor, _exchange, _cas";
+    "floor, ceil, round, round_stochastic, philox, lane, lanes, popcount, clz, mulhi, reinterpret, zeros, "
+    "iota, broadcast, reshape, transpose, scan_sum, full, tile, concat, reduce_{sum,min,max,argmax}, "
+    "wave_{ballot,shuffle}, wave_[scan_]{sum,min,max} and atomic_{add,min,max,and,or,xor,exchange,cas}";
 
 }  // namespace
 
@@ -116,12 +114,12 @@ Value Parser::primary() {
   return builder_.load_or(from, {std::get<Value>(unary().value), site(first)});
 }
 
-/// `transpose(x[...])[i, j]` is an element of a view, and `transpose(x[...] + 1)[i, j]` is one of a tile.
+/// `transpose(x)[i, j]` is an element of a view. In an expression `x[...]` loads, so `transpose(x[...])[i,
+/// j]` is one of a tile.
 bool Parser::names_memory(size_t at) const {
   for (; token(at + 1).text == "("; at += 2) {
     if (!makes_view(token(at).text)) return false;
-    size_t end = at + 3;
-    while (token(end).text == "(" || token(end).text == "[") end = token(end).closer + 1;
+    const size_t end = token(at + 3).text == "(" ? token(at + 3).closer + 1 : at + 3;
     if (token(end).text != "," && token(end).text != ")") return false;
   }
   const Symbol* symbol = find(token(at).text);

@@ -159,12 +159,55 @@ TEST_CASE("parts of tiles, and tiles put together") {
       64, [](int i) { return (i + 44) % 64; });
 }
 
+TEST_CASE("a load inside reshape, transpose or reinterpret is a tile, and a bare name is memory") {
+  check_y("y[t] = reshape(m[iota(4) * 2, 0 +: 4], 16)[t % 16]", 128,
+          [](int i) { return i % 16 / 4 * 32 + i % 4; });
+  check_y("y[t] = reshape(m[0 +: 4, 0 +: 4], 16)[t % 16]", 128,
+          [](int i) { return i % 16 / 4 * 16 + i % 4; });
+  check_y("y[t] = transpose(m[15 +: 2, 0 +: 4])[3, t % 2]", 128, [](int i) { return i % 2 == 0 ? 243 : 0; });
+  check_y("y[0 +: 2] = i32(reinterpret(x[iota(4) * 3], u32)[1 +: 2])", 2, [](int i) { return 3 * i + 3; });
+  check_y("if t < 16 { y[t] = transpose(reshape(x, 16, 16))[1, t] }", 16, [](int i) { return 16 * i + 1; });
+}
+
 TEST_CASE("large tiles that are indexed take turns in shared memory") {
   check_y(
       "var sum = 0\nfor i in 0..8 unroll 8 { let a = x[iota(3000) % 256] + x[iota(3000) + i]; sum += a[t] + "
       "a[t + 256] }\n"
       "y[t] = sum + (x[iota(20000) % 256])[19000 + t]",
       128, [](int i) { return 24 * i + 28 + 56 + i; });
+}
+
+TEST_CASE("a tile larger than shared memory gives its elements under a branch") {
+  check_y("var a = x[iota(20000) % 256]; if n > 0 { a += 1 }\nif t < 100 { y[t] = a[t * 200] + a[n] }", 100,
+          [](int i) { return i * 200 % 256 + 3; });
+}
+
+TEST_CASE("a variable is as uniform as the assignments that reach its read") {
+  check_y("var s = t; s = reduce_sum(tile(s)); y[0 +: 8] = s", 8, [](int) { return 127 * 64; });
+  check_y("var i = 0; while i < n { y[i +: 64] = 1; i += 64 }; i += t; y[i] = 1", 192, [](int) { return 1; });
+  check_y("var i = t; if n > 0 { i = 2 } else { i = n }; if i == 2 { y[0 +: 4] = x[i +: 4]; fence }", 4,
+          [](int i) { return i + 2; });
+  check_y("var i = t; for j in 0..n + 2 { i = j; y[i +: 1] = i; if t == 9 { i = 0 } }", 3,
+          [](int i) { return i; });
+  check_y("var i = t; do { i = reduce_max(tile(i)) - 1 } while i > 125; y[0 +: 2] = i", 2,
+          [](int) { return 125; });
+  check_y("var i = 3; if n == 0 { i = t } else { y[0 +: 2] = i }", 2, [](int) { return 3; });
+  for (const char* body : {
+           "var i = t; if n > 0 { i = 0 }; y[i +: 4] = 1",
+           "var i = t; if n > 0 { } else { i = 0 }; y[i +: 4] = 1",
+           "var i = t; if t > 0 { i = 0 } else { i = 1 }; y[i +: 4] = 1",
+           "var i = t; for j in 0..n { i = 0 }; y[i +: 4] = 1",
+           "var i = t; while x[0] > 0 { i = 0 }; y[i +: 4] = 1",
+           "var i = 0; for j in 0..n { y[i +: 4] = 1; i = t }",
+           "var i = 0; var k = 0; while n > 0 { y[k +: 4] = 1; k = i; i = t }",
+           "var i = 0; for j in 0..n { y[i +: 4] = 1; i = t; if j == 1 { continue }; i = 0 }",
+           "var i = 0; do { i = t; if n == 1 { break }; i = 0 } while n > 5; y[i +: 4] = 1",
+           "var i = 0; loop { i = t; exit unless n > 5; i = 0 }; y[i +: 4] = 1",
+           "var i = 0; do { i += 1 } while i < t; y[i +: 4] = 1",
+       }) {
+    INFO(body);
+    CHECK_THROWS_WITH(kernel(body), HEDDLE_CONTAINS("must be uniform"));
+  }
 }
 
 TEST_CASE("a scan sums along its axis, whatever the layout") {
