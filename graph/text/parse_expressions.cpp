@@ -114,12 +114,12 @@ Value Parser::primary() {
   return builder_.load_or(from, {std::get<Value>(unary().value), site(first)});
 }
 
-/// `transpose(x[...])[i, j]` is an element of a view, and `transpose(x[...] + 1)[i, j]` is one of a tile.
+/// `transpose(x)[i, j]` is an element of a view. In an expression `x[...]` loads, so `transpose(x[...])[i,
+/// j]` is one of a tile.
 bool Parser::names_memory(size_t at) const {
   for (; token(at + 1).text == "("; at += 2) {
     if (!makes_view(token(at).text)) return false;
-    size_t end = at + 3;
-    while (token(end).text == "(" || token(end).text == "[") end = token(end).closer + 1;
+    const size_t end = token(at + 3).text == "(" ? token(at + 3).closer + 1 : at + 3;
     if (token(end).text != "," && token(end).text != ")") return false;
   }
   const Symbol* symbol = find(token(at).text);
