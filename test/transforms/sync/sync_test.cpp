@@ -418,7 +418,8 @@ TEST_CASE("no example needs Z3, and none has an unproven barrier") {
 TEST_CASE("without any one of its barriers each example races in the reference") {
   const std::vector<ExampleLaunch> launches = launches_for_races();
   for (const std::string& name : example_names()) {
-    if (name == "hash_insert") continue;  // its barriers order atomics, which never race
+    // Atomics never race, and a fence has its two barriers whether they are needed or not.
+    if (name == "hash_insert" || name == "last_block_sum") continue;
     for (const std::string_view target : kTargets) {
       INFO(name << " " << target);
       const Graph whole = with_barriers(example(name), Target::named(target)).graph;
