@@ -269,7 +269,9 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   for (const Missing& each : missing) {
     const Entry& tensor = signature.parameters()[each.index];
     try {
-      Array array = inputs.contains(tensor.name) ? Array::zeros(tensor.type, each.shape) : Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index);
+      Array array = inputs.contains(tensor.name)
+                        ? Array::zeros(tensor.type, each.shape)
+                        : Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index);
       inputs[tensor.name] = std::move(array);
     } catch (const Error& error) {
       throw Error(signature.location(tensor.place), error.message());

@@ -70,7 +70,8 @@ def erf_term(k: int) -> Fraction:
 
 def erfc(x: Decimal) -> Decimal:
     terms = (erf_term(k) for k in range(300))
-    return 1 - sum(Decimal(term.numerator) / term.denominator * x ** (2 * k + 1) for k, term in enumerate(terms))
+    erf = sum(Decimal(term.numerator) / term.denominator * x ** (2 * k + 1) for k, term in enumerate(terms))
+    return Decimal(1) - erf
 
 
 def least_squares(rows: list[list[Decimal]]) -> list[Decimal]:
