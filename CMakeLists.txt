@@ -31,6 +31,8 @@ endif()
 
 # The evaluator and the simulators round after each operation, so the host compiler must not fuse any.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-semantic-interposition)
+# Clang blames each caller of stable_sort for a deprecated call inside libstdc++ 12.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(HEDDLE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
