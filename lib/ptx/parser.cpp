@@ -11,6 +11,7 @@
 #include <memory>
 #include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "ptx/syntax.hpp"
 #include "ptx/tokens.hpp"
@@ -219,16 +220,26 @@ class Parser {
     tokens_.fail(tokens_.last().place, fmt::format("a function has at most {} {}", kMostInFunction, what));
   }
 
-  /// An instruction takes hundreds of bytes once it is parsed, so those of a long function are counted first.
-  void count_the_rest() const {
-    size_t count = function_.body.size();
+  /// An instruction or a name takes hundreds of bytes once it is parsed, so a long function's are counted
+  /// first.
+  void count_the_rest(bool among_registers) const {
+    size_t statements = function_.body.size();
+    size_t registers = function_.registers.size();
     size_t depth = scopes_.size() - 2;  // less the module's and the parameters'
-    for (Tokens ahead = tokens_; depth > 0 && !ahead.at(TokenKind::End); ahead.next()) {
-      if (!ahead.at(TokenKind::Symbol)) continue;
-      const char symbol = ahead.peek().text[0];
-      depth += symbol == '{';
-      depth -= symbol == '}';
-      if (symbol == ';' && ++count > kMostInFunction) fail_too_many("statements");
+    for (Tokens ahead = tokens_; depth > 0 && !ahead.at(TokenKind::End);) {
+      const Token token = ahead.next();
+      if (token.kind == TokenKind::Symbol) {
+        const char symbol = token.text[0];
+        depth += symbol == '{';
+        depth -= symbol == '}';
+        if (symbol != ';') continue;
+        if (!std::exchange(among_registers, false) && ++statements > kMostInFunction)
+          fail_too_many("statements");
+      } else if (token.text == ".reg") {
+        among_registers = true;
+      } else if (among_registers && token.kind == TokenKind::Word && !ahead.at("<")) {
+        if (++registers > kMostInFunction) fail_too_many("registers");
+      }
     }
   }
 
@@ -253,7 +264,9 @@ class Parser {
         scopes_.back().ranges[name.text] = {tokens_.count(), common.type};
         tokens_.expect(">");
       } else {
+        const bool was_short = function_.registers.size() < kLongFunction;
         one_register(name, common);
+        if (was_short && function_.registers.size() >= kLongFunction) count_the_rest(true);
       }
     } while (tokens_.accept(","));
     tokens_.expect(";");
@@ -474,7 +487,7 @@ class Parser {
     }
     tokens_.expect(";");
     function_.body.push_back(std::move(instruction));
-    if (function_.body.size() == kLongFunction) count_the_rest();
+    if (function_.body.size() == kLongFunction) count_the_rest(false);
   }
 
   void label(const Token& name) {
