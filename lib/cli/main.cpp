@@ -112,7 +112,8 @@ void add_file(CLI::App& command, Options& options) {
       .add_option("FILE", options.file,
                   "A .hed, .yaml or .ptx file; for run also a saved kernel or a code object")
       ->required();
-  command.add_option("NAME=VALUE", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
+  command.add_option("ARGUMENT", options.arguments, "A number, a .npy file, or @TENSOR+BYTES")
+      ->type_name("NAME=VALUE")
       ->check(assignment());
 }
 
@@ -244,7 +245,7 @@ void add_explain(CLI::App& app, Options& options) {
 void add_check(CLI::App& app, Options& options) {
   CLI::App& command =
       add_command(app, "check", "Say whether a launch may be run again, and what to save", options);
-  command.get_option("NAME=VALUE")->description("A number, or a tensor's address");
+  command.get_option("ARGUMENT")->description("A number, or a tensor's address");
   command.add_option("--grid", options.grid, "Workgroups, for PTX")->type_name("X,Y,Z");
   command.add_option("--threads", options.threads, "Threads in each, for PTX")->type_name("X,Y,Z");
   command.add_option("--trace", options.trace, "Check every launch of a trace in PICKER's format")

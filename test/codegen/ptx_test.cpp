@@ -64,7 +64,7 @@ TEST_CASE("a product of widened integers is one instruction, unless one has chan
     } while v < 0
   })");
   const std::string text = ptx_of(graph).bytes;
-  CHECK_THAT(text, Catch::Contains("mul.wide.s32") && Catch::Contains("mul.wide.u32"));
+  CHECK_THAT(text, HEDDLE_CONTAINS("mul.wide.s32") && HEDDLE_CONTAINS("mul.wide.u32"));
   check_compiled(graph, inputs_for(graph, "a=-17 b=4000000000"));
   check_assembles(graph);
 }

@@ -13,8 +13,6 @@
 namespace heddle {
 namespace {
 
-using Catch::Contains;
-
 constexpr std::string_view kEverything = R"hed(heddle 1
 kernel _Z1k_a(n: u32 at(0), x: u8[?] align(4) noalias at(8), y: u8[?] generic at(24)) foreign(
       symbol("_Z1k$a"),
@@ -79,8 +77,8 @@ TEST_CASE("every imported form survives the text and YAML") {
   const Graph read = from_yaml(to_yaml(graph));
   CHECK(to_text(read) == kEverything);
   CHECK(to_yaml(read) == to_yaml(graph));
-  CHECK_THAT(to_dot(graph),
-             Contains("cp.async.wait_all") && Contains("address(p)") && Contains("acquire(system)"));
+  CHECK_THAT(to_dot(graph), HEDDLE_CONTAINS("cp.async.wait_all") && HEDDLE_CONTAINS("address(p)") &&
+                                HEDDLE_CONTAINS("acquire(system)"));
 }
 
 TEST_CASE("a mangled name is cut short, and keeps its symbol") {
@@ -113,7 +111,7 @@ TEST_CASE("mistakes in the imported forms are named") {
       {"x[0] = shuffle_up(1, thread.x)", "compile-time constant"},
       {"barrier(device)", "a scope"},
   }));
-  CHECK_THROWS_WITH(manual(body), Contains(message) && Contains(":2:"));
+  CHECK_THROWS_WITH(manual(body), HEDDLE_CONTAINS(message) && HEDDLE_CONTAINS(":2:"));
 }
 
 TEST_CASE("the verifier holds a foreign kernel to its interface") {
@@ -137,7 +135,7 @@ TEST_CASE("the verifier holds a foreign kernel to its interface") {
     std::rotate(body.begin() + 1, body.begin() + 2, body.end());
     message = "outside its scope";
   }
-  CHECK_THROWS_WITH(verify(graph), Contains(message));
+  CHECK_THROWS_WITH(verify(graph), HEDDLE_CONTAINS(message));
 }
 
 TEST_CASE("uniformity knows what each thread may see differently") {

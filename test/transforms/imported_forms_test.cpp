@@ -94,7 +94,7 @@ TEST_CASE("private buffers take turns, unless an address is taken") {
     check_same_meaning(graph, original, inputs_for(original));
   }
   Graph huge = lockstep("private a: i32[200000]; a[t] = t");
-  CHECK_THROWS_WITH(place_shared(huge, Target::named("sm_90")), Catch::Contains("private memory"));
+  CHECK_THROWS_WITH(place_shared(huge, Target::named("sm_90")), HEDDLE_CONTAINS("private memory"));
 }
 
 TEST_CASE("a private array with constant indices becomes variables") {

@@ -247,7 +247,7 @@ TEST_CASE("loops that nest too deeply are refused") {
   targets.push_back({kExit});
   Program program;
   program.shape(targets);
-  CHECK_THROWS_WITH(program.structured(), Catch::Contains("loops nest more than"));
+  CHECK_THROWS_WITH(program.structured(), HEDDLE_CONTAINS("loops nest more than"));
 }
 
 }  // namespace

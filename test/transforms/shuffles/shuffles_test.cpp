@@ -76,7 +76,7 @@ TEST_CASE("the middle of a row serves the rest, and only the edge lanes load") {
   CHECK(report.loads == 5);
   CHECK(report.shuffles == 4);
   CHECK(report.mean_distance == 1.5);
-  CHECK(check_results(graph) == Approx((32.0 + 6) / (5 * 32)));
+  CHECK_THAT(check_results(graph), Catch::Matchers::WithinRel((32.0 + 6) / (5 * 32), 1e-6));
 }
 
 TEST_CASE("a source does not move above a store") {

@@ -100,7 +100,7 @@ TEST_CASE("a barrier that something unseen may need is not needless") {
          {"opaque(\"cp.async.wait_all\") pinned writes_shared\nbarrier\nassert d[t] == 1", ""},
          {"d[t] = 1\nbarrier\nassert any[n] == 1", ""},
          {"x[t + 4] = 1\nbarrier\nif t == 0 { thread_fence(device); atomic_add(x[0], 1) }", ""}});
-  CHECK_THROWS_WITH(fix_barriers(imported(""), Target::named("sm_90")), Catch::Contains("imported"));
+  CHECK_THROWS_WITH(fix_barriers(imported(""), Target::named("sm_90")), HEDDLE_CONTAINS("imported"));
 }
 
 }  // namespace

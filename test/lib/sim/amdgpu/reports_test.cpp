@@ -83,7 +83,7 @@ void check_report(const std::string& body, const std::string& good, const std::s
     return std::string(body).replace(body.find('@'), 1, text);
   };
   CHECK(report_of(with(good)).empty());
-  CHECK_THAT(report_of(with(bad)), Contains(words) && Catch::StartsWith("k.hed:"));
+  CHECK_THAT(report_of(with(bad)), HEDDLE_CONTAINS(words) && Catch::Matchers::StartsWith("k.hed:"));
 }
 
 const std::string kLoad = "global_load_dword v2, v1, s[2:3];";
@@ -191,7 +191,7 @@ TEST_CASE("an undefined bit is reported only where it matters") {
       "scratch_store_dword off, @, off; scratch_load_dword v2, off, off; s_waitcnt vmcnt(0)" + kStore, "v0",
       "v3", "undefined");
   CHECK_THAT(report_of("v_lshlrev_b32 v2, 16, v3" + kStore, Author::Other),
-             Catch::StartsWith("warning: ") && Contains("undefined"));
+             Catch::Matchers::StartsWith("warning: ") && HEDDLE_CONTAINS("undefined"));
 }
 
 TEST_CASE("traps, endless loops and unknown instructions stop the launch") {
@@ -199,7 +199,7 @@ TEST_CASE("traps, endless loops and unknown instructions stop the launch") {
   check_report("s_branch @; s_trap 2", "1", "0", "k.hed:7:3: thread (0, 0, 0)");
   check_report("s_branch @", "0", "-1", "step limit");
   check_report("s_branch @; v_cubeid_f32 v0, v0, v0, v0", "2", "0", "not in the instruction table");
-  CHECK_THAT(report_of("s_branch 100"), Contains("no instruction starts"));
+  CHECK_THAT(report_of("s_branch 100"), HEDDLE_CONTAINS("no instruction starts"));
 }
 
 TEST_CASE("the descriptor's float modes hold") {
@@ -225,13 +225,13 @@ TEST_CASE("a launch that the runtime would refuse is an error") {
   if (llvm_tool("llvm-mc").empty()) return;
   const std::string object = assemble("");
   const uint64_t null = 0;
-  CHECK_THROWS_WITH(kernel_of(object, "other", {1, 1, 1}, {1, 1, 1})(null), Contains("it has: k"));
-  CHECK_THROWS_WITH(kernel_of(object, "k", {1, 1, 1}, {43, 3, 1})(null), Contains("1 to 128 threads"));
-  CHECK_THROWS_WITH(kernel_of(object, "k", {1U << 25, 1, 1}, {128, 1, 1})(null), Contains("2^32"));
-  CHECK_THROWS_WITH(kernel_of(object, "k", {1, 1, 1}, {1, 1, 1})(7), Contains("8 bytes of arguments"));
+  CHECK_THROWS_WITH(kernel_of(object, "other", {1, 1, 1}, {1, 1, 1})(null), HEDDLE_CONTAINS("it has: k"));
+  CHECK_THROWS_WITH(kernel_of(object, "k", {1, 1, 1}, {43, 3, 1})(null), HEDDLE_CONTAINS("1 to 128 threads"));
+  CHECK_THROWS_WITH(kernel_of(object, "k", {1U << 25, 1, 1}, {128, 1, 1})(null), HEDDLE_CONTAINS("2^32"));
+  CHECK_THROWS_WITH(kernel_of(object, "k", {1, 1, 1}, {1, 1, 1})(7), HEDDLE_CONTAINS("8 bytes of arguments"));
   AmdgpuRun greedy = kernel_of(object, "k", {1, 1, 1}, {1, 1, 1});
   greedy.launch.dynamic_shared_bytes = 65536 - 511;
-  CHECK_THROWS_WITH(greedy(null), Contains("shared memory"));
+  CHECK_THROWS_WITH(greedy(null), HEDDLE_CONTAINS("shared memory"));
 }
 
 TEST_CASE("a damaged code object is an error, never a crash") {
@@ -244,7 +244,7 @@ TEST_CASE("a damaged code object is an error, never a crash") {
   CHECK(kernels[0].arguments.at(0).kind == "global_buffer");
   for (size_t size = 0; size < object.size(); size += 7) {
     REQUIRE_THROWS_WITH(sim::list_amdgpu_kernels(object.substr(0, size), "k.hsaco"),
-                        Catch::StartsWith("k.hsaco: cannot load"));
+                        Catch::Matchers::StartsWith("k.hsaco: cannot load"));
   }
 
   std::mt19937 random(1);
@@ -299,7 +299,7 @@ TEST_CASE("every row of the table runs or is reported") {
     } catch (const Fault&) {
       continue;
     } catch (const Error& error) {
-      CHECK_THAT(error.what(), Contains("modelled"));
+      CHECK_THAT(error.what(), HEDDLE_CONTAINS("modelled"));
     }
   }
 }

@@ -430,10 +430,10 @@ TEST_CASE("a foreign kernel runs in the launch that it is given") {
     store(d[t * 4], t); store(stack[address(a)], i32(c[0]) + i32(c[1])); barrier
     store(all[address(p) + u64(at)], load(lds[i32(address(d)) + 20 - t * 4], i32) + load(a[0], i32) * group.x))") ==
       std::vector{5, 4, 3, 2, 1, 0, 12, 11, 10, 9, 8, 7});
-  CHECK_THROWS_WITH(launch("shared d: u8[?]; store(d[t * 4 + 4], t)"), Catch::Contains("out of bounds"));
-  CHECK_THROWS_WITH(launch("", {64, 2, 1}), Catch::Contains("1 to 64 threads"));
+  CHECK_THROWS_WITH(launch("shared d: u8[?]; store(d[t * 4 + 4], t)"), HEDDLE_CONTAINS("out of bounds"));
+  CHECK_THROWS_WITH(launch("", {64, 2, 1}), HEDDLE_CONTAINS("1 to 64 threads"));
   CHECK_THROWS_WITH(launch("opaque(\"pmevent 1\") pinned"),
-                    Catch::Contains("k.hed:3:") && Catch::Contains("'pmevent 1'"));
+                    HEDDLE_CONTAINS("k.hed:3:") && HEDDLE_CONTAINS("'pmevent 1'"));
   CHECK_THROWS_WITH(launch("generic g: u8[*]; g[0] = 1"),
-                    Catch::Contains("k.hed:3:") && Catch::Contains("generic"));
+                    HEDDLE_CONTAINS("k.hed:3:") && HEDDLE_CONTAINS("generic"));
 }
