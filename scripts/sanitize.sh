@@ -27,7 +27,8 @@ address() {
   local checks="-fsanitize=address,undefined -fno-sanitize=vptr"
   configure build-address "$checks -fsanitize-trap=undefined -fsanitize-address-outline-instrumentation"
   cmake --build build-address --parallel "$jobs"
-  ctest --test-dir build-address --parallel "$jobs" --output-on-failure --no-tests=error --timeout 3600 "$@"
+  echo "SKIPPED: pack, which limits the size of the program"
+  ctest --test-dir build-address --parallel "$jobs" --output-on-failure --no-tests=error --timeout 3600 -E '^pack$' "$@"
 }
 
 thread() {

@@ -57,6 +57,10 @@ add_subdirectory(launchers)
 
 add_library(idle_driver MODULE drivers/idle.cpp)
 target_link_libraries(idle_driver PRIVATE heddle_hip_headers)
+# A real driver does not tell UBSan its functions' C++ types, which the library spells in its own way.
+foreach(driver stand_in_hip stand_in_cuda idle_driver)
+  target_compile_options(${driver} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+endforeach()
 add_dependencies(test_lib_runtime idle_driver)
 target_compile_definitions(test_lib_runtime PRIVATE HEDDLE_IDLE_DRIVER="$<TARGET_FILE:idle_driver>")
 

@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kAsking = R"(
 #include <iostream>
 template <class Layout, class Prepare>
-void ask(int launches, int words, Prepare prepare) {
+void ask(int launches, size_t words, Prepare prepare) {
   for (std::vector<uint64_t> row(words); launches-- > 0; std::printf("\n")) {
     for (uint64_t& word : row) std::cin >> word;
     try {
