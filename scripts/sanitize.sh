@@ -22,6 +22,7 @@ address() {
   libraries=$(conda_folder libraries)
   # The tests that build programs of their own must find the same libraries.
   export CMAKE_PREFIX_PATH=$libraries LDFLAGS="-L$libraries/lib -Wl,-rpath,$libraries/lib"
+  export PKG_CONFIG_PATH=$libraries/lib/pkgconfig:$libraries/share/pkgconfig
   # Calls and traps build in two thirds of the time that inline checks take. ASan prints where a trap was.
   export ASAN_OPTIONS=handle_sigill=1
   local checks="-fsanitize=address,undefined -fno-sanitize=vptr"

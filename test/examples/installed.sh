@@ -41,8 +41,9 @@ PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name heddle.pc)"):${PKG_CONFIG_PATH
 export PKG_CONFIG_PATH
 [[ "heddle $(pkg-config --modversion heddle)" == "$("$prefix/bin/heddle" --version)" ]]
 read -ra flags <<<"${CXXFLAGS:-} $(pkg-config --cflags --libs heddle)"
+read -ra linker_flags <<<"${LDFLAGS:-}"
 "${CXX:-c++}" -std=c++20 -MM saxpy.cpp "${flags[@]}" | grep -F "$prefix" >/dev/null
-"${CXX:-c++}" build/CMakeFiles/objects.dir/saxpy.cpp.o "${flags[@]}" -o by_pkg_config
+"${CXX:-c++}" build/CMakeFiles/objects.dir/saxpy.cpp.o "${flags[@]}" "${linker_flags[@]}" -o by_pkg_config
 ./by_pkg_config
 
 # Whether the build would compile the kernel again, once a file has changed.
