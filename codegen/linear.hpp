@@ -23,6 +23,7 @@ struct Register {
   /// Written more than once, and then only for the active lanes. Any other register has one definition, which
   /// comes before its uses, in their branch or loop or in one around it.
   bool variable = false;
+  uint32_t uses = 0;  // as an operand
 };
 
 /// A register, or a constant.
@@ -168,6 +169,10 @@ struct Program {
   }
   std::span<const Operand> operands_of(const Instruction& i) const {
     return {operands.data() + i.first + i.result_count, i.operand_count};
+  }
+  /// Its results, and then its operands.
+  std::span<const Operand> mentions_of(const Instruction& i) const {
+    return {operands.data() + i.first, size_t{i.result_count} + i.operand_count};
   }
 };
 

@@ -1,7 +1,5 @@
 #include "heddle/graph.hpp"
 
-#include <algorithm>
-
 namespace heddle {
 namespace {
 
@@ -100,15 +98,6 @@ struct OperandVisitor {
   }
 };
 
-/// Null for those that it does not have. Walks take these, and so allocate nothing.
-std::array<Block*, 2> block_pair_of(Node& node) {
-  if (auto* op = node.as<ops::If>()) return {&op->then, &op->otherwise};
-  if (auto* op = node.as<ops::For>()) return {&op->body};
-  if (auto* op = node.as<ops::Loop>()) return {&op->head, &op->tail};
-  if (auto* op = node.as<ops::Independent>()) return {&op->body};
-  return {};
-}
-
 }  // namespace
 
 Expr Graph::threads_along(uint32_t axis) {
@@ -129,17 +118,6 @@ Expr Graph::flat_thread() {
     flat = exprs.add(rows, exprs.thread(axis, threads[axis]));
   }
   return flat;
-}
-
-std::vector<Block*> blocks_of(Node& node) {
-  const std::array<Block*, 2> pair = block_pair_of(node);
-  return {pair.begin(), std::ranges::find(pair, nullptr)};
-}
-
-std::vector<const Block*> blocks_of(const Node& node) {
-  if (block_pair_of(writable(node))[0] == nullptr) return {};
-  const std::vector<Block*> blocks = blocks_of(writable(node));
-  return {blocks.begin(), blocks.end()};
 }
 
 std::span<Expr> results_of(Node& node) {
@@ -210,10 +188,7 @@ void for_each_operand(const Node& node, const std::function<void(Expr)>& visit) 
 void for_each_node(const Graph& graph, const Block& block, const std::function<void(NodeId)>& visit) {
   for (const NodeId id : block) {
     visit(id);
-    Node& node = writable(graph[id]);
-    for (const Block* inner : block_pair_of(node)) {
-      if (inner != nullptr) for_each_node(graph, *inner, visit);
-    }
+    for (const Block* inner : blocks_of(graph[id])) for_each_node(graph, *inner, visit);
   }
 }
 

@@ -47,7 +47,7 @@ class Adapter {
   void add_control() {
     add_body(0, graph_.control.body, 0);
     for_each_node(graph_, graph_.control.body, [&](NodeId id) {
-      const std::vector<const Block*> blocks = blocks_of(graph_[id]);
+      const NodeBlocks blocks = blocks_of(graph_[id]);
       for (uint32_t i = blocks.size(); i-- > 0;) add_body(vertex(id), *blocks[i], i);
     });
   }

@@ -39,7 +39,7 @@ ControlOrder::ControlOrder(const Graph& graph)
     Span& span = spans_[id.index];
     span.begin = position;
     span.end = position + 1;
-    const std::vector<const Block*> blocks = blocks_of(graph[id]);
+    const NodeBlocks blocks = blocks_of(graph[id]);
     for (uint32_t block = 0; block < blocks.size(); ++block) {
       for (const NodeId inner : *blocks[block]) {
         spans_[inner.index].parent = id;

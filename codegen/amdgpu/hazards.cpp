@@ -72,8 +72,13 @@ struct Recent {
   }
 
   void pass(int states) {
-    std::erase_if(guards, [&](const Guard& guard) { return guard.states <= states; });
-    for (Guard& guard : guards) guard.states = static_cast<int16_t>(guard.states - states);
+    auto kept = guards.begin();
+    for (Guard guard : guards) {
+      guard.states = static_cast<int16_t>(guard.states - states);
+      *kept = guard;
+      kept += guard.states > 0 ? 1 : 0;
+    }
+    guards.erase(kept, guards.end());
   }
 };
 

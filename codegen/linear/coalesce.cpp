@@ -45,17 +45,21 @@ class Coalescer {
     for (int32_t at = 0; at < count(); ++at) {
       const Instruction& instruction = program_.instructions[at];
       for (const Operand& operand : program_.operands_of(instruction)) {
-        if (is_temporary(operand)) extend(lives_[operand.reg], at);
+        if (operand.is_constant()) continue;
+        lives_[operand.reg].last_use = at;
+        ++lives_[operand.reg].uses;
       }
-      for (const Operand& result : program_.results_of(instruction)) {
-        if (is_temporary(result)) lives_[result.reg].defined = at;
-      }
+      for (const Operand& result : program_.results_of(instruction)) lives_[result.reg].defined = at;
+    }
+    for (size_t reg = 0; reg < lives_.size(); ++reg) {
+      if (program_.registers[reg].variable) lives_[reg] = {};
     }
   }
 
-  void extend(Life& life, int32_t use) {
-    life.last_use = std::max(life.last_use, static_cast<int32_t>(regions_.needed_until(life.defined, use)));
-    ++life.uses;
+  /// The position until which a temporary must last.
+  int32_t end_of(uint32_t temporary) const {
+    const Life& life = lives_[temporary];
+    return life.uses == 0 ? -1 : static_cast<int32_t>(regions_.needed_until(life.defined, life.last_use));
   }
 
   void forward_reads() {
@@ -68,7 +72,7 @@ class Coalescer {
       const Operand& from = program_.operands_of(instruction)[0];
       if (is_variable(to)) {
         reassigned_[at] = std::exchange(next_assignment[to.reg], at);
-      } else if (is_variable(from) && lives_[to.reg].last_use <= next_assignment[from.reg]) {
+      } else if (is_variable(from) && end_of(to.reg) <= next_assignment[from.reg]) {
         names_[to.reg] = from.reg;
       }
     }
@@ -95,7 +99,7 @@ class Coalescer {
   }
 
   void try_to_make_in(uint32_t variable, uint32_t value, int32_t assignment) {
-    const int32_t last_use = lives_[value].last_use;
+    const int32_t last_use = end_of(value);
     if (last_use > reassigned_[assignment] || !may_define(variable, value, assignment)) return;
     names_[value] = variable;
     while (const Operand* accumulator = accumulator_of(value)) {
@@ -142,7 +146,7 @@ class Coalescer {
     return !from.is_constant() && names_[from.reg] == names_[program_.results_of(instruction)[0].reg];
   }
 
-  /// Numbers the registers that are left as they first appear.
+  /// Numbers the registers that are left as they first appear, and counts their uses.
   void compact() {
     std::erase_if(program_.instructions, [&](const Instruction& i) { return is_needless(i); });
     std::vector<uint32_t> numbers(names_.size(), Operand::kConstant);
@@ -158,6 +162,7 @@ class Coalescer {
           registers.push_back(program_.registers[name]);
         }
         operand.reg = numbers[name];
+        registers[operand.reg].uses += i < instruction.result_count ? 0 : 1;
       }
     }
     program_.registers = std::move(registers);

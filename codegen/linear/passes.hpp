@@ -34,7 +34,8 @@ struct Regions {
   std::vector<uint32_t> holds;  // for each instruction, the region that runs it
 };
 
-/// Removes the copies from and to variables that are not needed, and the registers that go with them.
+/// Removes the copies from and to variables that are not needed, and the registers that go with them. Sets
+/// Register::uses.
 void coalesce(Program& program);
 
 /// Sets Register::uniform.

@@ -15,7 +15,6 @@ class UniformMarker {
   explicit UniformMarker(Program& program) : program_(program), regions_(program) {}
 
   void run() {
-    find_spans();
     for (Register& reg : program_.registers) reg.uniform = true;
     open_.resize(program_.instructions.size());
     std::iota(open_.begin(), open_.end(), 0);
@@ -76,12 +75,12 @@ class UniformMarker {
   }
 
   /// Whether a variable that is assigned at `at` outlives a region that only some lanes run.
-  bool escapes_divergence(uint32_t variable, uint32_t at) const {
-    const Span& span = spans_[variable];
+  bool escapes_divergence(uint32_t variable, uint32_t at) {
     for (uint32_t r = regions_.holds[at]; r != 0; r = regions_.all[r].parent) {
       const Region& region = regions_.all[r];
-      if (region.begin <= span.first && span.last <= region.end) return false;
-      if (!is_uniform(program_.operands_of(program_.instructions[region.decision])[0])) return true;
+      if (is_uniform(program_.operands_of(program_.instructions[region.decision])[0])) continue;
+      if (spans_.empty()) find_spans();
+      return spans_[variable].first < region.begin || region.end < spans_[variable].last;
     }
     return false;
   }
@@ -107,7 +106,7 @@ class UniformMarker {
 
   Program& program_;
   Regions regions_;
-  std::vector<Span> spans_;
+  std::vector<Span> spans_;     // found when first needed
   std::vector<uint32_t> open_;  // the instructions whose results may yet be uniform
 };
 

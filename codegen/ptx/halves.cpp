@@ -11,13 +11,7 @@ using linear::Operand;
 class Halves::Finder {
  public:
   explicit Finder(Halves& halves)
-      : halves_(halves), program_(halves.program_), registers_(program_.registers.size()) {
-    for (const Instruction& i : program_.instructions) {
-      for (const Operand& operand : program_.operands_of(i)) {
-        if (!operand.is_constant()) ++registers_[operand.reg].uses;
-      }
-    }
-  }
+      : halves_(halves), program_(halves.program_), written_at_(program_.registers.size()) {}
 
   void run() {
     halves_.is_taken_.resize(program_.instructions.size());
@@ -25,27 +19,22 @@ class Halves::Finder {
       const Instruction& i = program_.instructions[at];
       if (i.kind == Kind::Loop) last_loop_ = at;
       if (i.kind == Kind::Compute && i.op == Op::Or) try_pair(program_.operands_of(i), at);
-      for (const Operand& result : program_.results_of(i)) registers_[result.reg].written_at = at;
+      for (const Operand& result : program_.results_of(i)) written_at_[result.reg] = at;
     }
   }
 
  private:
-  struct History {
-    uint32_t written_at = 0;
-    uint32_t uses = 0;
-  };
-
   /// The first operand of the `op` that gives `value`, if that has the type and no other use.
   std::optional<Operand> source_of(std::optional<Operand> value, Op op, Type type) {
     if (!value || value->is_constant() || value->type != type || program_.registers[value->reg].variable)
       return std::nullopt;
-    const History& history = registers_[value->reg];
-    const Instruction& i = program_.instructions[history.written_at];
-    if (history.uses != 1 || i.kind != Kind::Compute || i.op != op || history.written_at < last_loop_)
+    const uint32_t at = written_at_[value->reg];
+    const Instruction& i = program_.instructions[at];
+    if (program_.registers[value->reg].uses != 1 || i.kind != Kind::Compute || i.op != op || at < last_loop_)
       return std::nullopt;
     const auto in = program_.operands_of(i);
     if (op == Op::Shl && (!in[1].is_constant() || in[1].bits != 16)) return std::nullopt;
-    steps_.push_back(history.written_at);
+    steps_.push_back(at);
     return in[0];
   }
 
@@ -53,7 +42,7 @@ class Halves::Finder {
     const auto from =
         source_of(source_of(source_of(word, Op::Convert, u32), Op::Bitcast, u16), Op::Convert, f16);
     const bool is_there =
-        from && from->type == f32 && !from->is_constant() && registers_[from->reg].written_at < steps_.back();
+        from && from->type == f32 && !from->is_constant() && written_at_[from->reg] < steps_.back();
     return is_there ? from : std::nullopt;
   }
 
@@ -71,8 +60,8 @@ class Halves::Finder {
 
   Halves& halves_;
   const linear::Program& program_;
-  std::vector<History> registers_;
-  std::vector<uint32_t> steps_;  // of the pair that is being tried
+  std::vector<uint32_t> written_at_;  // by register
+  std::vector<uint32_t> steps_;       // of the pair that is being tried
   uint32_t last_loop_ = 0;
 };
 

@@ -15,14 +15,11 @@ std::vector<int32_t> pressure_after_instructions(const linear::Program& program)
   const linear::Regions regions(program);
   std::vector<Life> lives(program.registers.size());
   for (uint32_t at = 0; at < program.instructions.size(); ++at) {
-    const auto mention = [&](const linear::Operand& operand) {
-      if (operand.is_constant()) return;
+    for (const linear::Operand& operand : program.mentions_of(program.instructions[at])) {
+      if (operand.is_constant()) continue;
       Life& life = lives[operand.reg];
-      life.first = std::min(life.first, at);
-      life.last = std::max(life.last, regions.needed_until(life.first, at));
-    };
-    std::ranges::for_each(program.operands_of(program.instructions[at]), mention);
-    std::ranges::for_each(program.results_of(program.instructions[at]), mention);
+      life = {std::min(life.first, at), at};
+    }
   }
 
   std::vector<int32_t> changes(program.instructions.size());
@@ -31,7 +28,7 @@ std::vector<int32_t> pressure_after_instructions(const linear::Program& program)
     if (type == boolean || lives[reg].first == UINT32_MAX) continue;
     const int32_t words = size_of(type) == 8 ? 2 : 1;
     changes[lives[reg].first] += words;
-    changes[lives[reg].last] -= words;
+    changes[regions.needed_until(lives[reg].first, lives[reg].last)] -= words;
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
   return changes;

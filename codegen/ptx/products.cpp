@@ -29,13 +29,7 @@ std::optional<Operand> narrowed(const Operand& constant, Type type) {
 
 class Products::Finder {
  public:
-  explicit Finder(const linear::Program& program) : program_(program), registers_(program.registers.size()) {
-    for (const Instruction& i : program.instructions) {
-      for (const Operand& operand : program.operands_of(i)) {
-        if (!operand.is_constant()) ++registers_[operand.reg].uses;
-      }
-    }
-  }
+  explicit Finder(const linear::Program& program) : program_(program), registers_(program.registers.size()) {}
 
   std::vector<Product> run() && {
     for (uint32_t at = 0; at < program_.instructions.size(); ++at) {
@@ -54,7 +48,6 @@ class Products::Finder {
     const Operand* narrow = nullptr;  // that a temporary was widened from
     uint32_t widened_at = 0;
     uint32_t written_at = 0;
-    uint32_t uses = 0;
     uint32_t product = kNone;  // that it holds, if a sum may take that in
   };
 
@@ -86,7 +79,7 @@ class Products::Finder {
   /// A widening `mad` costs no more than a sum of 64 bits, so that product may be made again for each use.
   bool may_fuse(const Operand& holder, const Product& product) const {
     return !program_.foreign &&
-           (registers_[holder.reg].uses == 1 || size_of(product.a.type) < size_of(holder.type));
+           (program_.registers[holder.reg].uses == 1 || size_of(product.a.type) < size_of(holder.type));
   }
 
   Product as_product(std::span<const Operand> in, uint32_t at) const {

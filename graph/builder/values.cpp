@@ -206,7 +206,7 @@ Builder::State::Side Builder::State::lazily(Nest kind, const Lazy& evaluate) {
 
 /// Ends each block of the If by assigning its choice to a new variable, and reads that.
 Expr Builder::State::join(NodeId branch, std::span<const Value> choices, Type type) {
-  const std::vector<Block*> blocks = blocks_of(graph[branch]);
+  const NodeBlocks blocks = blocks_of(graph[branch]);
   std::array<Value, 3> probe = {wrap(fresh(boolean))};
   for (size_t i = 0; i < 2; ++i) {
     const Block nodes = nested(Nest::Branch, [&] { probe[i + 1] = wrap(typed(choices[i], type)); });

@@ -15,6 +15,7 @@ namespace {
 
 constexpr uint32_t kEmpty = Expr{}.index;
 constexpr uint32_t kLargePool = 4096;  // a smaller one grows fourfold at a time
+constexpr int kAnswerBits = 9;
 
 constexpr auto kOpNames = std::to_array<std::string_view>(
     {"constant", "parameter", "thread",    "group",   "groups",      "threads",     "address",      "value",
@@ -158,7 +159,9 @@ uint64_t element_count(const Shape& shape) {
   return count;
 }
 
-ExprPool::ExprPool() : slots_(256, kEmpty), shapes_(1) { expressions_.reserve(128); }
+ExprPool::ExprPool() : slots_(256, kEmpty), answers_(1 << kAnswerBits), shapes_(1) {
+  expressions_.reserve(128);
+}
 
 Expr ExprPool::intern(Expression e) {
   uint32_t& slot = slot_for(Key::of(e), slots_, expressions_);
@@ -294,6 +297,14 @@ Expr ExprPool::iota(uint32_t length) {
 }
 
 Expr ExprPool::apply(Op op, Expr a, Expr b, Expr c) {
+  if (c || !b) return work_out(op, a, b, c);
+  const uint32_t hash = a.index * 0x9E3779B1 + (b.index << 6 | static_cast<uint32_t>(op)) * 0x85EBCA6B;
+  Answer& known = answers_[hash >> (32 - kAnswerBits)];
+  if (known.a != a || known.b != b || known.op != op) known = {op, a, b, work_out(op, a, b, c)};
+  return known.result;
+}
+
+[[gnu::noinline]] Expr ExprPool::work_out(Op op, Expr a, Expr b, Expr c) {
   if (is_plain_pair(*this, op, a, b, c)) return make(op, is_comparison(op) ? boolean : type(a), 0, {a, b});
 
   const Type operand = check_operands(*this, op, a, b, c);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <span>
@@ -144,6 +145,13 @@ class ExprPool {
   Expr with(Op op, Expr a, int64_t b) { return apply(op, a, integer(type(a), b)); }
 
  private:
+  /// What a binary operation has come to. Walks of the coordinate graph ask for the same ones many times.
+  struct Answer {
+    Op op = Op::Constant;
+    Expr a, b, result;
+  };
+
+  Expr work_out(Op op, Expr a, Expr b, Expr c);
   Expr make(Op op, Type type, uint16_t shape, std::array<Expr, 3> operands);
   Expr make_conversion(Expr a, Type to);
   Expr intern(Expression expression);
@@ -152,6 +160,7 @@ class ExprPool {
 
   std::vector<Expression> expressions_;
   std::vector<uint32_t> slots_;  // an open-addressed set of indices
+  std::vector<Answer> answers_;  // the latest for each hash
   std::deque<Shape> shapes_;
   uint64_t values_ = 0;
 };

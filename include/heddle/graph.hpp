@@ -102,8 +102,32 @@ struct Graph {
 // The parts of a node, whatever its kind.
 
 /// The blocks that it holds, in order.
-std::vector<Block*> blocks_of(Node& node);
-std::vector<const Block*> blocks_of(const Node& node);
+template <class MaybeConstBlock>
+class NodeBlocks {
+ public:
+  NodeBlocks(MaybeConstBlock* first = nullptr, MaybeConstBlock* second = nullptr) : blocks_{first, second} {}
+
+  bool empty() const { return blocks_[0] == nullptr; }
+  size_t size() const { return empty() ? 0 : blocks_[1] == nullptr ? 1 : 2; }
+  MaybeConstBlock* operator[](size_t index) const { return blocks_[index]; }
+  MaybeConstBlock* back() const { return blocks_[size() - 1]; }
+  auto begin() const { return blocks_.begin(); }
+  auto end() const { return blocks_.begin() + size(); }
+
+ private:
+  std::array<MaybeConstBlock*, 2> blocks_;
+};
+inline NodeBlocks<Block> blocks_of(Node& node) {
+  if (auto* op = node.as<ops::If>()) return {&op->then, &op->otherwise};
+  if (auto* op = node.as<ops::For>()) return {&op->body};
+  if (auto* op = node.as<ops::Loop>()) return {&op->head, &op->tail};
+  if (auto* op = node.as<ops::Independent>()) return {&op->body};
+  return {};
+}
+inline NodeBlocks<const Block> blocks_of(const Node& node) {
+  const NodeBlocks<Block> blocks = blocks_of(const_cast<Node&>(node));
+  return {blocks[0], blocks[1]};
+}
 /// The values that it defines.
 std::span<Expr> results_of(Node& node);
 std::span<const Expr> results_of(const Node& node);

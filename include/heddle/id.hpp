@@ -2,9 +2,10 @@
 #pragma once
 
 #include <compare>
+#include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <utility>
+#include <vector>
 
 namespace heddle {
 
@@ -29,23 +30,60 @@ using MapId = Id<struct MapTag>;
 /// Items by id. References to them stay valid while others are added.
 template <class Key, class Item>
 class Table {
+  template <class Owner, class Visited>
+  struct Iterator {
+    using difference_type = std::ptrdiff_t;
+    using value_type = Item;
+
+    Visited& operator*() const { return (*table)[Key{index}]; }
+    Visited* operator->() const { return &**this; }
+    Iterator& operator++() {
+      ++index;
+      return *this;
+    }
+    Iterator operator++(int) { return {table, index++}; }
+    bool operator==(const Iterator&) const = default;
+
+    Owner* table = nullptr;
+    uint32_t index = 0;
+  };
+
  public:
-  Key add(Item item) {
-    items_.push_back(std::move(item));
-    return {size() - 1};
+  Table() = default;
+  Table(const Table& other) {
+    for (const Item& item : other) add(item);
   }
-  Item& operator[](Key key) { return items_[key.index]; }
-  const Item& operator[](Key key) const { return items_[key.index]; }
-  uint32_t size() const { return static_cast<uint32_t>(items_.size()); }
+  Table(Table&& other) noexcept : chunks_(std::move(other.chunks_)), size_(std::exchange(other.size_, 0)) {}
+  Table& operator=(Table other) noexcept {
+    chunks_.swap(other.chunks_);
+    size_ = other.size_;
+    return *this;
+  }
+
+  Key add(Item item) {
+    if (size_ == chunks_.size() * kChunk) {
+      std::vector<Item> chunk;
+      chunk.reserve(kChunk);
+      chunks_.push_back(std::move(chunk));
+    }
+    chunks_.back().push_back(std::move(item));
+    return {size_++};
+  }
+  Item& operator[](Key key) { return chunks_[key.index / kChunk][key.index % kChunk]; }
+  const Item& operator[](Key key) const { return chunks_[key.index / kChunk][key.index % kChunk]; }
+  uint32_t size() const { return size_; }
   bool contains(Key key) const { return key.index < size(); }
 
-  auto begin() { return items_.begin(); }
-  auto end() { return items_.end(); }
-  auto begin() const { return items_.begin(); }
-  auto end() const { return items_.end(); }
+  auto begin() { return Iterator<Table, Item>{this, 0}; }
+  auto end() { return Iterator<Table, Item>{this, size_}; }
+  auto begin() const { return Iterator<const Table, const Item>{this, 0}; }
+  auto end() const { return Iterator<const Table, const Item>{this, size_}; }
 
  private:
-  std::deque<Item> items_;
+  // A deque would do, but its chunks hold only a few nodes, and its index takes several times the work.
+  static constexpr uint32_t kChunk = 32;
+  std::vector<std::vector<Item>> chunks_;  // none outgrows what it has reserved
+  uint32_t size_ = 0;
 };
 
 }  // namespace heddle

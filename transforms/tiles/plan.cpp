@@ -212,16 +212,18 @@ class Planner {
 
   void link_leaves(size_t user, Expr root, Axes root_axes) {
     note_use(root, {});
+    if (!pool_[root].is_tile()) return;
     std::set<std::pair<Expr, Axes>> seen;
     std::vector<std::pair<Expr, Axes>> work{{root, std::move(root_axes)}};
     while (!work.empty()) {
       auto [e, axes] = std::move(work.back());
       work.pop_back();
-      if (!pool_[e].is_tile() || !seen.emplace(e, axes).second) continue;
+      if (!seen.emplace(e, axes).second) continue;
       if (pool_[e].op == Op::Value && !axes.empty()) link({user, values_.at(e), axes});
       for (const Expr operand : pool_[e].operands()) {
         note_use(operand, e);
-        work.emplace_back(operand, through(axes, operand_axes(pool_, e, operand)));
+        if (pool_[operand].is_tile())
+          work.emplace_back(operand, through(axes, operand_axes(pool_, e, operand)));
       }
     }
   }

@@ -236,7 +236,7 @@ bool is_promoted(const Instruction& in) {
          (row.has(kCarryOut) && in.carry != kVcc) || (row.src[2] == Type::Mask && in.src[2] != kVcc);
 }
 
-std::string_view why_illegal(const Instruction& instruction) {
+[[gnu::flatten]] std::string_view why_illegal(const Instruction& instruction) {
   const OpcodeInfo& row = info(instruction.opcode);
   if (const Reason why = check_operands(instruction, row); !why.empty()) return why;
   if (row.is_salu()) {
