@@ -53,7 +53,7 @@ BufferId buffer_named(const Graph& graph, std::string_view name) {
   const auto& buffers = graph.coordinates.buffers;
   const auto found = std::ranges::find(buffers, name, &Buffer::name);
   REQUIRE(found != buffers.end());
-  return {static_cast<uint32_t>(found - buffers.begin())};
+  return {static_cast<uint32_t>(std::distance(buffers.begin(), found))};
 }
 
 /// Of the value that the kernel's last store stores.

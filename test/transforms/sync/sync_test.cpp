@@ -83,7 +83,8 @@ uint64_t executed_barriers(const Graph& graph, std::string_view target, std::str
 
 BufferId buffer_named(const Graph& graph, std::string_view name) {
   const auto& buffers = graph.coordinates.buffers;
-  return {static_cast<uint32_t>(std::ranges::find(buffers, name, &Buffer::name) - buffers.begin())};
+  const auto found = std::ranges::find(buffers, name, &Buffer::name);
+  return {static_cast<uint32_t>(std::distance(buffers.begin(), found))};
 }
 
 TEST_CASE("each kind of dependence between threads gets a barrier") {
