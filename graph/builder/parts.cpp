@@ -112,6 +112,7 @@ Value Builder::concat(const Arg& a, const Arg& b, const Arg& axis) {
   s.check_tile_size(shape);
 
   std::vector<Expr> places;
+  places.reserve(shape.size());
   for (size_t each = 0; each < shape.size(); ++each) places.push_back(s.places_along(shape, each));
   const Expr is_first = s.pool.with(Op::Lt, places[along], seam);
   const Expr before = s.taken(first, places, shape);

@@ -186,6 +186,7 @@ Json layouts_of(const Graph& lowered, Graph tiled, const Target& target) {
       note(plan.variables.at(assign->variable), tiled[assign->variable].name, node.place.line);
   });
   std::vector<Json> layouts;
+  layouts.reserve(uses.size());
   for (const LayoutUse& use : uses) {
     layouts.push_back(Json()
                           .set("shape", use.shape)

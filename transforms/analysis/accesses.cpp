@@ -12,6 +12,32 @@ namespace {
 
 constexpr int kMostTerms = 4;  // in a variable's step
 constexpr uint32_t kMatrixRowBytes = 16;
+constexpr int kMostPlainParts = 64;
+
+/// Whether it is made only of counters and of loads from tensors that the whole workgroup shares. Most
+/// conditions and bounds are, which spares the analysis of all the kernel's variables.
+bool is_plainly_uniform(AccessTrace& trace, Expr e, int& budget) {
+  const Graph& graph = trace.graph();
+  const Expression& x = graph.exprs[e];
+  if (!x.has_values) return x.stage <= Stage::Workgroup;
+  if (--budget < 0) return false;
+  const auto is_plain = [&](Expr part) { return is_plainly_uniform(trace, part, budget); };
+  if (x.op != Op::Value) return std::ranges::all_of(x.operands(), is_plain);
+
+  const NodeId definition = trace.definition_of(e);
+  if (!definition) return false;
+  const Node& node = graph[definition];
+  if (const auto* loop = node.as<ops::For>()) return is_plain(loop->begin) && is_plain(loop->step);
+  const auto* load = node.as<ops::Load>();
+  if (load == nullptr || load->from.order != Order::Plain || graph.sync == Sync::Manual ||
+      !graph[graph[load->from.view].buffer].parameter)
+    return false;
+  bool are_plain = true;
+  const auto check = [&](Expr part) { are_plain = are_plain && is_plain(part); };
+  for_each_operand(node, check);
+  for_each_expr(graph, load->from.view, check);
+  return are_plain;
+}
 
 uint32_t bytes_of(const ExprPool& pool, std::span<const Expr> values) {
   return size_of(pool.type(values[0])) * static_cast<uint32_t>(values.size());
@@ -237,6 +263,7 @@ bool AccessTrace::is_used(Expr value) {
 bool AccessTrace::is_uniform(Expr e) {
   const Expression& expression = graph_.exprs[e];
   if (!expression.has_values) return expression.stage <= Stage::Workgroup;
+  if (int budget = kMostPlainParts; !uniformity_ && is_plainly_uniform(*this, e, budget)) return true;
   if (!uniformity_) uniformity_.emplace(graph_);
   return uniformity_->of(e) <= Stage::Workgroup;
 }

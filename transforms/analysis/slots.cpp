@@ -2,7 +2,6 @@
 // values, so each is tried. Across trips, the index is the loop's counter.
 #include "analysis/slots.hpp"
 
-#include <algorithm>
 #include <optional>
 
 namespace heddle {
@@ -36,24 +35,11 @@ std::optional<uint64_t> value_given(const ExprPool& pool, Expr e, Expr known, ui
   return evaluate(x.op, x.type, operand, operands[0], operands[1], operands[2]);
 }
 
-/// A slot is mostly made of one counter and constants, and that spares an analysis of the whole kernel.
-bool is_uniform(AccessTrace& trace, Expr slot) {
-  const Graph& graph = trace.graph();
-  const auto is_constant = [&](Expr e) { return graph.exprs[e].op == Op::Constant; };
-  while (arity_of(graph.exprs[slot].op) > 0 &&
-         std::ranges::all_of(graph.exprs[slot].operands().subspan(1), is_constant))
-    slot = graph.exprs[slot].operand[0];
-  const NodeId definition = graph.exprs[slot].op == Op::Value ? trace.definition_of(slot) : NodeId{};
-  const auto* loop = definition ? graph[definition].as<ops::For>() : nullptr;
-  return loop != nullptr ? trace.is_uniform(loop->begin) && trace.is_uniform(loop->step)
-                         : trace.is_uniform(slot);
-}
-
 bool never_equals(AccessTrace& trace, Expr slot, Expr other) {
   const ExprPool& pool = trace.graph().exprs;
   const Expr known = pool[slot].op == Op::Convert ? pool[slot].operand[0] : slot;
   const Interval range = pool[known].range;
-  if (!is_integer(pool.type(known)) || range.low < 0 || range.high >= kMostSlots || !is_uniform(trace, known))
+  if (!is_integer(pool.type(known)) || range.low < 0 || range.high >= kMostSlots || !trace.is_uniform(known))
     return false;
   for (int64_t value = range.low; value <= range.high; ++value) {
     if (value_given(pool, other, known, value, kMostDepth).value_or(value) == static_cast<uint64_t>(value))
@@ -70,7 +56,7 @@ bool are_other_slots(AccessTrace& trace, ViewId first, ViewId second, NodeId loo
   if (!a || !b) return false;
   if (!loop) return never_equals(trace, a, b) || never_equals(trace, b, a);
   const auto* counted = graph[loop].as<ops::For>();
-  return counted != nullptr && a == counted->counter && b == a && is_uniform(trace, a);
+  return counted != nullptr && a == counted->counter && b == a && trace.is_uniform(a);
 }
 
 }  // namespace heddle

@@ -224,6 +224,21 @@ std::vector<Expr> TileMemory::load_runs(ViewId view, const Points& points, const
   return words;
 }
 
+// One element at a time. Where only the alignment is in doubt, a run's first guard serves all of it.
+std::vector<Expr> TileMemory::load_apart(ViewId view, const Points& points, const Runs& runs, Expr fill) {
+  if (runs.step != 1 || !pool_.is(cuts_no_run(graph_, view, unit_axis_of(view).value_or(0), runs.width), 1))
+    return load_runs(view, points, {}, true, fill);
+  std::vector<Expr> values(points.size());
+  Expr guard;
+  for (size_t i = 0; i < points.size(); ++i) {
+    if (i % runs.width == 0) guard = element(view, points[i]).guard;
+    const Expr result = pool_.fresh(graph_[view].element);
+    values[i] = fill && guard ? pool_.select(guard, result, fill) : result;
+    out_.emit(ops::Load{{result}, {view, {points[i].begin(), points[i].end()}, guard}});
+  }
+  return values;
+}
+
 // As load_runs, where the runs' condition may not hold.
 std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, const Runs& runs, Expr fill) {
   if (pool_.is(runs.condition, 1)) return load_runs(view, points, runs, true, fill);
@@ -233,7 +248,7 @@ std::vector<Expr> TileMemory::load_words(ViewId view, const Points& points, cons
       loaded.push_back(out_.variable("loaded", word));
   });
   Block narrow = out_.nested([&] {
-    const std::vector<Expr> values = load_runs(view, points, {}, true, fill);
+    const std::vector<Expr> values = load_apart(view, points, runs, fill);
     auto variable = loaded.begin();
     for (const size_t first : runs.firsts(points.size())) {
       for (const Expr word : pack_run(values, first, runs)) out_.assign(*variable++, word);

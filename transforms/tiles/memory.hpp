@@ -71,6 +71,7 @@ class TileMemory {
 
  private:
   std::optional<size_t> unit_axis_of(ViewId view);
+  std::vector<Expr> load_apart(ViewId view, const Points& points, const Runs& runs, Expr fill);
   Expr condition_for(ViewId view, size_t axis, size_t width);
   std::vector<Expr> load_distinct(ViewId view, const Points& points, const Runs& runs, Expr fill = {});
   std::vector<Expr> load_words(ViewId view, const Points& points, const Runs& runs, Expr fill = {});

@@ -67,8 +67,8 @@ void remove_dead_code(VirtualProgram& program) {
   Sweeper sweeper(program);
   std::vector<uint8_t> kept(program.steps.size());
   for (size_t i = kept.size(); i-- > 0;) kept[i] = sweeper.keeps(program.steps[i]);
-  size_t count = 0;
-  for (size_t i = 0; i < kept.size(); ++i) {
+  size_t count = std::ranges::find(kept, 0) - kept.begin();
+  for (size_t i = count; i < kept.size(); ++i) {
     if (kept[i] != 0) program.steps[count++] = program.steps[i];
   }
   program.steps.resize(count);
