@@ -33,7 +33,8 @@ address() {
 }
 
 thread() {
-  configure build-thread -fsanitize=thread
+  # The tests replace `operator new`, as TSan's C++ runtime would. It still sees the `malloc` that they call.
+  configure build-thread -fsanitize=thread -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime
   cmake --build build-thread --parallel "$jobs" --target test_lib_runtime
   TSAN_OPTIONS=halt_on_error=1 build-thread/test/test_lib_runtime '[threads]'
 }
