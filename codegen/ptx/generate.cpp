@@ -257,8 +257,8 @@ class KernelWriter {
       const auto parsed = *at == '$' ? std::from_chars(at + 1, end, number) : std::from_chars_result{at + 1};
       if (parsed.ptr == at + 1) {
         text += *at;
-      } else if (parsed.ec == std::errc() && number < uint32_t{i.result_count} + i.operand_count) {
-        text += text_.in_register(program_.operands[i.first + number]);
+      } else if (parsed.ec == std::errc() && number < program_.mentions_of(i).size()) {
+        text += text_.in_register(program_.mentions_of(i)[number]);
       } else {
         refuse(i, fmt::format("'{}' names an operand that it does not have", pattern));
       }

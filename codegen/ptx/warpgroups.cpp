@@ -24,8 +24,7 @@ WarpgroupWriter::WarpgroupWriter(Text& text, const linear::Program& program, Mem
 
 /// ptxas does not tell a finished product's sums from a running one's, and would add a wait of its own.
 bool WarpgroupWriter::touches_running(const Instruction& i) const {
-  const std::span all(program_.operands.data() + i.first, size_t{i.result_count} + i.operand_count);
-  return std::ranges::any_of(all, [&](const Operand& o) {
+  return std::ranges::any_of(program_.mentions_of(i), [&](const Operand& o) {
     return !o.is_constant() && (running_[o.reg] || (is_sum_[o.reg] && i.kind != Kind::WarpgroupMma));
   });
 }

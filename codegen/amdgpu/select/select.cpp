@@ -149,10 +149,7 @@ class Selector {
       const linear::Instruction& instruction = program_.instructions[position_];
       const Kind kind = instruction.kind;
       const Operands operands = program_.operands_of(instruction);
-      if (!flags_.empty()) {
-        note_flags(program_.results_of(instruction), blocks.back());
-        note_flags(operands, blocks.back());
-      }
+      if (!flags_.empty()) note_flags(program_.mentions_of(instruction), blocks.back());
       if (pristine_until_ == UINT32_MAX && may_reveal_stores(program_, instruction)) end_pristine_code();
       if (kind == Kind::Else) regions_[open_.back()].otherwise = position_;
       if (kind == Kind::Else || kind == Kind::EndIf || kind == Kind::EndLoop) {
