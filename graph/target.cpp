@@ -52,6 +52,20 @@ constexpr Costs kCdna3Costs{.cached_load = 4,
                             .registers = 512,
                             .most_waves = 8,
                             .chiplets = 8};
+constexpr Costs on_one_die(Costs costs) {
+  costs.chiplets = 1;
+  return costs;
+}
+// RDNA reads 128 bytes a cycle from either, and its DPP shifts stop at the end of a row of 16 lanes.
+constexpr Costs kRdnaCosts{.cached_load = 2,
+                           .edge_load = 1,
+                           .shuffle = 1,
+                           .near_shuffle = 1,
+                           .arithmetic = 1,
+                           .load_latency = 80,
+                           .shuffle_latency = 40,
+                           .registers = 1536,
+                           .most_waves = 16};
 // Ampere and Hopper read one line of 128 bytes a cycle, and a shifted row lies in two. They shuffle 32 lanes
 // a cycle.
 constexpr Costs kNvidiaCosts{.cached_load = 2,
@@ -82,6 +96,12 @@ std::span<const MatrixInstruction> matrix_instructions() {
 std::span<const Target> Target::all() {
   using enum MatrixOp;
   static const std::vector<Target> targets = {
+      {.name = "gfx90a",
+       .family = Family::Amdgpu,
+       .wave_size = 64,
+       .shared_bytes = 64 * 1024,
+       .matrix_ops = {MfmaF16, MfmaBF16, MfmaF32},
+       .costs = on_one_die(kCdna3Costs)},
       {.name = "gfx942",
        .family = Family::Amdgpu,
        .wave_size = 64,
@@ -89,6 +109,23 @@ std::span<const Target> Target::all() {
        .matrix_ops = {MfmaF16, MfmaBF16, MfmaI8, MfmaF32},
        .costs = kCdna3Costs,
        .has_direct_loads = true},
+      {.name = "gfx950",
+       .family = Family::Amdgpu,
+       .wave_size = 64,
+       .shared_bytes = 160 * 1024,
+       .matrix_ops = {MfmaF16, MfmaBF16, MfmaI8, MfmaF32},
+       .costs = kCdna3Costs,
+       .has_direct_loads = true},
+      {.name = "gfx1100",
+       .family = Family::Amdgpu,
+       .wave_size = 32,
+       .shared_bytes = 64 * 1024,
+       .costs = kRdnaCosts},
+      {.name = "gfx1201",
+       .family = Family::Amdgpu,
+       .wave_size = 32,
+       .shared_bytes = 64 * 1024,
+       .costs = kRdnaCosts},
       {.name = "sm_80",
        .family = Family::Ptx,
        .wave_size = 32,
