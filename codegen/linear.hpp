@@ -72,8 +72,8 @@ enum class Kind : uint8_t {
   BulkCopy,     // (guard, shared address, coordinates...) of a box of tensor_maps[index], the last axis first
   Commit,       // makes a group of the copies of both kinds
   Await,        // until at most `index` groups are pending
-  // These two, and BulkCopy, are never on AMDGPU.
   LoadMatrices,  // results = (true, address), transposed if `index` is 1
+  // This one, and BulkCopy, are never on AMDGPU.
   WarpgroupMma,  // results = products[index] of (true, b's address, a's address or words..., c...), as Mma
   Barrier,
   TrapUnless,  // (condition)
@@ -94,9 +94,9 @@ struct Instruction {
   Scope scope = Scope::Device;
   AtomicOp atomic = AtomicOp::Add;
   ops::Shuffle::Mode shuffle = ops::Shuffle::Mode::Xor;
-  MatrixOp matrix = MatrixOp::MfmaF16;
+  MatrixOp matrix{};
   ops::Barrier barrier;
-  bool in_lanes = false;  // an AsyncCopy's lanes write consecutive words, from its shared address on
+  bool in_lanes = false;  // an AsyncCopy's lanes write one after another, from its shared address on
   uint8_t result_count = 0;
   uint8_t operand_count = 0;
   uint32_t first = 0;  // in Program::operands: the results, then the operands

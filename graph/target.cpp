@@ -2,42 +2,26 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "heddle/error.hpp"
+#include "matrix_instructions.hpp"
 
 namespace heddle {
 namespace {
 
-constexpr int kRow = 0;
-constexpr int kColumn = 1;
-
-// v_mfma_*_16x16xK: sixteen lanes lie along m or n, and each of the four such rows holds a run of k.
-MatrixInstruction mfma(MatrixOp op, std::string_view name, Type operand, Type accumulator, uint32_t k) {
-  const uint32_t run = k / 4;
-  return {op,
-          name,
-          operand,
-          accumulator,
-          16,
-          16,
-          k,
-          {{{16, kRow, 1}, {4, kColumn, run}}, {{run, kColumn, 1}}},
-          {{{16, kColumn, 1}, {4, kRow, run}}, {{run, kRow, 1}}},
-          {{{16, kColumn, 1}, {4, kRow, 4}}, {{4, kRow, 1}}}};
+std::vector<MatrixOp> matrix_ops_of(std::string_view target) {
+  std::vector<MatrixOp> ops;
+  for (const MatrixInstruction& instruction : matrix_instructions()) {
+    if (std::ranges::find(instruction.targets, target) != instruction.targets.end())
+      ops.push_back(instruction.op);
+  }
+  return ops;
 }
 
-// mma.sync.m16n8kK: four lanes hold a word of k each, and eight such groups lie along m or n.
-MatrixInstruction mma(MatrixOp op, std::string_view name, Type operand, Type accumulator) {
-  const uint32_t word = 4 / size_of(operand);
-  return {op,
-          name,
-          operand,
-          accumulator,
-          16,
-          8,
-          8 * word,
-          {{{4, kColumn, word}, {8, kRow, 1}}, {{word, kColumn, 1}, {2, kRow, 8}, {2, kColumn, 4 * word}}},
-          {{{4, kRow, word}, {8, kColumn, 1}}, {{word, kRow, 1}, {2, kRow, 4 * word}}},
-          {{{4, kColumn, 2}, {8, kRow, 1}}, {{2, kColumn, 1}, {2, kRow, 8}}}};
+std::vector<Target> with_matrix_ops(std::vector<Target> targets) {
+  for (Target& target : targets) target.matrix_ops = matrix_ops_of(target.name);
+  return targets;
 }
 
 // Estimates, from the published widths and latencies of the nearest cache and of the paths between lanes.
@@ -80,71 +64,59 @@ constexpr Costs kNvidiaCosts{.cached_load = 2,
 
 }  // namespace
 
-std::span<const MatrixInstruction> matrix_instructions() {
-  static const std::vector<MatrixInstruction> instructions = {
-      mfma(MatrixOp::MfmaF16, "mfma_16x16x16_f16", f16, f32, 16),
-      mfma(MatrixOp::MfmaBF16, "mfma_16x16x16_bf16", bf16, f32, 16),
-      mfma(MatrixOp::MfmaI8, "mfma_16x16x32_i8", i8, i32, 32),
-      mfma(MatrixOp::MfmaF32, "mfma_16x16x4_f32", f32, f32, 4),
-      mma(MatrixOp::MmaF16, "mma_16x8x16_f16", f16, f32),
-      mma(MatrixOp::MmaBF16, "mma_16x8x16_bf16", bf16, f32),
-      mma(MatrixOp::MmaI8, "mma_16x8x32_i8", i8, i32),
-  };
-  return instructions;
-}
-
 std::span<const Target> Target::all() {
-  using enum MatrixOp;
-  static const std::vector<Target> targets = {
+  static const std::vector<Target> targets = with_matrix_ops({
       {.name = "gfx90a",
+       .cards = "MI210, MI250, MI250X",
        .family = Family::Amdgpu,
        .wave_size = 64,
        .shared_bytes = 64 * 1024,
-       .matrix_ops = {MfmaF16, MfmaBF16, MfmaF32},
        .costs = on_one_die(kCdna3Costs)},
       {.name = "gfx942",
+       .cards = "MI300A, MI300X, MI325X",
        .family = Family::Amdgpu,
        .wave_size = 64,
        .shared_bytes = 64 * 1024,
-       .matrix_ops = {MfmaF16, MfmaBF16, MfmaI8, MfmaF32},
        .costs = kCdna3Costs,
-       .has_direct_loads = true},
+       .direct_load_bytes = 4},
       {.name = "gfx950",
+       .cards = "MI350X, MI355X",
        .family = Family::Amdgpu,
        .wave_size = 64,
        .shared_bytes = 160 * 1024,
-       .matrix_ops = {MfmaF16, MfmaBF16, MfmaI8, MfmaF32},
        .costs = kCdna3Costs,
-       .has_direct_loads = true},
+       .direct_load_bytes = 4},
       {.name = "gfx1100",
+       .cards = "RX 7900 XT, RX 7900 XTX, W7900",
        .family = Family::Amdgpu,
        .wave_size = 32,
        .shared_bytes = 64 * 1024,
        .costs = kRdnaCosts},
       {.name = "gfx1201",
+       .cards = "RX 9070, RX 9070 XT, R9700",
        .family = Family::Amdgpu,
        .wave_size = 32,
        .shared_bytes = 64 * 1024,
        .costs = kRdnaCosts},
       {.name = "sm_80",
+       .cards = "A100, and later GPUs but Hopper",
        .family = Family::Ptx,
        .wave_size = 32,
        .shared_bytes = 163 * 1024,
-       .matrix_ops = {MmaF16, MmaBF16, MmaI8},
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true},
       {.name = "sm_90",
+       .cards = "H100, H200",
        .family = Family::Ptx,
        .wave_size = 32,
        .shared_bytes = 227 * 1024,
-       .matrix_ops = {MmaF16, MmaBF16, MmaI8},
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true,
        .has_warpgroup_products = true,
        .has_bulk_copies = true},
-  };
+  });
   return targets;
 }
 

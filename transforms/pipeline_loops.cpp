@@ -196,7 +196,7 @@ class LoopPipeliner {
   bool suits_direct_loads(const Stream& stream) const {
     const tiles::OperandShape& operand = stream.operand;
     const uint32_t threads = graph_.thread_count();
-    return tuning_.direct && target_.has_direct_loads && std::has_single_bit(threads) &&
+    return tuning_.direct && target_.direct_load_bytes != 0 && std::has_single_bit(threads) &&
            element_count(operand.shape) * size_of(operand.type) == operand.bytes() &&
            operand.bytes() % (uint64_t{4} * threads) == 0;
   }

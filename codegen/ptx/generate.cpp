@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "matrix_instructions.hpp"
 #include "ptx/compute.hpp"
 #include "ptx/copies.hpp"
 #include "ptx/halves.hpp"
@@ -235,17 +236,15 @@ class KernelWriter {
   }
 
   void write_mma(const Instruction& i) {
-    std::string_view variant;
-    switch (i.matrix) {
-      case MatrixOp::MmaF16: variant = "m16n8k16.row.col.f32.f16.f16.f32"; break;
-      case MatrixOp::MmaBF16: variant = "m16n8k16.row.col.f32.bf16.bf16.f32"; break;
-      case MatrixOp::MmaI8: variant = "m16n8k32.row.col.s32.s8.s8.s32"; break;
-      default: refuse(i, fmt::format("{} has no instruction {}", target_.name, describe(i.matrix).name));
-    }
+    const MatrixInstruction& mma = describe(i.matrix);
+    if (std::ranges::find(target_.matrix_ops, i.matrix) == target_.matrix_ops.end())
+      refuse(i, fmt::format("{} has no instruction {}", target_.name, mma.name));
     const auto in = program_.operands_of(i);
+    const size_t sums = i.result_count, b_words = (in.size() - sums) * mma.n / (mma.m + mma.n);
+    const size_t a_words = in.size() - sums - b_words;
     const auto list = [this](auto operands) { return text_.list(operands, Text::Constants::InPlace); };
-    text_.line({"mma.sync.aligned.", variant}, {text_.list(program_.results_of(i)), list(in.first(4)),
-                                                list(in.subspan(4, 2)), list(in.last(4))});
+    text_.line({mma.mnemonic}, {text_.list(program_.results_of(i)), list(in.first(a_words)),
+                                list(in.subspan(a_words, b_words)), list(in.last(sums))});
   }
 
   void write_opaque(const Instruction& i) {

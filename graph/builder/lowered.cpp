@@ -5,6 +5,7 @@
 #include "builder/state.hpp"
 #include "heddle/effects.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "verify/rules.hpp"
 
 namespace heddle {

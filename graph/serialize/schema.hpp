@@ -11,6 +11,7 @@
 
 #include "heddle/graph.hpp"
 #include "heddle/visitor.hpp"
+#include "matrix_instructions.hpp"
 
 namespace heddle::yaml {
 

@@ -242,10 +242,8 @@ Value Parser::tile_function(const Token& name) {
     if (name.text == "full") return builder_.full(values[0], shape);
     return name.text == "reshape" ? builder_.reshape(values[0], shape) : builder_.broadcast(values[0], shape);
   }
-  for (const MatrixInstruction& instruction : matrix_instructions()) {
-    if (instruction.name == name.text)
-      fail(name, "'{}' gives several values: 'let c0, c1, c2, c3 = ...'", name.text);
-  }
+  if (matrix_op_named(name.text))
+    fail(name, "'{}' gives several values: 'let c0, c1, c2, c3 = ...'", name.text);
   fail(name, "unknown function '{}'; the functions are {}", name.text, kFunctions);
 }
 
@@ -329,7 +327,7 @@ std::vector<Value> Parser::load_call(const Token& name, size_t count) {
   return builder_.load_wide(from, type, static_cast<uint32_t>(count), guard, site(name));
 }
 
-std::vector<Value> Parser::matrix_call(const MatrixInstruction& instruction) {
+std::vector<Value> Parser::matrix_call(MatrixOp op) {
   const Token& name = next();
   expect("(", "and the operands");
   std::vector<Args> operands;
@@ -338,7 +336,7 @@ std::vector<Value> Parser::matrix_call(const MatrixInstruction& instruction) {
     operands.push_back(expressions("]"));
   });
   if (operands.size() != 3) fail(name, "'{}' takes three lists of registers: [a], [b], [c]", name.text);
-  return builder_.mma(instruction.op, operands[0], operands[1], operands[2], site(name));
+  return builder_.mma(op, operands[0], operands[1], operands[2], site(name));
 }
 
 Array Parser::array_primary() {

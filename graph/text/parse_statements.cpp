@@ -150,11 +150,9 @@ std::vector<Value> Parser::several_values(size_t count) {
   if (accept("opaque")) return opaque_call(name, count);
   if (accept("load_matrices")) return load_matrices_call(name, count);
   if (accept("warpgroup_mma")) return warpgroup_call(name, count);
-  const std::span<const MatrixInstruction> instructions = matrix_instructions();
-  const auto instruction = std::ranges::find(instructions, name.text, &MatrixInstruction::name);
-  if (instruction == instructions.end())
-    fail(name, "only 'philox', 'load', 'opaque' and the matrix instructions give several values");
-  std::vector<Value> values = matrix_call(*instruction);
+  const std::optional<MatrixOp> op = matrix_op_named(name.text);
+  if (!op) fail(name, "only 'philox', 'load', 'opaque' and the matrix instructions give several values");
+  std::vector<Value> values = matrix_call(*op);
   if (values.size() != count) fail(name, "'{}' gives {} values, not {}", name.text, values.size(), count);
   return values;
 }

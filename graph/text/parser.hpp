@@ -171,7 +171,7 @@ class Parser : Cursor {
   std::optional<Arg> qualifiers(Subscripted& element);
   std::vector<Value> several_values(size_t count);
   std::vector<Value> load_call(const Token& name, size_t count);
-  std::vector<Value> matrix_call(const MatrixInstruction& instruction);
+  std::vector<Value> matrix_call(MatrixOp op);
 
   Array array_primary();
   Array array();

@@ -433,7 +433,7 @@ void Printer::print(const ops::Mma& mma) {
   const std::string a = spell(mma.a, Context::Typed);
   const std::string b = spell(mma.b, Context::Typed);
   define(mma.results,
-         fmt::format("{}([{}], [{}], [{}])", describe(mma.op).name, a, b, spell(mma.c, Context::Typed)));
+         fmt::format("{}([{}], [{}], [{}])", name_of(mma.op), a, b, spell(mma.c, Context::Typed)));
 }
 
 void Printer::print(const ops::Copy& copy) {

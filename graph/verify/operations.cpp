@@ -5,6 +5,7 @@
 #include "heddle/effects.hpp"
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "verify/rules.hpp"
 #include "verify/violation.hpp"
 

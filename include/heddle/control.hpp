@@ -267,17 +267,22 @@ struct Ballot {
   Expr condition;
 };
 /// One matrix instruction, which every lane must reach. `a` and `b` are u32 words, with the lowest-numbered
-/// element in the lowest bits.
+/// element in the lowest bits. If the instruction scales them, each ends with a word whose lowest byte is its
+/// scale.
 struct Mma {
   std::vector<Expr> results;
-  MatrixOp op = MatrixOp::MfmaF16;
+  MatrixOp op{};
   std::vector<Expr> a;
   std::vector<Expr> b;
   std::vector<Expr> c;
 };
-/// 1, 2 or 4 matrices of 8 x 8 elements of 16 bits, from shared memory. Every lane of a wave of 32 must reach
-/// it, and name a row of 16 aligned bytes: lane `8 * i + r` names row r of matrix i. Lane `4 * r + j` gets
-/// word j of row r of each, or of its transpose.
+/// Matrices of 16-bit elements, from shared memory. Every lane must reach it.
+///
+/// In a wave of 32 they are 1, 2 or 4 of 8 x 8, and each lane names a row of 16 aligned bytes. Row r of
+/// matrix i is named by lane `8 * i + r`. Lane `4 * r + j` gets word j of row r of each, or of its transpose.
+///
+/// In a wave of 64 it is always transposed, and each 16 lanes load a matrix of 4 x 16. Lane `4 * r + j` names
+/// quarter j of row r, which is 8 aligned bytes, and lane c gets column c, as two words.
 struct LoadMatrices {
   std::vector<Expr> results;  // u32
   Element row;                // with no guard

@@ -1,6 +1,7 @@
 // What transforms may know about a machine.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -9,23 +10,12 @@
 
 namespace heddle {
 
-enum class MatrixOp : uint8_t { MfmaF16, MfmaBF16, MfmaI8, MfmaF32, MmaF16, MmaBF16, MmaI8 };
+/// A matrix instruction of some target. docs/products.md lists them.
+enum class MatrixOp : uint8_t {};
 
-/// `c[m, n] += a[m, k] @ b[k, n]` across one wave. The layouts' registers count elements, not words.
-struct MatrixInstruction {
-  MatrixOp op;
-  std::string_view name;  // in the kernel language
-  Type operand;
-  Type accumulator;
-  uint32_t m, n, k;
-  Layout a, b, c;
-};
-
-/// Every matrix instruction of every target, in the order of MatrixOp.
-std::span<const MatrixInstruction> matrix_instructions();
-inline const MatrixInstruction& describe(MatrixOp op) {
-  return matrix_instructions()[static_cast<size_t>(op)];
-}
+/// As the kernel language spells it.
+std::string_view name_of(MatrixOp op);
+std::optional<MatrixOp> matrix_op_named(std::string_view name);
 
 /// What a target's transforms weigh against each other. Times are cycles that a compute unit spends on one
 /// wave.
@@ -39,6 +29,7 @@ struct Costs {
   uint32_t shuffle_latency = 0;
   uint32_t registers = 0;   // of 32 bits, for each lane, that the waves of one SIMD share
   uint32_t most_waves = 0;  // on one SIMD
+  uint32_t simds = 4;       // over which a workgroup's waves are spread
   uint32_t chiplets = 1;    // that take consecutive workgroups in turn; each has its own L2 cache
   bool measured = false;    // on hardware; else they are estimates
 };
@@ -47,16 +38,20 @@ struct Target {
   enum class Family : uint8_t { Amdgpu, Ptx };
 
   std::string_view name;
+  std::string_view cards;  // such as "MI300X, MI300A"
   Family family = Family::Amdgpu;
   uint32_t wave_size = 0;
-  uint32_t shared_bytes = 0;  // the most that one workgroup may have
-  std::vector<MatrixOp> matrix_ops;
+  uint32_t shared_bytes = 0;         // the most that one workgroup may have
+  std::vector<MatrixOp> matrix_ops;  // for each type, the shallowest first
+  std::vector<Type> converts;        // the narrow floats, bf16 too, that the hardware converts
   Costs costs;
+  /// The widest Copy to consecutive places, lane after lane, that needs no registers. Words need none either.
+  uint32_t direct_load_bytes = 0;
   bool has_async_copies = false;        // a Copy of any width, to any place
-  bool has_direct_loads = false;        // one only of a word from each lane to consecutive words
-  bool has_matrix_loads = false;        // LoadMatrices
+  bool has_matrix_loads = false;        // LoadMatrices, as it is for the wave size
   bool has_warpgroup_products = false;  // WarpgroupMma
   bool has_bulk_copies = false;         // a CopyTile that stays whole
+  bool has_run_on_hardware = false;
 
   static std::span<const Target> all();
   /// Throws an Error that lists the choices.

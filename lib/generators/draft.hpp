@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "heddle/generators.hpp"
+#include "matrix_instructions.hpp"
 
 namespace heddle::generators {
 

@@ -1,4 +1,5 @@
 #include "tiles/layouts.hpp"
+#include "matrix_instructions.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -144,10 +145,12 @@ const MatrixInstruction* instruction_for(const Target& target, Type operand) {
 }
 
 uint32_t spare_registers(const Target& target, uint32_t threads) {
-  constexpr uint32_t kSimds = 4, kMostOfThread = 256, kForAddresses = 40;
-  const uint32_t waves = ceil_div(threads, kSimds * target.wave_size);
+  constexpr uint32_t kMostOfThread = 256, kForAddresses = 40;
+  const uint32_t waves = ceil_div(threads, target.costs.simds * target.wave_size);
   return std::min(kMostOfThread, target.costs.registers / waves) - kForAddresses;
 }
+
+uint32_t ProductLayout::step() const { return instruction->k * repeats; }
 
 bool suits_warpgroups(const Target& target, const ProductShape& shape) {
   return arrange_warpgroups(target, shape).has_value();

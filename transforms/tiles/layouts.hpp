@@ -6,6 +6,10 @@
 
 #include "heddle/graph.hpp"
 
+namespace heddle {
+struct MatrixInstruction;
+}
+
 namespace heddle::tiles {
 
 inline constexpr uint32_t kWidestAccess = 16;  // bytes
@@ -39,7 +43,7 @@ struct ProductLayout {
   /// Where whole warpgroups multiply: the first row and column of each one's part, for each row of fragments.
   std::optional<Layout> warpgroups;
 
-  uint32_t step() const { return instruction->k * repeats; }
+  uint32_t step() const;
 };
 
 struct ProductShape {

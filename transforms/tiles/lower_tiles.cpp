@@ -9,6 +9,7 @@
 
 #include "heddle/uniformity.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "passes.hpp"
 #include "tiles/copy.hpp"
 #include "tiles/descriptors.hpp"
@@ -61,7 +62,7 @@ class Lowering {
 
   Route route_of(const ops::CopyTile& copy) {
     if (copy.route == Route::Bulk && target_.has_bulk_copies && boxes_of(graph_, copy)) return Route::Bulk;
-    const bool can_wait = target_.has_async_copies || target_.has_direct_loads;
+    const bool can_wait = target_.has_async_copies || target_.direct_load_bytes != 0;
     return copy.route != Route::Registers && can_wait ? Route::Async : Route::Registers;
   }
 

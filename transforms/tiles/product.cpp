@@ -9,6 +9,7 @@
 #include <bit>
 
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "tiles/descriptors.hpp"
 
 namespace heddle::tiles {

@@ -10,6 +10,7 @@
 #include "amdgpu/select/arguments.hpp"
 #include "amdgpu/select/arithmetic.hpp"
 #include "amdgpu/select/lanes.hpp"
+#include "amdgpu/select/matrix.hpp"
 #include "amdgpu/select/memory.hpp"
 
 namespace heddle::amdgpu {
@@ -20,16 +21,6 @@ using linear::Kind;
 using Operands = std::span<const linear::Operand>;
 
 unsigned slots_for(Type type) { return type == boolean || size_of(type) == 8 ? 2 : 1; }
-
-Opcode matrix_opcode(MatrixOp op) {
-  switch (op) {
-    case MatrixOp::MfmaF16: return Opcode::v_mfma_f32_16x16x16_f16;
-    case MatrixOp::MfmaBF16: return Opcode::v_mfma_f32_16x16x16_bf16;
-    case MatrixOp::MfmaI8: return Opcode::v_mfma_i32_16x16x32_i8;
-    case MatrixOp::MfmaF32: return Opcode::v_mfma_f32_16x16x4_f32;
-    default: throw InternalError("the kernel was lowered for the matrix instructions of another target");
-  }
-}
 
 bool is_variable(const linear::Symbol& symbol) { return address_type(symbol.space) == u64; }
 
@@ -200,9 +191,11 @@ class Selector {
     for (const linear::Operand& result : results) {
       if (!program_.registers[result.reg].variable || !values_[result.reg].is_none()) return;
     }
-    const Value tuple =
-        e_.add({.size = static_cast<uint8_t>(results.size()), .bank = Storage::Vector, .variable = true});
-    for (unsigned i = 0; i < results.size(); ++i) values_[results[i].reg] = with_bits(tuple.slice(i, 1), 32);
+    const unsigned size = slots_for(results[0].type);
+    const Value tuple = e_.add(
+        {.size = static_cast<uint8_t>(size * results.size()), .bank = Storage::Vector, .variable = true});
+    for (unsigned i = 0; i < results.size(); ++i)
+      values_[results[i].reg] = with_bits(tuple.slice(size * i, size), 64);
   }
 
   void note_flags(Operands operands, uint32_t block) {
@@ -352,7 +345,7 @@ class Selector {
       case Kind::Ballot: return assign(results[0], e_.alu(Opcode::s_and_b64, value_of(operands[0]), kExec));
       case Kind::Opaque: throw InternalError("an opaque instruction has not been carried over");
       case Kind::Fence: return fence(e_, instruction.scope);
-      case Kind::Mma: return multiply_matrices(matrix_opcode(instruction.matrix), results, operands);
+      case Kind::Mma: return select_product(instruction.matrix, results, operands);
       case Kind::AsyncCopy: return select_copy(instruction, memory(), operands);
       case Kind::Commit: return;
       case Kind::Await: return await_loads_to_lds(e_);
@@ -461,28 +454,12 @@ class Selector {
     e_.emit({.opcode = Opcode::s_barrier});
   }
 
-  /// The accumulator is updated in place, because the hardware then forwards it without wait states.
-  void multiply_matrices(Opcode opcode, Operands results, Operands operands) {
-    const unsigned words = isa::registers(isa::info(opcode).src[0]);
-    const Operands c = operands.subspan(2 * words);
-    Step step = {.opcode = opcode};
-    step.src[0] = e_.gather(values_of(operands.first(words)));
-    step.src[1] = e_.gather(values_of(operands.subspan(words, words)));
-    if (std::all_of(c.begin(), c.end(),
-                    [&](const linear::Operand& operand) { return value_of(operand).is(0); })) {
-      step.src[2] = constant32(0);
-      step.dst = e_.fresh(Storage::Vector, c.size());
-    } else {
-      step.dst = step.src[2] = e_.gather(values_of(c));
-      const auto is_result = [&](const linear::Operand& in, const linear::Operand& out) {
-        return in.reg == out.reg;
-      };
-      if (!e_.is_variable(step.dst) || !std::equal(c.begin(), c.end(), results.begin(), is_result)) {
-        step.dst = step.src[2] = snapshot(step.dst);
-      }
-    }
-    e_.emit(step);
-    assign_each(results, step.dst);
+  void select_product(MatrixOp op, Operands results, Operands operands) {
+    std::array<Value, kMostMatrixOperands> values;
+    for (size_t i = 0; i < operands.size(); ++i) values.at(i) = value_of(operands[i]);
+    const bool in_place = std::ranges::equal(operands.last(results.size()), results, {},
+                                             &linear::Operand::reg, &linear::Operand::reg);
+    assign_each(results, multiply_matrices(e_, op, {values.data(), operands.size()}, in_place));
   }
 
   void trap_unless(const Value& condition) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <type_traits>
 
+#include "matrix_instructions.hpp"
 #include "sim/arithmetic.hpp"
 
 namespace heddle::sim::reference {

@@ -9,6 +9,10 @@
 #include "heddle/control.hpp"
 #include "sim/reference/values.hpp"
 
+namespace heddle {
+struct MatrixInstruction;
+}
+
 namespace heddle::sim::reference {
 
 /// Combines pairs, then pairs of those, and so on. `axis` may be Reduce::kAllAxes.

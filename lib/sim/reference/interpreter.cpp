@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "idle_trips.hpp"
+#include "matrix_instructions.hpp"
 
 namespace heddle::sim::reference {
 namespace {
