@@ -55,6 +55,8 @@ struct OperandVisitor {
   void operator()(ops::MatMul& op) const {
     visit(op.a);
     visit(op.b);
+    if (op.a_scale) visit(op.a_scale);
+    if (op.b_scale) visit(op.b_scale);
   }
   void operator()(ops::If& op) const { visit(op.condition); }
   void operator()(ops::For& op) const {

@@ -170,15 +170,22 @@ Indexed Array::operator[](const Index& index) const { return (*this)[{index}]; }
 Indexed Array::operator[](std::initializer_list<Index> indices) const {
   Subscripted source{*this, indices};
   const Site site = source.indices.empty() ? builder_->state_->site : source.indices[0].start.at;
+  Builder::State& s = builder_->at(site);
+  const size_t before = s.block().size();
   const Value value = builder_->load(source, site);
-  return {value, std::move(source), builder_->state_->block().back()};
+  Block loads;
+  std::ranges::copy_if(std::span(s.block()).subspan(before), std::back_inserter(loads),
+                       [&](NodeId id) { return bool{view_of(s.graph[id])}; });
+  return {value, std::move(source), std::move(loads)};
 }
 
 Indexed::operator Subscripted() && {
   Builder::State& s = *builder()->state_;
   Block& block = s.block();
-  const auto load = std::find(block.rbegin(), block.rend(), load_);
-  if (load != block.rend()) block.erase(std::next(load).base());
+  for (const NodeId id : loads_) {
+    const auto load = std::find(block.rbegin(), block.rend(), id);
+    if (load != block.rend()) block.erase(std::next(load).base());
+  }
   return source_;
 }
 

@@ -18,14 +18,14 @@ constexpr uint32_t kLargePool = 4096;  // a smaller one grows fourfold at a time
 constexpr int kAnswerBits = 9;
 
 constexpr auto kOpNames = std::to_array<std::string_view>(
-    {"constant", "parameter", "thread",    "group",   "groups",      "threads",     "address",      "value",
-     "iota",     "neg",       "not",       "abs",     "popcount",    "clz",         "floor",        "ceil",
-     "round",    "sqrt",      "rsqrt",     "exp",     "exp2",        "log",         "log2",         "log1p",
-     "sin",      "cos",       "erf",       "tanh",    "native_exp2", "native_log2", "native_rsqrt", "magic",
-     "convert",  "bitcast",   "broadcast", "reshape", "transpose",   "add",         "sub",          "mul",
-     "mulhi",    "div",       "rem",       "cdiv",    "min",         "max",         "and",          "or",
-     "xor",      "shl",       "shr",       "eq",      "ne",          "lt",          "le",           "fma",
-     "select"});
+    {"constant", "parameter", "thread", "group",  "groups",      "threads",     "address",      "value",
+     "iota",     "neg",       "not",    "abs",    "popcount",    "clz",         "floor",        "ceil",
+     "round",    "sqrt",      "rsqrt",  "exp",    "exp2",        "log",         "log2",         "log1p",
+     "sin",      "cos",       "erf",    "tanh",   "native_exp2", "native_log2", "native_rsqrt", "magic",
+     "convert",  "bitcast",   "pack",   "unpack", "broadcast",   "reshape",     "transpose",    "add",
+     "sub",      "mul",       "mulhi",  "div",    "rem",         "cdiv",        "min",          "max",
+     "and",      "or",        "xor",    "shl",    "shr",         "eq",          "ne",           "lt",
+     "le",       "fma",       "select"});
 static_assert(kOpNames.size() == static_cast<size_t>(Op::Select) + 1);
 
 std::string spell(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }

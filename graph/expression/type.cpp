@@ -11,8 +11,11 @@
 namespace heddle {
 namespace {
 
-constexpr std::array<std::string_view, 13> kNames = {"bool", "i8",  "u8",  "i16",  "u16", "i32", "u32",
-                                                     "i64",  "u64", "f16", "bf16", "f32", "f64"};
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"bool",       "i8",         "u8",     "i16",    "u16",    "i32",  "u32",    "i64",
+     "u64",        "f16",        "bf16",   "f32",    "f64",    "e8m0", "f8e4m3", "f8e5m2",
+     "f8e4m3fnuz", "f8e5m2fnuz", "f6e2m3", "f6e3m2", "f4e2m1", "i4",   "u4"});
+static_assert(kNames.size() == static_cast<size_t>(u4) + 1);
 
 }  // namespace
 

@@ -164,6 +164,9 @@ class Array {
   Builder* builder_;
   ViewId view_;
   uint32_t scope_;
+  // Where the elements are of a packed type, the view is of their bytes.
+  std::optional<Type> packed_;
+  bool is_packed_down_ = false;  // along the last axis but one
 };
 
 /// An element of an array, or with windows or tiles of indices a tile of it.
@@ -190,11 +193,11 @@ class Indexed : public Value, public Updatable<Indexed> {
 
  private:
   friend class Array;
-  Indexed(const Value& value, Subscripted source, NodeId load)
-      : Value(value), source_(std::move(source)), load_(load) {}
+  Indexed(const Value& value, Subscripted source, Block loads)
+      : Value(value), source_(std::move(source)), loads_(std::move(loads)) {}
 
   Subscripted source_;
-  NodeId load_;
+  Block loads_;
 };
 
 struct Axes {
@@ -205,6 +208,7 @@ struct TensorOptions {
   Args strides;            // in elements; none means row-major
   uint32_t alignment = 0;  // in bytes; 0 means the element's
   bool noalias = false;
+  std::optional<Type> packed;  // for lowered kernels: what a tensor of u8 holds
 };
 
 /// For lowered kernels.
@@ -290,6 +294,11 @@ class Builder {
   Value reshape(const Arg& tile, const Args& shape);
   Value reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& axis = {});
   Value matmul(const Arg& a, const Arg& b);
+  /// The f32 values of a matrix of narrow floats, each 32 of which along one axis share an e8m0 scale.
+  Value scaled(const Arg& tile, const Arg& scales);
+  /// Between a tile of a packed type and its bytes.
+  Value pack(const Arg& tile);
+  Value unpack(const Arg& bytes, Type type);
   /// Each thread's own scalar, as a tile of one axis.
   Value tile(const Arg& scalar);
   /// `tile[indices]`
@@ -499,6 +508,7 @@ inline Value round_stochastic(const Arg& x, const Arg& bits, Type to) {
 inline Value reshape(const Arg& tile, const Args& shape) { return builder_of(tile).reshape(tile, shape); }
 inline Value transpose(const Arg& tile) { return builder_of(tile).apply(Op::Transpose, tile); }
 inline Value matmul(const Arg& a, const Arg& b) { return builder_of(a, b).matmul(a, b); }
+inline Value scaled(const Arg& tile, const Arg& scales) { return builder_of(tile).scaled(tile, scales); }
 inline Value reduce_sum(const Arg& tile, const std::optional<Arg>& axis = {}) {
   return builder_of(tile).reduce(ReduceOp::Sum, tile, axis);
 }

@@ -5,6 +5,7 @@
 // block, and inside them. Anything that must outlive its block goes through a variable.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -148,10 +149,17 @@ struct Reduce {
   Expr tile;
   int axis = kAllAxes;
 };
+/// `a[m, k] @ b[k, n]`. Narrow floats may differ in their types, and so may i4, u4 and i8.
 struct MatMul {
+  static constexpr uint32_t kScaleBlock = 32;  // the elements along k that share a scale
+
   Expr result;
   Expr a;
   Expr b;
+  /// Where an operand is of a packed type, that type. The tile is then its bytes, packed along k.
+  std::optional<Type> a_packed, b_packed;
+  /// Of narrow floats: e8m0[m, k / 32] and e8m0[k / 32, n]. Either may be none, which stands for ones.
+  Expr a_scale, b_scale;
 };
 
 struct If {
@@ -338,8 +346,8 @@ struct ControlGraph {
 
 /// The type of `a @ b` for operands of this type.
 constexpr Type product_type(Type operand) {
-  if (operand == f16 || operand == bf16) return f32;
-  return operand == i8 ? i32 : operand;
+  if (is_float(operand)) return operand == f64 ? f64 : f32;
+  return operand == i8 || is_narrow(operand) ? i32 : operand;
 }
 
 /// Makes one visitor for std::visit of several lambdas.

@@ -143,6 +143,7 @@ struct Buffer {
   // Tensors only.
   ParameterId parameter;
   bool noalias = false;
+  std::optional<Type> packed;  // what its u8 stand for, to those who fill and read it
   /// Other tensors that this one may lie over, and with which it keeps lockstep order all the same.
   std::vector<BufferId> ordered_with;
 

@@ -172,7 +172,7 @@ class Device {
   /// Whether it can load code that was compiled for a target.
   bool runs(const Target& compiled_for) const;
 
-  /// Memory that holds nothing yet. With an element type, launches check it.
+  /// Memory that holds nothing yet. With an element type, launches check it. A packed type gives u8.
   DeviceBuffer allocate(Type element, uint64_t count) const;
   DeviceBuffer allocate_bytes(uint64_t bytes) const;
   template <std::ranges::contiguous_range Range>

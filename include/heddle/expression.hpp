@@ -33,6 +33,7 @@ enum class Op : uint8_t {
   NativeExp2, NativeLog2, NativeRsqrt,  // the hardware's f32 approximations, which may flush subnormals
   Magic,      // for an unsigned d of N bits and l = ceil(log2 d): floor(2^N * (2^l - d) / d) + 1; not for the device
   Convert, Bitcast,
+  Pack, Unpack,  // between a tile of a packed type and its bytes, along the last axis, lowest bits first
   Broadcast, Reshape, Transpose,
 
   // Two operands of one type. And, Or and Xor also take bools, and so do Eq and Ne.
@@ -131,6 +132,9 @@ class ExprPool {
   Expr apply(Op op, Expr a, Expr b = {}, Expr c = {});
   Expr convert(Expr a, Type to) { return type(a) == to ? a : make_conversion(a, to); }
   Expr bitcast(Expr a, Type type);
+  /// The last axis must come to whole bytes, or to whole elements.
+  Expr pack(Expr tile);
+  Expr unpack(Expr bytes, Type type);
   Expr broadcast(Expr a, const Shape& shape);
   Expr reshape(Expr a, const Shape& shape);
   /// The operation of `like` on other operands.

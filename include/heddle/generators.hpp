@@ -63,6 +63,7 @@ struct Matrix {
   bool transposed = false;  // column-major
   std::optional<Size> leading = {};
   std::optional<Size> batch_stride = {};  // 0 shares an input among the batches
+  bool scaled = false;                    // a or b, of narrow floats, has an e8m0 scale for each 32 of k
 };
 
 struct GemmSizes {

@@ -143,6 +143,8 @@ class Signature {
     std::optional<Scalar> only_value;
     bool multiple_of_16 = false;
     uint32_t offset = 0;  // of a foreign kernel's, in the argument bytes
+    /// What a tensor of u8 holds, if that is a packed type. Its extents and strides count bytes.
+    std::optional<Type> packed;
   };
 
   /// The kernel as it is declared, and narrowed to the launches that `known` describes.
