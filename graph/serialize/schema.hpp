@@ -141,6 +141,10 @@ void fields(auto& io, ops::MatMul& op) {
   io("result", op.result);
   io("a", op.a);
   io("b", op.b);
+  io("a_packed", op.a_packed);
+  io("b_packed", op.b_packed);
+  io("a_scale", op.a_scale, Expr{});
+  io("b_scale", op.b_scale, Expr{});
 }
 void fields(auto& io, ops::If& op) {
   io("condition", op.condition);
@@ -292,6 +296,7 @@ void fields(auto& io, Buffer& buffer) {
   io("extent", buffer.extent, Buffer::Extent::Declared);
   io("parameter", buffer.parameter, ParameterId{});
   io("noalias", buffer.noalias, false);
+  io("packed", buffer.packed);
   io("ordered_with", buffer.ordered_with, std::vector<BufferId>{});
   io.bytes("contents", buffer.contents);
   io("external", buffer.is_external, false);

@@ -123,7 +123,7 @@ void fields(auto& io, runtime::FormulaStep& step) {
 }
 void fields(auto& io, Signature::Entry& parameter) {
   auto& [name, type, place, is_tensor, extents, strides, alignment, noalias, only_value, multiple_of_16,
-         offset] = parameter;
+         offset, packed] = parameter;
   io("name", name);
   io("type", type);
   io("tensor", is_tensor, false);
@@ -134,6 +134,7 @@ void fields(auto& io, Signature::Entry& parameter) {
   io("only_value", only_value);
   io("multiple_of_16", multiple_of_16, false);
   io("offset", offset, 0U);
+  io("packed", packed);
   io.place(place);
 }
 void fields(auto& io, runtime::SignatureParts::Condition& condition) {
