@@ -49,7 +49,8 @@ constexpr Costs kRdnaCosts{.cached_load = 2,
                            .load_latency = 80,
                            .shuffle_latency = 40,
                            .registers = 1536,
-                           .most_waves = 16};
+                           .most_waves = 16,
+                           .simds = 2};
 // Ampere and Hopper read one line of 128 bytes a cycle, and a shifted row lies in two. They shuffle 32 lanes
 // a cycle.
 constexpr Costs kNvidiaCosts{.cached_load = 2,
@@ -97,12 +98,14 @@ std::span<const Target> Target::all() {
        .family = Family::Amdgpu,
        .wave_size = 32,
        .shared_bytes = 64 * 1024,
+       .most_groups_along_y_and_z = 65536,
        .costs = kRdnaCosts},
       {.name = "sm_80",
        .cards = "A100, and later GPUs but Hopper",
        .family = Family::Ptx,
        .wave_size = 32,
        .shared_bytes = 163 * 1024,
+       .most_groups_along_y_and_z = 65535,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true},
@@ -111,6 +114,7 @@ std::span<const Target> Target::all() {
        .family = Family::Ptx,
        .wave_size = 32,
        .shared_bytes = 227 * 1024,
+       .most_groups_along_y_and_z = 65535,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true,

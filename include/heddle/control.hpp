@@ -275,8 +275,8 @@ struct Ballot {
   Expr condition;
 };
 /// One matrix instruction, which every lane must reach. `a` and `b` are u32 words, with the lowest-numbered
-/// element in the lowest bits. If the instruction scales them, each ends with a word whose lowest byte is its
-/// scale.
+/// element in the lowest bits, or else f64. If the instruction scales them, each ends with a word whose
+/// lowest byte is its scale.
 struct Mma {
   std::vector<Expr> results;
   MatrixOp op{};

@@ -30,6 +30,7 @@ struct Costs {
   uint32_t registers = 0;   // of 32 bits, for each lane, that the waves of one SIMD share
   uint32_t most_waves = 0;  // on one SIMD
   uint32_t simds = 4;       // over which a workgroup's waves are spread
+  uint32_t banks = 32;      // of 4 bytes, from which shared memory serves wide reads
   uint32_t chiplets = 1;    // that take consecutive workgroups in turn; each has its own L2 cache
   bool measured = false;    // on hardware; else they are estimates
 };
@@ -41,7 +42,8 @@ struct Target {
   std::string_view cards;  // such as "MI300X, MI300A"
   Family family = Family::Amdgpu;
   uint32_t wave_size = 0;
-  uint32_t shared_bytes = 0;         // the most that one workgroup may have
+  uint32_t shared_bytes = 0;  // the most that one workgroup may have
+  uint32_t most_groups_along_y_and_z = UINT32_MAX;
   std::vector<MatrixOp> matrix_ops;  // for each type, the shallowest first
   std::vector<Type> converts;        // the narrow floats, bf16 too, that the hardware converts
   Costs costs;
