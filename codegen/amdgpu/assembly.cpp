@@ -39,7 +39,8 @@ std::string explain(const Reason& reason, const Program& program) {
 
 std::string text_of(const Line& line, const KernelInfo& kernel) {
   const bool branches = isa::info(line.instruction.opcode).has(isa::kBranch);
-  std::string text = isa::to_text(line.instruction, branches ? label(line.target) : "");
+  std::string text =
+      isa::to_text(line.instruction, isa::Generation::Gfx942, branches ? label(line.target) : "");
   if (!line.adds_variable) return text;
   return fmt::format("{} \"{}\"@rel32@lo+4", text.substr(0, text.rfind(' ')),
                      kernel.variables[line.target].name);

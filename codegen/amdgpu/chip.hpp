@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "amdgpu/isa/opcode.hpp"
+
 namespace heddle::amdgpu {
 
 /// The wait states that must lie between two instructions. hazards.cpp says when each applies.
@@ -35,6 +37,7 @@ struct Latencies {
 
 struct Chip {
   std::string_view name;
+  isa::Generation generation;
   uint32_t elf_flags;
   uint32_t wave_size;
   uint32_t scalar_registers;         // that a kernel may name
@@ -52,6 +55,7 @@ struct Chip {
 
 inline constexpr Chip kGfx942 = {
     .name = "gfx942",
+    .generation = isa::Generation::Gfx942,
     .elf_flags = 0x54c,
     .wave_size = 64,
     .scalar_registers = 102,

@@ -109,8 +109,10 @@ class Padder {
       clause.scalar = scalar;
       const bool follows_a_load = !clause.writes.empty();
       const auto join = [&] {
-        for (const RegisterRange range : isa::reads(instruction)) clause.reads.push_back(range);
-        for (const RegisterRange range : isa::writes(instruction)) clause.writes.push_back(range);
+        for (const RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942))
+          clause.reads.push_back(range);
+        for (const RegisterRange range : isa::writes(instruction, isa::Generation::Gfx942))
+          clause.writes.push_back(range);
       };
       join();
       if (!follows_a_load) continue;
@@ -143,7 +145,7 @@ class Padder {
           recent.guards.push_back({{isa::kM0, 1}, VmemReads, rules_.m0_to_lds_load, index});
         continue;
       }
-      const isa::RegisterList writes = isa::writes(instruction);
+      const isa::RegisterList writes = isa::writes(instruction, isa::Generation::Gfx942);
       int states = 0;
       if (const Guard* guard = strictest_broken(recent, instruction, writes)) {
         const Line& earlier = program_.lines[guard->line];
@@ -174,7 +176,8 @@ class Padder {
     if (info.is_mfma()) {
       for (unsigned source = 0; source < 3; ++source) {
         if (!instruction.src[source].is_register()) continue;
-        touch({instruction.src[source], static_cast<uint16_t>(isa::source_registers(instruction, source))},
+        touch({instruction.src[source],
+               static_cast<uint16_t>(isa::source_registers(instruction, source, isa::Generation::Gfx942))},
               MatrixReads | (source == 2 ? MatrixAccumulates : OtherwiseUses));
       }
       for (const RegisterRange range : writes) touch(range, MatrixAccumulates | ValuWrites);
@@ -193,7 +196,7 @@ class Padder {
       reading |= DppTouches;
       writing |= DppTouches;
     }
-    for (const RegisterRange range : isa::reads(instruction)) touch(range, reading);
+    for (const RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942)) touch(range, reading);
     for (const RegisterRange range : writes) touch(range, writing);
     if (opcode == Opcode::v_readlane_b32 || opcode == Opcode::v_writelane_b32)
       touch({instruction.src[1], 1}, SelectsLane);
@@ -220,7 +223,8 @@ class Padder {
       added.line = index;
     };
     if (info.is_vmem() && info.access != isa::Access::Load) {
-      const auto width = static_cast<uint16_t>(isa::source_registers(instruction, 1));
+      const auto width =
+          static_cast<uint16_t>(isa::source_registers(instruction, 1, isa::Generation::Gfx942));
       if (width > 2) guard({instruction.src[1], width}, ValuWrites, rules_.wide_store_to_overwrite);
     }
     for (const RegisterRange range : writes) {

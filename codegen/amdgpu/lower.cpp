@@ -32,8 +32,8 @@ bool may_run_idle(const Line& line) {
 
 bool touches(const isa::Instruction& instruction, Operand pair) {
   const auto overlaps = [&](isa::RegisterRange range) { return range.overlaps({pair, 2}); };
-  return std::ranges::any_of(isa::reads(instruction), overlaps) ||
-         std::ranges::any_of(isa::writes(instruction), overlaps);
+  return std::ranges::any_of(isa::reads(instruction, isa::Generation::Gfx942), overlaps) ||
+         std::ranges::any_of(isa::writes(instruction, isa::Generation::Gfx942), overlaps);
 }
 
 bool names_whole_pairs(const Step& step) { return isa::info(step.opcode).dst == isa::Type::PkF32; }

@@ -37,7 +37,8 @@ bool try_to_resolve(Program& program) {
   constexpr int32_t kReach = 32767, kHop = 24000;
   std::vector<int32_t> positions(program.lines.size() + 1);
   for (size_t i = 0; i < program.lines.size(); ++i) {
-    positions[i + 1] = positions[i] + static_cast<int32_t>(isa::size_in_words(program.lines[i].instruction));
+    positions[i + 1] = positions[i] + static_cast<int32_t>(isa::size_in_words(program.lines[i].instruction,
+                                                                              isa::Generation::Gfx942));
   }
   for (uint32_t block = 0; block < program.blocks(); ++block) {
     if (program.starts[block] == program.starts[block + 1]) continue;
@@ -86,12 +87,13 @@ void resolve_branches(Program& program) {
 
 void resolve_variables(Program& program, const KernelInfo& kernel) {
   uint64_t words = 0;
-  for (const Line& line : program.lines) words += isa::size_in_words(line.instruction);
+  for (const Line& line : program.lines)
+    words += isa::size_in_words(line.instruction, isa::Generation::Gfx942);
   const VariableLayout layout = lay_out_variables(kernel, words);
   uint64_t position = 0;
   for (Line& line : program.lines) {
     if (line.adds_variable) line.instruction.literal = layout.offsets[line.target] - position;
-    position += 4 * uint64_t{isa::size_in_words(line.instruction)};
+    position += 4 * uint64_t{isa::size_in_words(line.instruction, isa::Generation::Gfx942)};
   }
 }
 
@@ -105,7 +107,7 @@ Encoded encode(const Program& program) {
       encoded.origins.push_back(program.origins[current]);
       encoded.origins.back().position = 4 * encoded.words.size();
     }
-    isa::encode(line.instruction, encoded.words);
+    isa::encode(line.instruction, encoded.words, isa::Generation::Gfx942);
   }
   return encoded;
 }

@@ -16,8 +16,8 @@ void step_back(const isa::Instruction& instruction, Live& live) {
       for (unsigned i = 0; i < count; ++i) live[first.code + i] = is_live;
     }
   };
-  set(isa::writes(instruction), false);
-  set(isa::reads(instruction), true);
+  set(isa::writes(instruction, isa::Generation::Gfx942), false);
+  set(isa::reads(instruction, isa::Generation::Gfx942), true);
 }
 
 Live live_out(const Program& program, const std::vector<Live>& entries, uint32_t block) {

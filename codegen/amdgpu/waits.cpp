@@ -17,7 +17,7 @@ namespace {
 
 enum Counter : uint8_t { Vm, Lgkm };
 using Counts = std::array<uint8_t, 2>;
-constexpr Counts kNoWait = {isa::WaitCounts::kMaxVm, isa::WaitCounts::kMaxLgkm};
+constexpr Counts kNoWait = {isa::WaitCounts::kMaxVm, 15};
 
 struct Load {
   isa::RegisterRange result;
@@ -108,7 +108,7 @@ class WaitInserter {
     const uint32_t target = program_.starts[branch.target];
     if (load.counter != Vm || end < target || target < first || end - first > kLongestRest) return false;
     const auto reads_result = [&](const Line& line) {
-      return std::ranges::any_of(isa::reads(line.instruction),
+      return std::ranges::any_of(isa::reads(line.instruction, isa::Generation::Gfx942),
                                  [&](auto range) { return range.overlaps(load.result); });
     };
     const auto lines = program_.lines.begin();
@@ -141,7 +141,7 @@ class WaitInserter {
       if (!state.loads.empty() || instruction.opcode == isa::Opcode::s_barrier)
         wait_before(index, state, found);
       if (instruction.opcode == isa::Opcode::s_waitcnt) {
-        const isa::WaitCounts counts = isa::WaitCounts::from(instruction.immediate);
+        const isa::WaitCounts counts = isa::WaitCounts::from(instruction.immediate, isa::Generation::Gfx942);
         retire(state, {counts.vm, counts.lgkm});
       }
       issue(index, state);
@@ -153,12 +153,12 @@ class WaitInserter {
   void wait_before(uint32_t index, InFlight& state, std::vector<Insertion>& found) {
     const isa::Instruction& instruction = program_.lines[index].instruction;
     Wait wait;
-    for (const isa::RegisterRange range : isa::reads(instruction)) {
+    for (const isa::RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942)) {
       require(wait, state, range, Reason::Kind::Reads, false);
     }
     // Global loads land in order, so a later one needs no wait to have the last word.
     const bool lands_last = isa::info(instruction.opcode).is_vmem();
-    for (const isa::RegisterRange range : isa::writes(instruction)) {
+    for (const isa::RegisterRange range : isa::writes(instruction, isa::Generation::Gfx942)) {
       require(wait, state, range, Reason::Kind::Overwrites, lands_last);
     }
     const isa::OpcodeInfo& info = isa::info(instruction.opcode);
@@ -177,7 +177,8 @@ class WaitInserter {
     if (wait.counts == kNoWait) return false;
     const isa::WaitCounts counts = {.vm = wait.counts[Vm], .lgkm = wait.counts[Lgkm]};
     found.push_back({index,
-                     {.instruction = {.opcode = isa::Opcode::s_waitcnt, .immediate = counts.immediate()},
+                     {.instruction = {.opcode = isa::Opcode::s_waitcnt,
+                                      .immediate = counts.immediate(isa::Generation::Gfx942)},
                       .origin = program_.lines[index].origin,
                       .reasons = wait.reasons}});
     retire(state, wait.counts);
@@ -222,7 +223,7 @@ class WaitInserter {
     for (Load& load : state.loads) {
       if (load.counter == counter && load.age + 1 < kNoWait[counter]) ++load.age;
     }
-    for (const isa::RegisterRange result : isa::writes(instruction)) {
+    for (const isa::RegisterRange result : isa::writes(instruction, isa::Generation::Gfx942)) {
       const size_t before = state.loads.size();
       state.add({result, counter, 0, index});
       if (state.loads.size() > before) mark(result, 1);

@@ -29,7 +29,7 @@ uint8_t coherent_in(Scope scope) {
 }
 
 void wait_for(Emitter& e, isa::WaitCounts counts) {
-  e.emit({.opcode = s_waitcnt, .immediate = counts.immediate()});
+  e.emit({.opcode = s_waitcnt, .immediate = counts.immediate(isa::Generation::Gfx942)});
 }
 
 /// A workgroup shares one L1 cache, which keeps its global accesses in order.

@@ -49,7 +49,7 @@ void fence(Wave& wave, const Step& step) {
 }
 
 void wait(Wave& wave, const Step& step) {
-  wave.waits.wait(wave, isa::WaitCounts::from(step.in.immediate));
+  wave.waits.wait(wave, isa::WaitCounts::from(step.in.immediate, isa::Generation::Gfx942));
   if (step.fences) fence(wave, step);
 }
 

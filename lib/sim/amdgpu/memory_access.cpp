@@ -67,7 +67,8 @@ uint64_t combine(const isa::OpcodeInfo& row, uint64_t old, uint64_t data, uint64
 
 void check_address(const Wave& wave, const Step& step, unsigned source, uint64_t lanes) {
   const isa::Operand first = step.in.src[source];
-  for (unsigned i = 0; first.is_register() && i < isa::source_registers(step.in, source); ++i) {
+  for (unsigned i = 0;
+       first.is_register() && i < isa::source_registers(step.in, source, isa::Generation::Gfx942); ++i) {
     const uint64_t undefined = wave.undefined[first.code + i] & lanes;
     if (undefined != 0)
       wave.group->fault(wave.actor(std::countr_zero(undefined)), "uses an undefined value as an address");

@@ -48,7 +48,8 @@ uint64_t constant_of(const isa::Instruction& in, unsigned source) {
   return isa::registers(type) == 2 ? address : static_cast<uint32_t>(address);
 }
 
-/// Whether some bits of an active lane's result may stay as they were, beyond what isa::reads() knows.
+/// Whether some bits of an active lane's result may stay as they were, beyond what
+/// isa::reads(isa::Generation::Gfx942) knows.
 bool keeps_part_of_result(const isa::Instruction& in, const isa::OpcodeInfo& row) {
   return in.encoding == isa::Encoding::Dpp || (row.is_valu() && keeps_other_half(row));
 }
@@ -73,8 +74,10 @@ void mark_guesses(std::vector<Step>& steps) {
 
 Step prepare(const isa::Instruction& instruction) {
   const isa::OpcodeInfo& row = isa::info(instruction.opcode);
-  Step step{
-      .row = &row, .in = instruction, .inputs = isa::reads(instruction), .outputs = isa::writes(instruction)};
+  Step step{.row = &row,
+            .in = instruction,
+            .inputs = isa::reads(instruction, isa::Generation::Gfx942),
+            .outputs = isa::writes(instruction, isa::Generation::Gfx942)};
   for (unsigned i = 0; i < step.constants.size(); ++i) {
     if (!instruction.src[i].is_none()) step.constants[i] = constant_of(instruction, i);
   }
@@ -128,7 +131,8 @@ void Program::decode(Extent extent) {
     std::array<uint32_t, 2> words{};
     const size_t available = extent.end - address >= 8 ? 2 : 1;
     std::memcpy(words.data(), &image_[address], 4 * available);
-    const std::optional<isa::Instruction> instruction = isa::decode(std::span(words).first(available));
+    const std::optional<isa::Instruction> instruction =
+        isa::decode(std::span(words).first(available), isa::Generation::Gfx942);
     Step step = instruction ? prepare(*instruction) : stand_in(refuse_unknown, 0);
     if (undeclared_register(step, kernel_.descriptor).count != 0) {
       step.run = refuse_register;
@@ -137,7 +141,9 @@ void Program::decode(Extent extent) {
     step.address = address;
     steps_.push_back(step);
     // Every format whose first word begins with two ones has a second word.
-    address += 4 * (instruction ? isa::size_in_words(*instruction) : words[0] >> 30 == 3 ? 2 : 1);
+    address += 4 * (instruction           ? isa::size_in_words(*instruction, isa::Generation::Gfx942)
+                    : words[0] >> 30 == 3 ? 2
+                                          : 1);
   }
 }
 
@@ -160,8 +166,9 @@ std::string Program::describe(uint32_t step) const {
   if (address == kNowhere) return "outside the code";
   uint32_t word = 0;
   std::memcpy(&word, &image_[address], sizeof word);
-  const std::string text =
-      steps_[step].run == refuse_unknown ? fmt::format("{:#010x}", word) : isa::to_text(steps_[step].in);
+  const std::string text = steps_[step].run == refuse_unknown
+                               ? fmt::format("{:#010x}", word)
+                               : isa::to_text(steps_[step].in, isa::Generation::Gfx942);
   return fmt::format("`{}` at {}{:+#x}", text, kernel_.summary.name,
                      static_cast<int64_t>(address - kernel_.code.start));
 }

@@ -83,9 +83,9 @@ class Experiment {
     if (step_.row->format == isa::Format::Sopk) return static_cast<int16_t>(in.immediate);
     for (unsigned source = 0; source < 2; ++source) {
       const unsigned word = reg.code - in.src[source].code;
-      if (word >= isa::source_registers(in, source)) continue;
+      if (word >= isa::source_registers(in, source, isa::Generation::Gfx942)) continue;
       const isa::Operand other = in.src[1 - source];
-      if (word >= isa::source_registers(in, 1 - source)) break;
+      if (word >= isa::source_registers(in, 1 - source, isa::Generation::Gfx942)) break;
       return other.is_vector() ? wave_.values[other + word][reg.is_vector() ? lane : wave_.first_lane()]
                                : wave_.uniform(step_, 1 - source) >> 32 * word;
     }

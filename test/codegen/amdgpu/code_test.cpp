@@ -45,7 +45,8 @@ void weaken_first(amdgpu::MachineKernel& kernel,
 
 bool waits_for_vmcnt(const amdgpu::isa::Instruction& instruction) {
   return instruction.opcode == Opcode::s_waitcnt &&
-         amdgpu::isa::WaitCounts::from(instruction.immediate).vm != amdgpu::isa::WaitCounts::kMaxVm;
+         amdgpu::isa::WaitCounts::from(instruction.immediate, amdgpu::isa::Generation::Gfx942).vm !=
+             amdgpu::isa::WaitCounts::kMaxVm;
 }
 
 }  // namespace
@@ -169,8 +170,9 @@ TEST_CASE("the code reads just the arguments that the tracer says the device nee
     std::set<std::string> read;
     bool has_address = true;  // of the arguments, in s[0:1]
     for (size_t at = 0; at < words.size();) {
-      const amdgpu::isa::Instruction instruction = amdgpu::isa::decode(std::span(words).subspan(at)).value();
-      at += amdgpu::isa::size_in_words(instruction);
+      const amdgpu::isa::Instruction instruction =
+          amdgpu::isa::decode(std::span(words).subspan(at), amdgpu::isa::Generation::Gfx942).value();
+      at += amdgpu::isa::size_in_words(instruction, amdgpu::isa::Generation::Gfx942);
       const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(instruction.opcode);
       const bool is_argument_load = has_address && info.format == amdgpu::isa::Format::Smem &&
                                     instruction.src[0] == amdgpu::isa::sgpr(0);
@@ -225,7 +227,8 @@ TEST_CASE("uniform control flow and arithmetic stay on the scalar unit") {
   int vector_instructions = 0;
   for (const amdgpu::Line& line : kernel.program.lines) {
     vector_instructions += amdgpu::isa::info(line.instruction.opcode).is_valu() ? 1 : 0;
-    CHECK_THAT(amdgpu::isa::to_text(line.instruction), !HEDDLE_CONTAINS("exec"));
+    CHECK_THAT(amdgpu::isa::to_text(line.instruction, amdgpu::isa::Generation::Gfx942),
+               !HEDDLE_CONTAINS("exec"));
   }
   CHECK(vector_instructions <= 2);
 }

@@ -277,7 +277,7 @@ amdgpu::isa::Instruction random_form(amdgpu::isa::Opcode opcode, std::mt19937& r
     for (size_t i = 0; i < in.src.size(); ++i) in.src[i] = pick(row.src[i] != Type::None);
     in.encoding = static_cast<Encoding>(random() % 4);
     in.clamp = random() % 2 == 0;
-    if (why_illegal(in).empty()) return in;
+    if (why_illegal(in, amdgpu::isa::Generation::Gfx942).empty()) return in;
   }
 }
 
@@ -287,12 +287,13 @@ TEST_CASE("every row of the table runs or is reported") {
   const size_t place = run.code.bytes.find("PUT HERE");
   std::mt19937 random(2);
   for (size_t i = 0; i < 3 * amdgpu::isa::kOpcodeCount; ++i) {
+    if (!has(amdgpu::isa::Generation::Gfx942, static_cast<amdgpu::isa::Opcode>(i / 3))) continue;
     const amdgpu::isa::Instruction instruction = random_form(static_cast<amdgpu::isa::Opcode>(i / 3), random);
     std::vector<uint32_t> words;
-    encode(instruction, words);
-    encode(amdgpu::isa::Instruction{}, words);
+    encode(instruction, words, amdgpu::isa::Generation::Gfx942);
+    encode(amdgpu::isa::Instruction{}, words, amdgpu::isa::Generation::Gfx942);
     std::memcpy(&run.code.bytes[place], words.data(), 8);
-    INFO(to_text(instruction));
+    INFO(to_text(instruction, amdgpu::isa::Generation::Gfx942));
     try {
       const Counters counters = run(std::vector<uint32_t>(64)).counters;
       CHECK(counters.instructions >= 4);
