@@ -38,16 +38,6 @@ constexpr bool has_literal(const Instruction& instruction) {
   return any(instruction.src) || (instruction.encoding == Encoding::Dual && any(instruction.partner.src));
 }
 
-/// The literal as it is stored: a 16-bit operand has only the low half.
-inline uint32_t stored_literal(const Instruction& instruction) {
-  const OpcodeInfo& row = info(instruction.opcode);
-  for (unsigned i = 0; i < 3; ++i) {
-    if (instruction.src[i].is_literal() && is_half(row.src[i]) && !row.has(kMix))
-      return instruction.literal & 0xffff;
-  }
-  return instruction.literal;
-}
-
 /// The sc0 bit, which in an atomic asks for the old value.
 inline bool stored_sc0(const Instruction& instruction) {
   return info(instruction.opcode).is_atomic() ? !instruction.dst.is_none() : instruction.sc0;
@@ -70,10 +60,26 @@ inline unsigned half_operands(Opcode opcode) {
   if (row.format < Format::Vop1 || row.format > Format::Vop3 ||
       (row.has(kScalarDst) && row.dst != Type::Mask))
     return 0;
+  if (opcode == Opcode::v_cvt_pk_f32_fp8 || opcode == Opcode::v_cvt_pk_f32_bf8) return 1;
   if (opcode == Opcode::v_cmp_class_f16 || opcode == Opcode::v_cmpx_class_f16) return 3;
   unsigned halves = is_half(row.dst) || opcode == Opcode::v_sat_pk_u8_i16 ? 8 : 0;
   for (unsigned i = 0; i < 3; ++i) halves |= static_cast<unsigned>(is_half(row.src[i])) << i;
   return halves;
+}
+
+/// The literal as it is stored: a 16-bit operand has only the low half.
+inline uint32_t stored_literal(const Instruction& instruction) {
+  const unsigned halves = half_operands(instruction.opcode);
+  for (unsigned i = 0; i < 3; ++i) {
+    const bool is_narrow = is_half(info(instruction.opcode).src[i]) || (halves >> i & 1) != 0;
+    if (instruction.src[i].is_literal() && is_narrow) return instruction.literal & 0xffff;
+  }
+  return instruction.literal;
+}
+
+/// The assembler would turn such a literal into the inline constant, unless it is told not to.
+inline bool has_inline_equal(uint32_t literal, Type type) {
+  return inline_constant(constant_bits(kLiteral, type, literal), type) || inline_constant(literal, type);
 }
 
 /// Whether gfx12 stores the two bits of op_sel that number the source's byte in the opposite order.

@@ -84,14 +84,15 @@ class Checker {
       return "the immediate is out of range";
     if (const Reason why = check_form(); !why.empty()) return why;
     if (const Reason why = check_modifiers(); !why.empty()) return why;
+    if (has_literal(in_) && !can_spell_literal()) return "the assembler takes no such literal there";
     return check_constant_bus();
   }
 
  private:
   Slots matrix_slots() const {
     if (row_.is_wmma()) return {kVgpr, {kVgpr, kVgpr, kVgpr | kInline}};
-    return {kVector,
-            {kVector, kVector, (kind_of(in_.dst) & kVector) | kInline, kVgpr | kInline, kVgpr | kInline}};
+
+    return {kVector, {kVector, kVector, (kind_of(in_.dst) & kVector) | kInline, kVgpr, kVgpr}};
   }
 
   Slots vector_alu_slots() const {
@@ -114,7 +115,8 @@ class Checker {
     if (row_.has(kMiddleLiteral)) return {dst, {beside_literal, kLiteralValue, kVgpr}};
     if (row_.has(kLastLiteral)) return {dst, {beside_literal, kVgpr, kLiteralValue}};
     if (row_.has(kWritesSource)) return {dst, {kVgpr}};
-    if (row_.has(kScalarDst) && row_.has(kTranscendental)) return {dst, {uniform}};
+    if (row_.has(kScalarDst) && row_.has(kTranscendental))
+      return {in_.dst.code < kExec.code ? dst : 0, {uniform}};
     if (row_.src[0] >= Type::B192) return {dst, {kVgpr, row_.src[1] >= Type::B192 ? kVgpr : any, any}};
     const bool takes_mask = row_.src[2] == Type::Mask;
     if (in_.encoding == Encoding::Dpp) return {dst, {kVgpr, kVgpr, takes_mask ? kScalar : kVgpr | kUniform}};
@@ -207,6 +209,16 @@ class Checker {
     return unless(used <= (rdna_ && !shifts_pair ? 2 : 1), "it has too many scalar sources");
   }
 
+  bool can_spell_literal() const {
+    if (row_.has(kMix) && in_.literal > 0xffff) return false;
+    for (unsigned i = 0; i < 3; ++i) {
+      if (!in_.src[i].is_literal() || ((in_.neg | in_.abs) >> i & 1) == 0) continue;
+      const bool is_finite = row_.src[i] != Type::F64 || (in_.literal >> 20 & 0x7ff) != 0x7ff;
+      if (!is_finite || has_inline_equal(stored_literal(in_), row_.src[i])) return false;
+    }
+    return true;
+  }
+
   bool is_wide() const {
     const auto wide = [](Type type) { return registers(type) > 1 && type != Type::Mask; };
     return wide(row_.dst) || wide(row_.src[0]) || wide(row_.src[1]);
@@ -285,6 +297,7 @@ class Checker {
     if (!rdna_) return row_.has(kOpSel) ? sources | 8 : 0;
     if (permutes_rows(in_.opcode) || selects_byte(in_.opcode)) return 3;
     if (row_.has(kWholeResult)) return 1;
+    if (in_.opcode == Opcode::v_cndmask_b16 && !(in_.src[0].is_vgpr() && in_.src[1].is_vgpr())) return 0;
     // gfx12 can name the halves of any instruction, but its assembler cannot.
     return generation_ == Generation::Gfx11 || row_.has(kOpSel) ? half_operands(in_.opcode) : 0;
   }
@@ -298,13 +311,14 @@ class Checker {
       floats |= static_cast<unsigned>(is_float(row_.src[i])) << i;
       sources |= static_cast<unsigned>(row_.src[i] != Type::None) << i;
     }
+    if (row_.src[0] >= Type::B192) floats = 0;
     const bool is_packed = format_ == Format::Vop3p;
     const bool takes_abs = is_packed ? row_.has(kMix) : !row_.has(kCarryOut);
     const bool takes_neg_hi = is_packed && !row_.has(kMix);
-    const bool rounds =
-        is_float(row_.dst) && !row_.has(kScaled) && !(format_ == Format::Vop3 && row_.has(kDot));
+    const bool rounds = is_float(row_.dst) && !row_.has(kScaled) && !(rdna_ && row_.has(kWholeResult)) &&
+                        !(format_ == Format::Vop3 && row_.has(kDot));
     const bool takes_omod = rounds && !is_packed && !row_.has(kOpSel);
-    const bool takes_clamp = (rounds && !(rdna_ && row_.has(kWholeResult))) || row_.has(kSaturates);
+    const bool takes_clamp = rounds || row_.has(kSaturates);
     const bool never_extends =
         row_.has(kWholeResult) || (in_.opcode == Opcode::v_ldexp_f16 && in_.src[1].is_inline());
     const unsigned cannot_extend = in_.encoding != Encoding::Sdwa ? 0 : never_extends ? sources : floats;
@@ -380,7 +394,7 @@ class Checker {
     if (generation_ == Generation::Gfx12) {
       if (old_bits || in_.scope > 3) return false;
       if (row_.access == Access::None) return format_ == Format::Global && in_.th == 0;
-      if (row_.is_atomic()) return in_.th < (in_.dst.is_none() ? 8 : 4);
+      if (row_.is_atomic()) return in_.th < (in_.dst.is_none() ? 8 : in_.scope == 3 ? 2 : 4);
       return in_.th < (format_ == Format::Smem ? 4 : row_.access == Access::Load ? 7 : 8);
     }
     if ((in_.scope | in_.th) != 0) return false;
@@ -406,7 +420,8 @@ class Checker {
     }
     const bool adds_floats =
         row_.access == Access::Add && (row_.element == Element::F32 || row_.element == Element::F16);
-    if (adds_floats && format_ == Format::Global && in_.dst.is_agpr())
+    const bool loses_sc1 = row_.element == Element::F64 && in_.sc1;
+    if (((adds_floats && format_ == Format::Global) || loses_sc1) && in_.dst.is_agpr())
       return "the assembler takes no accumulation register here";
     if (format_ != Format::Mubuf) return unless(!in_.lds, "it takes no such modifier");
     const bool is_direct_width =

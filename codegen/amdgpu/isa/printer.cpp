@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "amdgpu/isa/encoding.hpp"
 #include "amdgpu/isa/fields.hpp"
 
@@ -8,10 +10,8 @@ namespace {
 
 std::string constant_text(Operand operand, Type type, uint32_t literal) {
   if (operand.is_literal()) {
-    // The assembler would turn a literal that has an inline equal into that.
-    const bool has_equal =
-        inline_constant(constant_bits(operand, type, literal), type) || inline_constant(literal, type);
-    return has_equal ? fmt::format("lit({:#x})", literal) : fmt::format("{:#x}", literal);
+    return has_inline_equal(literal, type) ? fmt::format("lit({:#x})", literal)
+                                           : fmt::format("{:#x}", literal);
   }
   if (operand.code <= 208) return fmt::to_string(static_cast<int64_t>(constant_bits(operand, Type::I64, 0)));
   if (operand.code == 248 && registers(type) == 2 && type != Type::PkF32) return "0.15915494309189532";
@@ -185,6 +185,10 @@ class Printer {
 
   void modified_source(unsigned i) {
     std::string text = source_text(i);
+    if (in_.src[i].is_literal() && row_.src[i] == Type::F64 && ((in_.abs | in_.neg) >> i & 1) != 0) {
+      // The assembler takes no modifier on the bits of a double.
+      text = fmt::format("{:.17e}", std::bit_cast<double>(constant_bits(kLiteral, Type::F64, in_.literal)));
+    }
     if ((in_.abs >> i & 1) != 0) text = fmt::format("|{}|", text);
     if ((in_.neg >> i & 1) != 0 && (row_.format < Format::Vop3p || row_.has(kMix))) {
       text = in_.src[i].is_register() ? "-" + text : fmt::format("neg({})", text);
@@ -231,9 +235,11 @@ class Printer {
     } else if (row_.has(kScaled) && scaled_selections(in_.opcode) == 12) {
       bits("op_sel", in_.op_sel, 4, 0);
     } else if (!is_short(row_.on(generation_).format) || is_promoted(in_, generation_)) {
-      if (row_.src[2] == Type::Mask) sources = 2;
-      bits("op_sel", (in_.op_sel & 7) | (in_.op_sel >> 3) << sources,
-           row_.dst == Type::Mask ? sources : sources + 1, 0);
+      // v_cndmask_b16 takes its halves only from the names of its registers.
+      unsigned op_sel = row_.src[2] == Type::Mask ? 0 : in_.op_sel;
+      if (in_.opcode == Opcode::v_fmac_f16) sources = 3, op_sel |= op_sel >> 1 & 4;
+      bits("op_sel", (op_sel & 7) | (op_sel >> 3) << sources, row_.dst == Type::Mask ? sources : sources + 1,
+           0);
     }
   }
 
