@@ -50,6 +50,8 @@ enum class Kind : uint8_t {
   ///   Bitcast           between types of one size
   ///   Convert           between any two integer types; f32 and f64 to and from each other and i32 and u32
   ///                     (saturating, and NaN gives 0); f16 to and from f32
+  ///                     f32 to the types of Target::converts, and the narrow ones of those to f32. Anywhere
+  ///                     else a narrow value is a u8, and so is its register.
   /// A foreign kernel that was lowered for PTX may also hold what `ptx_has` lists.
   Compute,
   Copy,      // result = operand

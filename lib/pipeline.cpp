@@ -59,6 +59,7 @@ constexpr Transform kUnrollSmall{"unroll_small", call<unroll_small>};
 constexpr Transform kPromotePrivate{"promote_private", call<promote_private>};
 constexpr Transform kStopLoops{"stop_loops", call<stop_loops>};
 constexpr Transform kReuseLoads{"reuse_loads", call<reuse_loads>};
+constexpr Transform kWidenProducts{"widen_products", call<widen_products>};
 constexpr Transform kPipelineLoops{"pipeline_loops", call<pipeline_loops>};
 constexpr Transform kLowerTiles{"lower_tiles", call<lower_tiles>};
 constexpr Transform kSubstituteShuffles{"substitute_shuffles", call<substitute_shuffles>};
@@ -71,7 +72,7 @@ constexpr std::array kTransforms{
     kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
     kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
     kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall,    kPipelineLoops,
-    kOrderWorkgroups,    kLowerWaves,      kStopLoops};
+    kOrderWorkgroups,    kLowerWaves,      kStopLoops,  kWidenProducts};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
@@ -203,6 +204,7 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
   }
   run(kStopLoops);  // before staging or a barrier comes between such a loop and its flag
   if (!graph.foreign) {
+    run(kWidenProducts);
     run(kPipelineLoops);
     run(kLowerTiles);
     run(kSimplify);

@@ -37,6 +37,9 @@ Remarks promote_private(Graph& graph);
 /// Removes each load of an element that the thread has loaded already, where nothing can have changed it.
 Remarks reuse_loads(Graph& graph);
 
+/// Makes a product of bf16 or i8 of each narrow one that the target has no instruction for.
+Remarks widen_products(Graph& graph, const Target& target);
+
 /// In each loop of products, copies the tiles that later trips will multiply to rings of staging buffers,
 /// while this trip multiplies its own.
 Remarks pipeline_loops(Graph& graph, const Target& target, const Tuning& tuning);

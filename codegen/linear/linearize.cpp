@@ -536,6 +536,22 @@ void place_dynamic_shared(Program& program) {
   }
 }
 
+/// Only a conversion needs to know what a byte stands for.
+void forget_narrow_formats(Program& program) {
+  const auto is_of_format = [](const Operand& operand) { return is_narrow(operand.type); };
+  if (std::ranges::none_of(program.operands, is_of_format)) return;
+  for (Register& reg : program.registers) {
+    if (is_narrow(reg.type)) reg.type = u8;
+  }
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.kind == Kind::Compute && instruction.op == Op::Convert) continue;
+    for (Operand& operand :
+         std::span(program.operands).subspan(instruction.first, program.mentions_of(instruction).size())) {
+      if (is_of_format(operand)) operand.type = u8;
+    }
+  }
+}
+
 }  // namespace
 
 Program linearize(Graph& graph) { return linearize(graph, ArgumentTrace(graph)); }
@@ -553,6 +569,7 @@ Program linearize(Graph& graph, const ArgumentTrace& trace) {
   place_dynamic_shared(program);
   coalesce(program);
   mark_uniform(program);
+  forget_narrow_formats(program);
   return program;
 }
 

@@ -114,7 +114,7 @@ Operand Values::compute(const Expression& expression) {
   if (expression.is_tile()) throw Error(graph_.location(writer_.place), "a tile is left; run lower_tiles");
   if (const auto fused = compute_fused(expression)) return *fused;
   const Type type = graph_.exprs.type(expression.operand[0]);
-  if (!is_native(graph_.exprs, expression) &&
+  if (!is_native(graph_.exprs, expression) && !converted_format(graph_.exprs, expression) &&
       !(graph_.foreign && ptx_has(expression.op, type, expression.type))) {
     throw Error(graph_.location(writer_.place), fmt::format("no back end has {} of {}; run expand_math",
                                                             name_of(expression.op), name_of(type)));
@@ -199,7 +199,7 @@ Operand Values::unpack(Operand word, uint32_t shift, Type type) {
     return writer_.compute(Op::Ne, boolean, {bits, constant(u32, 0)});
   }
   if (is_integer(type)) return writer_.cast(Op::Convert, bits, type);
-  return writer_.cast(Op::Bitcast, writer_.cast(Op::Convert, bits, u16), type);
+  return writer_.cast(Op::Bitcast, writer_.cast(Op::Convert, bits, unsigned_of(type)), type);
 }
 
 }  // namespace heddle::linear

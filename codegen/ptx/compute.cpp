@@ -126,9 +126,27 @@ class ComputeWriter {
 
   void convert() {
     const Type to = result_.type;
+    if (is_narrow(to)) return encode_byte();
+    if (is_narrow(type_)) return decode_byte();
     if (is_integer(to)) return is_integer(type_) ? resize() : truncate();
     const bool exact = is_float(type_) && size_of(to) > size_of(type_);
     text_.line({exact ? "cvt" : "cvt.rn", typed(to), typed(type_)}, {text_(result_), text_(in_[0])});
+  }
+
+  // PTX converts 8-bit floats in pairs, of which these use the low one.
+
+  static std::string_view pair_of(Type type) { return type == f8e4m3 ? ".e4m3x2" : ".e5m2x2"; }
+
+  void encode_byte() {
+    const std::string_view value = text_(in_[0]);
+    text_.line({"cvt.rn.satfinite", pair_of(result_.type), ".f32"}, {text_(result_), value, value});
+  }
+
+  void decode_byte() {
+    const std::string_view halves = text_.scratch(u32), half = text_.scratch(u16);
+    text_.line({"cvt.rn.f16x2", pair_of(type_)}, {halves, text_(in_[0])});
+    text_.line({"cvt.u16.u32"}, {half, halves});
+    text_.line({"cvt.f32.f16"}, {text_(result_), half});
   }
 
   void resize() {

@@ -207,7 +207,9 @@ void Builder::for_range(const Arg& begin, const Arg& end, const Arg& step,
   s.end_statement();
   loop.body = s.nested(State::Nest::Loop, [&] {
     loop.counter = s.fresh(type);
+    s.counters.push_back({loop.counter, loop.begin, loop.step});
     if (body) body(s.wrap(loop.counter));
+    s.counters.pop_back();
   });
   s.emit(std::move(loop), place);
   s.end_statement();

@@ -88,6 +88,8 @@ void Builder::State::check_launch_time(Expr e, std::string_view what, Sees sees)
     heap.pop_back();
     if (std::exchange(last, next) == next) continue;
     const Expression& x = pool[next];
+    if (is_narrow(x.type))
+      fail("{} cannot use {}, since no launcher works in it", what, heddle::name_of(x.type));
     if (!is_visible(x)) fail("{} may depend on scalar parameters only", what);
     for (const Expr operand : x.operands()) {
       heap.push_back(operand);
@@ -103,6 +105,8 @@ void Builder::State::check_alignment(uint32_t bytes) const {
 Value Builder::scalar(std::string name, Type type, Site site) {
   State& s = at(site);
   s.check_parameter(name, false);
+  if (is_narrow(type))
+    s.fail("a scalar parameter cannot be {0}; take an f32, and convert it with {0}(...)", name_of(type));
   return s.wrap(s.graph.value_of(s.graph.parameters.add({std::move(name), type, s.place()})));
 }
 
@@ -130,16 +134,22 @@ Array Builder::tensor(std::string name, Type element, const Args& extents, const
     }
     return exprs;
   };
-  const std::vector<Expr> sizes = launch_integers(extents, "a tensor's extent");
-  const std::vector<Expr> strides = launch_integers(options.strides, "a tensor's stride");
+  std::vector<Expr> sizes = launch_integers(extents, "a tensor's extent");
+  std::vector<Expr> strides = launch_integers(options.strides, "a tensor's stride");
+  if (options.packed && (element != u8 || !is_packed(*options.packed)))
+    s.fail("'packed' says which 4- or 6-bit type a tensor of u8 holds");
+  const bool packs = is_packed(element);
+  if (packs) s.pack_tensor(name, element, sizes, strides);
   const Place place = s.place();
-  const BufferId id =
-      s.located([&] { return add_tensor(s.graph, std::move(name), element, sizes, strides, place); });
+  const BufferId id = s.located(
+      [&] { return add_tensor(s.graph, std::move(name), packs ? u8 : element, sizes, strides, place); });
   Buffer& buffer = s.graph[id];
   if (options.alignment != 0) s.check_alignment(options.alignment);
   buffer.alignment = std::max(buffer.alignment, options.alignment);
   buffer.noalias = options.noalias;
-  return {this, buffer.view, 0};
+  buffer.packed = packs ? element : options.packed;
+  const Array array(this, buffer.view, 0);
+  return packs ? State::packed_as(array, element) : array;
 }
 
 Builder& Builder::grid(const Arg& x, const Arg& y, const Arg& z) {

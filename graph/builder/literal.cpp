@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 
+#include "expression/narrow_floats.hpp"
 #include "heddle/error.hpp"
 
 namespace heddle::builder {
@@ -29,9 +30,23 @@ struct FloatFormat {
 };
 
 FloatFormat format_of(Type type) {
+  if (type == e8m0) return {53, -kScaleBias - 53, kScaleBias + 1};
+  if (is_narrow(type)) {
+    const NarrowFloat& format = narrow_float_of(type);
+    const auto fraction = static_cast<int>(format.fraction_bits);
+    return {fraction + 1, 1 - format.bias - fraction, std::ilogb(format.greatest) + 1};
+  }
   if (type == f16) return {11, -24, 16};
   if (type == bf16) return {8, -133, 128};
   return type == f32 ? FloatFormat{24, -149, 128} : FloatFormat{53, -1074, 1024};
+}
+
+/// A conversion to a narrow float gives some number for any other, but a literal must be one of the type's
+/// own.
+std::optional<Scalar> held_by(Type type, double value) {
+  const Scalar held = Scalar::of_float(type, value);
+  const bool is_same = !is_narrow(type) || held.as_float() == value || std::isnan(held.as_float());
+  return is_same ? std::optional(held) : std::nullopt;
 }
 
 /// The integer nearest to `top / bottom`, both positive. A tie goes to the even one.
@@ -348,10 +363,10 @@ std::optional<Scalar> Literal::as(Type type) const {
   if (type == boolean) return Scalar{boolean, is_true()};
   if (is_float(type)) {
     if (bit_pattern_) return std::nullopt;
-    if (!fraction_) return kind_ == Kind::Real ? Scalar::of_float(type, special_) : as_real().as(type);
+    if (!fraction_) return kind_ == Kind::Real ? held_by(type, special_) : as_real().as(type);
     const long double size = round_to(format_of(type), abs(fraction_->top), fraction_->bottom);
     if (std::isinf(size)) return std::nullopt;
-    return Scalar::of_float(type, static_cast<double>(sign() * size));
+    return held_by(type, static_cast<double>(sign() * size));
   }
   if (kind_ == Kind::Real) return std::nullopt;
 
@@ -364,11 +379,12 @@ std::optional<Scalar> Literal::as(Type type) const {
     value *= fraction_->top.sign();
   }
   // Above the type's width, the bits of a pattern must be all zeros or all ones.
-  const Wide count = Wide{1} << bits_of(type);
-  const Wide low = bit_pattern_ ? -count : is_signed(type) ? -count / 2 : 0;
-  const Wide limit = bit_pattern_ || !is_signed(type) ? count : count / 2;
+  const Wide count = Wide{1} << stored_bits_of(type);
+  const bool has_sign = is_signed(type) || type == i4;
+  const Wide low = bit_pattern_ ? -count : has_sign ? -count / 2 : 0;
+  const Wide limit = bit_pattern_ || !has_sign ? count : count / 2;
   if (value < low || value >= limit) return std::nullopt;
-  return Scalar{type, static_cast<uint64_t>(value) & mask_of(type)};
+  return Scalar{type, static_cast<uint64_t>(value & (count - 1))};
 }
 
 std::string Literal::why_not(Type type) const {
@@ -385,9 +401,10 @@ std::string Literal::why_not(Type type) const {
         "write it in decimal, or use reinterpret(..., {0})",
         name);
   }
-  if (is_integer(type) && kind_ == Kind::Real) {
+  if (!is_float(type) && kind_ == Kind::Real) {
     return fmt::format("the literal {:g} is a float, and {} is an integer type", approximate(), name);
   }
+  if (type == e8m0) return fmt::format("the literal {} is none of the powers of two that e8m0 holds", text);
   return fmt::format("the literal {} is out of range for {}", text, name);
 }
 

@@ -30,7 +30,7 @@ Builder& Builder::wave_size(const Arg& lanes) {
 }
 
 BufferId Builder::State::tensor_of(const Array& array) const {
-  const View& view = graph[open(array)];
+  const View& view = graph[open(bytes_of(array))];
   if (view.parent || !graph[view.buffer].parameter) {
     fail("'{}' is not a tensor parameter", name_of(array.view_));
   }
@@ -44,7 +44,7 @@ void Builder::ordered_with(const Array& tensor, const Array& other, Site site) {
 
 Value Builder::address(const Array& buffer, Site site) {
   State& s = at(site);
-  const View& view = s.graph[s.open(buffer)];
+  const View& view = s.graph[s.open(State::bytes_of(buffer))];
   if (view.parent)
     s.fail("only a whole buffer has an address, and this is a view of '{}'", s.graph[view.buffer].name);
   if (s.graph[view.buffer].swizzle)

@@ -14,6 +14,10 @@ size_t rank_of(const Graph& graph, ViewId view) { return graph[graph[view].map].
 
 ViewId Builder::State::open(const Array& array) const {
   check_open(array.builder_, array.scope_, "array");
+  if (array.packed_) {
+    fail("'{0}' holds packed {1}, which can only be loaded and stored; reinterpret({0}, u8) gives its bytes",
+         name_of(array.view_), heddle::name_of(*array.packed_));
+  }
   return array.view_;
 }
 
@@ -44,6 +48,7 @@ bool Builder::State::names_tile(const std::vector<Index>& indices) {
 }
 
 Array Builder::State::slice(const Array& array, const std::vector<Index>& indices) {
+  if (array.packed_) return slice_packed(array, indices);
   const ViewId parent = open(array);
   check_subscripts(parent, indices);
   std::vector<Subscript> subscripts;
@@ -201,29 +206,44 @@ Array Array::slice(const std::vector<Index>& indices, Site at) const {
 
 Array Array::reshape(const Args& extents, Site at) const {
   Builder::State& s = builder_->at(at);
-  const ViewId parent = s.open(*this);
+  const ViewId parent = s.open(s.bytes_of(*this));
   if (extents.size() > kMaxTileRank) s.fail("a view has at most {} axes", kMaxTileRank);
+  if (is_packed_down_) s.fail("cannot reshape '{}': its packed axis must be the last", s.name_of(parent));
   std::vector<Expr> sizes;
   for (const Arg& extent : extents) sizes.push_back(s.integer(extent, "a view's extent"));
-  return s.make_view([&] { return heddle::reshape(s.graph, parent, sizes); });
+  if (packed_ && !sizes.empty()) sizes.back() = s.whole_bytes(sizes.back(), *packed_, "the last extent");
+  const Array view = s.make_view([&] { return heddle::reshape(s.graph, parent, sizes); });
+  return packed_ ? s.packed_as(view, *packed_) : view;
 }
 
 Array Array::transpose(Site at) const {
   Builder::State& s = builder_->at(at);
-  const ViewId parent = s.open(*this);
-  return s.make_view([&] { return heddle::transpose(s.graph, parent); });
+  const ViewId parent = s.open(s.bytes_of(*this));
+  const Array view = s.make_view([&] { return heddle::transpose(s.graph, parent); });
+  return packed_ ? s.packed_as(view, *packed_, !is_packed_down_) : view;
 }
 
 Array Array::reinterpret(Type element, Site at) const {
   Builder::State& s = builder_->at(at);
-  const ViewId parent = s.open(*this);
-  return s.make_view([&] { return heddle::reinterpret(s.graph, parent, element); });
+  const ViewId parent = s.open(s.bytes_of(*this));
+  const bool packs = is_packed(element);
+  const Array view = s.make_view([&] { return heddle::reinterpret(s.graph, parent, packs ? u8 : element); });
+  return packs ? s.packed_as(view, element) : view;
 }
 
 Array Builder::State::declare(Space space, std::string name, Type element, const Args& extents,
                               const SharedOptions& options) {
   const std::string_view kind = space == Space::Shared ? "shared" : "private";
   if (extents.size() > kMaxTileRank) fail("a {} buffer has at most {} axes", kind, kMaxTileRank);
+  // Elsewhere a value has a byte to itself.
+  if (is_packed(element) && space == Space::Shared && !options.staging) {
+    if (extents.empty())
+      fail("a shared buffer of {} needs an axis to pack it along", heddle::name_of(element));
+    Args bytes = extents;
+    const Expr last = integer(extents.back(), "a shared buffer's extent");
+    bytes.back() = {wrap(whole_bytes(last, element, "the last extent")), site};
+    return packed_as(declare(space, std::move(name), u8, bytes, options), element);
+  }
   Shape shape;
   uint64_t size = size_of(element);
   for (const Arg& extent : extents) {
@@ -266,7 +286,7 @@ Array Builder::private_array(std::string name, Type element, const Args& extents
 
 Array Builder::view(std::string name, const Array& array, Site site) {
   State& s = at(site);
-  View& view = s.graph.coordinates.views[s.open(array)];
+  View& view = s.graph.coordinates.views[s.open(State::bytes_of(array))];
   if (view.parent && view.name.empty()) view.name = std::move(name);
   s.end_statement();
   return array;
@@ -274,16 +294,18 @@ Array Builder::view(std::string name, const Array& array, Site site) {
 
 Value Builder::load(const Subscripted& from, Site site) {
   State& s = at(site);
-  return s.load(s.resolve(from));
+  return from.array.packed_ ? s.load_packed(from) : s.load(s.resolve(from));
 }
 
 Value Builder::load_or(const Subscripted& from, const Arg& otherwise) {
   State& s = at(otherwise.at);
+  if (from.array.packed_) return s.load_packed(from, s.take(otherwise));
   return s.load_or(s.resolve(from), s.take(otherwise));
 }
 
 void Builder::store(const Subscripted& to, const Arg& value) {
   State& s = at(value.at);
+  if (to.array.packed_) return s.store_packed(to, s.take(value));
   s.store(s.resolve(to), s.take(value));
 }
 

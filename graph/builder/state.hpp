@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <span>
 
 #include "builder/jumps.hpp"
@@ -114,6 +115,16 @@ class Builder::State {
   /// The value as something of this type and shape takes it, in an assignment.
   Expr assigned(const Value& value, Type type, const Shape& shape, std::string_view target);
 
+  /// Refuses bool and the narrow formats.
+  void check_number(Type type, std::string_view what) const;
+
+  /// An operand of a product, and its scales if it has any.
+  struct Factor {
+    Expr tile, scales;
+  };
+  std::map<Expr, Factor> scaled_tiles;
+  Factor as_factor(Expr tile, size_t k_axis);
+
   Value wave(ops::Wave operation, Type result);
   Expr wave_operand(const Arg& arg);
 
@@ -154,6 +165,28 @@ class Builder::State {
   void follow(const std::string& broken_rule) const {
     if (!broken_rule.empty()) refuse(broken_rule);
   }
+
+  // Memory of a packed type.
+
+  struct Counter {
+    Expr value, begin, step;
+  };
+  std::vector<Counter> counters;  // of the loops that are open
+  /// Whether constants, loops and assumptions show it. `of` is a power of two.
+  bool is_multiple(Expr e, uint32_t of, int depth = 8) const;
+  /// The bytes of so many elements. `what` names them in a refusal.
+  Expr whole_bytes(Expr count, Type type, std::string_view what);
+  /// Counts a tensor's extents and strides in bytes, and assumes that they are whole.
+  void pack_tensor(std::string_view name, Type type, std::vector<Expr>& extents, std::vector<Expr>& strides);
+  static Array bytes_of(const Array& array);
+  static Array packed_as(Array bytes, Type type, bool down = false);
+  size_t packed_axis(const Array& array, const std::vector<Index>& indices);
+  static bool is_packed_down(const Subscripted& elements);
+  Subscripted in_bytes(const Subscripted& elements);
+  std::vector<Expr> each_index(const std::vector<Index>& indices, Shape& shape);
+  Array slice_packed(const Array& array, const std::vector<Index>& indices);
+  Value load_packed(const Subscripted& from, const std::optional<Value>& otherwise = {});
+  void store_packed(const Subscripted& to, const Value& value);
 
   // What only the whole kernel shows.
 

@@ -157,7 +157,7 @@ Value Builder::reduce(ReduceOp op, const Arg& tile, const std::optional<Arg>& ax
   const Type type = s.pool.type(reduction.tile);
   Shape shape = s.pool.shape(reduction.tile);
   if (shape.empty()) s.fail("a reduction takes a tile, not the scalar {}", name_of(type));
-  if (type == boolean) s.fail("a reduction takes numbers, not bool; convert the tile with i32(...)");
+  s.check_number(type, "a reduction takes");
   if (axis) {
     reduction.axis = s.axis_of(shape, *axis);
     shape[reduction.axis] = 1;
@@ -190,31 +190,10 @@ Value Builder::scan_sum(const Arg& tile, const Arg& axis) {
   const Type type = s.pool.type(e);
   const Shape shape = s.pool.shape(e);
   if (shape.empty()) s.fail("a scan takes a tile, not the scalar {}; make one with tile(...)", name_of(type));
-  if (type == boolean) s.fail("a scan takes numbers, not bool; convert the tile with i32(...)");
+  s.check_number(type, "a scan takes");
   const ops::Scan scan{s.fresh(type, shape), e, s.axis_of(shape, axis)};
   s.emit(scan);
   return s.wrap(scan.result);
-}
-
-Value Builder::matmul(const Arg& a, const Arg& b) {
-  State& s = at(a.at);
-  const std::array operands = {s.take(a), s.take(b)};
-  const Type type = s.common_type(Op::Mul, operands);
-  ops::MatMul product{{}, s.typed(operands[0], type), s.typed(operands[1], type)};
-  const Shape& left = s.pool.shape(product.a);
-  const Shape& right = s.pool.shape(product.b);
-  if (left.size() != 2 || right.size() != 2 || left[1] != right[0]) {
-    s.fail("'@' takes tiles of shapes [m, k] and [k, n], not {} and {}", s.describe(product.a),
-           s.describe(product.b));
-  }
-  if (s.pool.type(product.a) != s.pool.type(product.b) || type == boolean) {
-    s.fail("'@' takes numbers of one type, not {} and {}", s.describe(product.a), s.describe(product.b));
-  }
-  const Shape shape = {left[0], right[1]};
-  s.check_tile_size(shape);
-  product.result = s.fresh(product_type(type), shape);
-  s.emit(product);
-  return s.wrap(product.result);
 }
 
 }  // namespace heddle

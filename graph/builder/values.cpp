@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "builder/state.hpp"
+#include "narrow.hpp"
 
 namespace heddle {
 namespace {
@@ -265,6 +266,12 @@ Expr Builder::State::integer(const Arg& arg, std::string_view what) {
   return !fits(value, i32) && fits(value, i64) ? typed(value, i64) : typed(value);
 }
 
+void Builder::State::check_number(Type type, std::string_view what) const {
+  if (takes_arithmetic(type)) return;
+  fail("{} numbers, not {}; convert it with {}(...)", what, heddle::name_of(type),
+       is_float(type) ? "f32" : "i32");
+}
+
 Value Builder::State::truth(const Arg& arg, std::string_view what) {
   const Value value = take(arg);
   if (type_of(value) != boolean) {
@@ -336,8 +343,7 @@ Shape Builder::shape_of(const Arg& value) {
 namespace {
 
 bool takes(Op op, uint32_t operands) {
-  return arity_of(op) == operands && op != Op::Convert && op != Op::Bitcast && op != Op::Broadcast &&
-         op != Op::Reshape;
+  return arity_of(op) == operands && (op < Op::Convert || op > Op::Reshape);
 }
 
 }  // namespace

@@ -15,8 +15,7 @@ Expr Builder::State::wave_operand(const Arg& arg) {
 }
 
 Value Builder::State::wave(ops::Wave operation, Type result) {
-  if (operation.kind >= Kind::Reduce && result == boolean)
-    fail("a wave's sum, minimum and maximum take numbers, not bool; convert it with i32(...)");
+  if (operation.kind >= Kind::Reduce) check_number(result, "a wave's sum, minimum and maximum take");
   operation.result = fresh(result);
   emit(operation);
   return wrap(operation.result);

@@ -25,6 +25,7 @@ Scalar float_of_integer(Type type, Wide value) {
 
 uint64_t convert(Type to, Scalar from) {
   if (is_float(from.type)) return Scalar::of_float(to, from.as_float()).bits;
+  if (is_narrow(from.type)) return Scalar::of_integer(to, static_cast<int64_t>(from.as_float())).bits;
   if (from.type == u64 && is_float(to)) return float_of_integer(to, from.bits).bits;
   return Scalar::of_integer(to, from.as_integer()).bits;
 }
@@ -146,6 +147,7 @@ class TreeEvaluator {
 Scalar Scalar::of_integer(Type type, int64_t value) {
   const auto bits = static_cast<uint64_t>(value);
   if (is_float(type)) return float_of_integer(type, value);
+  if (is_narrow(type)) return {type, bits & 0xF};
   return {type, type == boolean ? uint64_t{value != 0} : bits & mask_of(type)};
 }
 

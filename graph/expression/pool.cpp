@@ -118,6 +118,10 @@ bool is_plain_pair(const ExprPool& pool, Op op, Expr a, Expr b, Expr c) {
     throw Error(fmt::format("{} cannot be applied to these operands", name_of(op)));
   }
   const Type operand = pool.type(op == Op::Select ? b : a);
+  if (is_narrow(operand) && op != Op::Select && op != Op::Transpose) {
+    throw Error(fmt::format("{} takes no arithmetic and no comparison; convert it first, as with {}(...)",
+                            name_of(operand), is_float(operand) ? "f32" : "i32"));
+  }
   if (const std::string_view need = unmet_need(op, operand); !need.empty()) {
     throw Error(fmt::format("{} needs {}, not {}", name_of(op), need, name_of(operand)));
   }
@@ -173,6 +177,8 @@ Expr ExprPool::intern(Expression e) {
     e.depth = std::max<uint16_t>(e.depth, x.depth + 1);
     e.has_values |= x.has_values;
   }
+  // No launcher works in the narrow formats.
+  if (is_narrow(e.type) && e.op != Op::Constant) e.stage = std::max(e.stage, Stage::Workgroup);
   if (e.depth > kMaxExpressionDepth) {
     throw Error(fmt::format("an expression nests more than {} operations deep", kMaxExpressionDepth));
   }
@@ -316,7 +322,21 @@ Expr ExprPool::apply(Op op, Expr a, Expr b, Expr c) {
   return make(op, is_comparison(op) ? boolean : operand, common, {a, b, c});
 }
 
-Expr ExprPool::make_conversion(Expr a, Type to) { return make(Op::Convert, to, (*this)[a].shape, {a}); }
+// Conversions of i4 and u4 are spelled out on their bytes, so that to every analysis such a value is a u8.
+Expr ExprPool::make_conversion(Expr a, Type to) {
+  const Type from = type(a);
+  if (from == i4 || from == u4) {
+    const Expr code = with(Op::And, convert(bitcast(a, u8), i32), 0xF);
+    return convert(from == u4 ? code : with(Op::Sub, with(Op::Xor, code, 8), 8), to);
+  }
+  if (to == i4 || to == u4) {
+    Expr whole = convert(a, i32);
+    if (is_float(from)) whole = with(Op::Max, with(Op::Min, whole, to == i4 ? 7 : 15), to == i4 ? -8 : 0);
+    return bitcast(convert(with(Op::And, whole, 0xF), u8), to);
+  }
+  if (is_narrow(from) && to == boolean) a = convert(a, f32);
+  return make(Op::Convert, to, (*this)[a].shape, {a});
+}
 
 Expr ExprPool::bitcast(Expr a, Type to) {
   if (bits_of(type(a)) != bits_of(to)) {
@@ -324,6 +344,30 @@ Expr ExprPool::bitcast(Expr a, Type to) {
         fmt::format("cannot reinterpret {} as {}: their widths differ", name_of(type(a)), name_of(to)));
   }
   return make(Op::Bitcast, to, (*this)[a].shape, {a});
+}
+
+Expr ExprPool::pack(Expr tile) {
+  const Expression x = (*this)[tile];
+  if (x.op == Op::Unpack) return x.operand[0];
+  Shape bytes = shape(tile);
+  if (!is_packed(x.type) || bytes.empty() || bytes.back() * stored_bits_of(x.type) % 8 != 0) {
+    throw Error(
+        fmt::format("pack takes a tile of a 4- or 6-bit type whose last axis is whole bytes, not {}{}",
+                    name_of(x.type), bytes.empty() ? "" : spell(bytes)));
+  }
+  bytes.back() = bytes.back() * stored_bits_of(x.type) / 8;
+  return intern({.op = Op::Pack, .type = u8, .shape = intern(bytes), .operand = {tile}});
+}
+
+Expr ExprPool::unpack(Expr bytes, Type to) {
+  Shape elements = shape(bytes);
+  if (!is_packed(to)) throw Error(fmt::format("unpack gives a 4- or 6-bit type, not {}", name_of(to)));
+  if (type(bytes) != u8 || elements.empty() || elements.back() * 8 % stored_bits_of(to) != 0) {
+    throw Error(fmt::format("unpack takes a tile of u8 whose last axis is whole elements of {}, not {}{}",
+                            name_of(to), name_of(type(bytes)), elements.empty() ? "" : spell(elements)));
+  }
+  elements.back() = elements.back() * 8 / stored_bits_of(to);
+  return intern({.op = Op::Unpack, .type = to, .shape = intern(elements), .operand = {bytes}});
 }
 
 Expr ExprPool::broadcast(Expr a, const Shape& to) {
@@ -355,6 +399,8 @@ Expr ExprPool::rebuild(Expr like, Expr a, Expr b, Expr c) {
   switch (x.op) {
     case Op::Convert: return convert(a, x.type);
     case Op::Bitcast: return bitcast(a, x.type);
+    case Op::Pack: return pack(a);
+    case Op::Unpack: return unpack(a, x.type);
     case Op::Broadcast: return broadcast(a, shapes_[x.shape]);
     case Op::Reshape: return reshape(a, shapes_[x.shape]);
     default: return apply(x.op, a, b, c);

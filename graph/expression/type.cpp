@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 
+#include "expression/narrow_floats.hpp"
 #include "expression/numbers.hpp"
 
 namespace heddle {
@@ -34,7 +35,9 @@ Scalar Scalar::of_float(Type type, double value) {
     case Type::BF16: return {type, numbers::BF16(value).bits};
     case Type::F32: return {type, std::bit_cast<uint32_t>(static_cast<float>(value))};
     case Type::F64: return {type, std::bit_cast<uint64_t>(value)};
-    default: return {type, numbers::saturate(value, mask_of(type), is_signed(type))};
+    default:
+      if (is_narrow(type)) return {type, encode_narrow(type, value)};
+      return {type, numbers::saturate(value, mask_of(type), is_signed(type))};
   }
 }
 
@@ -45,14 +48,15 @@ double Scalar::as_float() const {
     case Type::F32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
     case Type::F64: return std::bit_cast<double>(bits);
     case Type::U64: return static_cast<double>(bits);
-    default: return static_cast<double>(as_integer());
+    default: return is_narrow(type) ? decode_narrow(type, bits) : static_cast<double>(as_integer());
   }
 }
 
 std::string to_string(Scalar value) {
   if (value.type == boolean) return value.bits != 0 ? "true" : "false";
   if (value.type == f64) return fmt::format("{}", value.as_float());
-  if (is_float(value.type)) return fmt::format("{}", static_cast<float>(value.as_float()));
+  if (is_float(value.type) || is_narrow(value.type))
+    return fmt::format("{}", static_cast<float>(value.as_float()));
   return is_signed(value.type) ? fmt::format("{}", value.as_integer()) : fmt::format("{}", value.bits);
 }
 

@@ -113,6 +113,8 @@ class Reader : public Decoder<Reader> {
     switch (op) {
       case Op::Convert: return pool.convert(operands[0], type);
       case Op::Bitcast: return pool.bitcast(operands[0], type);
+      case Op::Pack: return pool.pack(operands[0]);
+      case Op::Unpack: return pool.unpack(operands[0], type);
       case Op::Broadcast: return pool.broadcast(operands[0], shape);
       case Op::Reshape: return pool.reshape(operands[0], shape);
       default: return pool.apply(op, operands[0], operands[1], operands[2]);

@@ -19,7 +19,8 @@ bool makes_view(std::string_view function) {
 constexpr std::string_view kFunctions =
     "a type's name, min, max, abs, cdiv, fma, sqrt, rsqrt, exp, exp2, log, log2, log1p, sin, cos, tanh, erf, "
     "floor, ceil, round, round_stochastic, philox, lane, lanes, popcount, clz, mulhi, reinterpret, zeros, "
-    "iota, broadcast, reshape, transpose, scan_sum, full, tile, concat, reduce_{sum,min,max,argmax}, "
+    "iota, broadcast, reshape, transpose, scan_sum, full, tile, concat, scaled, pack, unpack, "
+    "reduce_{sum,min,max,argmax}, "
     "wave_{ballot,shuffle}, wave_[scan_]{sum,min,max} and atomic_{add,min,max,and,or,xor,exchange,cas}";
 
 }  // namespace
@@ -184,13 +185,13 @@ Value Parser::call() {
   if (name.text == "load_matrices") return load_matrices_call(name, 1)[0];
   if (name.text == "opaque") return opaque_call(name, 1)[0];
   if (name.text == "ballot") return builder_.ballot(arguments(name, 1, 1)[0]);
-  if (name.text == "reinterpret") {
+  if (name.text == "reinterpret" || name.text == "unpack") {
     next();
     const Arg value = expression();
     expect(",", "and a type");
     const Type type = expect_type();
     expect(")", "after the type");
-    return builder_.reinterpret(value, type);
+    return name.text == "unpack" ? builder_.unpack(value, type) : builder_.reinterpret(value, type);
   }
   if (name.text == "address") {
     next();
@@ -221,6 +222,11 @@ Value Parser::tile_function(const Token& name) {
     return op ? builder_.reduce(*op, values[0], axis) : builder_.argmax(values[0], axis);
   }
   if (name.text == "tile") return builder_.tile(operands(1, 1)[0]);
+  if (name.text == "pack") return builder_.pack(operands(1, 1)[0]);
+  if (name.text == "scaled") {
+    const Args values = operands(2, 2);
+    return builder_.scaled(values[0], values[1]);
+  }
   if (name.text == "scan_sum") {
     const Args values = operands(2, 2);
     return builder_.scan_sum(values[0], values[1]);

@@ -180,7 +180,7 @@ void Parser::parameter() {
 
 void Parser::tensor(const Token& name, Type element) {
   static constexpr auto kAttributes =
-      std::to_array<std::string_view>({"strides", "align", "noalias", "ordered_with"});
+      std::to_array<std::string_view>({"strides", "align", "noalias", "ordered_with", "packed"});
   const Args extents = expressions("]");
   TensorOptions options;
   std::optional<size_t> others;
@@ -194,6 +194,10 @@ void Parser::tensor(const Token& name, Type element) {
       options.noalias = true;
     } else if (word.text == "align") {
       options.alignment = attribute_number("an alignment", 1);
+    } else if (word.text == "packed") {
+      expect("(", "and a type");
+      options.packed = expect_type();
+      expect(")", "after the type");
     } else if (word.text == "strides") {
       options.strides = arguments(word, extents.size(), extents.size());
     } else {

@@ -50,14 +50,16 @@ Printer::Phrase Printer::phrase(Expr e, Context context) {
 }
 
 Printer::Phrase Printer::constant(Scalar value, Context context) const {
+  const auto by_bits = [&] {
+    return Phrase{fmt::format("reinterpret(0x{:X}, {})", value.bits, name_of(value.type))};
+  };
+  if (is_narrow(value.type)) return by_bits();
   std::string text = to_string(value);
   if (value.type == boolean) return {text};
   if (is_float(value.type) && !std::isfinite(value.as_float())) {
     const bool is_nan = std::isnan(value.as_float());
     const bool hidden = std::ranges::find(parameters_, is_nan ? "nan" : "inf") != parameters_.end();
-    if (hidden || (is_nan && value != Scalar::of_float(value.type, NAN))) {
-      return {fmt::format("reinterpret(0x{:X}, {})", value.bits, name_of(value.type))};
-    }
+    if (hidden || (is_nan && value != Scalar::of_float(value.type, NAN))) return by_bits();
     if (is_nan) text = "nan";
   } else if (is_float(value.type) && text.find_first_of(".e") == text.npos) {
     text += ".0";
@@ -129,6 +131,8 @@ Printer::Phrase Printer::operation(Expr e) {
     case Op::Not: return {(x.type == boolean ? "!" : "~") + first(Level::Atom), Level::Unary};
     case Op::Convert: return {fmt::format("{}({})", name_of(x.type), first())};
     case Op::Bitcast: return {fmt::format("reinterpret({}, {})", first(), name_of(x.type))};
+    case Op::Pack: return {fmt::format("pack({})", first())};
+    case Op::Unpack: return {fmt::format("unpack({}, {})", first(), name_of(x.type))};
     case Op::Broadcast:
     case Op::Reshape:
       if (pool_.as_constant(x.operand[0]) == Scalar{x.type, 0}) {

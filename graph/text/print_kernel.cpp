@@ -191,6 +191,7 @@ std::string Printer::parameter(ParameterId id, Graph& scratch) {
   }
   if (buffer.alignment > size_of(element)) text += fmt::format(" align({})", buffer.alignment);
   if (buffer.noalias) text += " noalias";
+  if (buffer.packed) text += fmt::format(" packed({})", name_of(*buffer.packed));
   std::vector<std::string_view> others;
   others.reserve(buffer.ordered_with.size());
   for (const BufferId other : buffer.ordered_with) others.emplace_back(buffers_[other.index]);
@@ -333,8 +334,15 @@ void Printer::print(const ops::Reduce& reduce) {
 }
 
 void Printer::print(const ops::MatMul& product) {
-  const std::string a = spell(product.a, Context::None, Level::Unary);
-  define({&product.result, 1}, fmt::format("{} @ {}", a, spell(product.b, Context::None, Level::Unary)));
+  const auto factor = [&](Expr tile, std::optional<Type> packed, Expr scales, bool down) {
+    std::string text = spell(tile, Context::None, Level::Unary);
+    if (packed && down) text = fmt::format("transpose(unpack(transpose({}), {}))", text, name_of(*packed));
+    if (packed && !down) text = fmt::format("unpack({}, {})", text, name_of(*packed));
+    return scales ? fmt::format("scaled({}, {})", text, spell(scales)) : text;
+  };
+  const std::string a = factor(product.a, product.a_packed, product.a_scale, false);
+  define({&product.result, 1},
+         fmt::format("{} @ {}", a, factor(product.b, product.b_packed, product.b_scale, true)));
 }
 
 void Printer::print(const ops::If& branch) {

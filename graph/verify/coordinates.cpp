@@ -108,6 +108,10 @@ class CoordinateChecker : Checker {
     need(!std::holds_alternative<maps::Distribute>(map.how), "its map is a distribution");
     need(std::holds_alternative<maps::Strided>(map.how) == !view.parent,
          "it needs either a parent or strides");
+    const Buffer& buffer = graph_[view.buffer];
+    need(!is_packed(view.element) || ((buffer.staging || buffer.space == Space::Private) &&
+                                      !std::holds_alternative<maps::Reinterpret>(map.how)),
+         "memory of a packed type must be given as its bytes");
     if (!view.parent) {
       need(graph_[view.buffer].view == id, "it has no parent, but is not the whole of its buffer");
       return;
@@ -136,6 +140,9 @@ class CoordinateChecker : Checker {
          "only a shared or private buffer of declared extent can be placed, or be for staging");
     need(buffer.space != Space::Generic || buffer.parameter || buffer.extent == Buffer::Extent::WholeSpace,
          "a generic buffer is a parameter, or the whole space");
+    need(!buffer.packed || (is_packed(*buffer.packed) && graph_[buffer.view].element == u8 &&
+                            buffer.parameter && buffer.extent == Buffer::Extent::Declared),
+         "only a tensor of u8 can hold a packed type");
     if (buffer.swizzle != Swizzle{}) {
       need(needs_declare(buffer), "only a shared buffer of declared extent has a swizzle");
       check_constant_extents(buffer);

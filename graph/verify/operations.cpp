@@ -6,6 +6,7 @@
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
 #include "matrix_instructions.hpp"
+#include "narrow.hpp"
 #include "verify/rules.hpp"
 #include "verify/violation.hpp"
 
@@ -162,13 +163,13 @@ class OperationChecker : Checker {
   }
   void check(const ops::Scan& op) const {
     const Shape& shape = pool_.shape(op.tile);
-    need(!shape.empty() && pool_.type(op.tile) != boolean, "it needs a tile of numbers");
+    need(!shape.empty() && takes_arithmetic(pool_.type(op.tile)), "it needs a tile of numbers");
     need(op.axis >= 0 && op.axis < std::ssize(shape), "its tile has no axis {}", op.axis);
     expect("its result", op.result, pool_.type(op.tile), shape);
   }
   void check(const ops::Reduce& op) const {
     Shape shape = pool_.shape(op.tile);
-    need(!shape.empty() && pool_.type(op.tile) != boolean, "it needs a tile of numbers");
+    need(!shape.empty() && takes_arithmetic(pool_.type(op.tile)), "it needs a tile of numbers");
     need(op.axis >= ops::Reduce::kAllAxes && op.axis < std::ssize(shape), "its tile has no axis {}", op.axis);
     if (op.axis == ops::Reduce::kAllAxes) {
       shape.clear();
@@ -179,10 +180,25 @@ class OperationChecker : Checker {
   }
   void check(const ops::MatMul& op) const {
     const Shape &a = pool_.shape(op.a), &b = pool_.shape(op.b);
-    const Type type = pool_.type(op.a);
-    need(a.size() == 2 && b.size() == 2 && a[1] == b[0], "it needs matrices of shapes [m, k] and [k, n]");
-    need(type == pool_.type(op.b) && type != boolean, "it needs numbers of one type");
-    expect("its result", op.result, product_type(type), {a[0], b[1]});
+    const auto [left, right] = operand_types(pool_, op);
+    need(a.size() == 2 && b.size() == 2, "it needs matrices of shapes [m, k] and [k, n]");
+    const uint32_t k = depth_of(pool_, op);
+    for (const auto& [tile, packed, extent] :
+         {std::tuple{op.a, op.a_packed, a[1]}, {op.b, op.b_packed, b[0]}}) {
+      need(packed ? is_packed(*packed) && pool_.type(tile) == u8 : !is_packed(pool_.type(tile)),
+           "an operand of a packed type, and no other, must come as bytes");
+      need(packed ? 8 * extent == k * stored_bits_of(*packed) : extent == k,
+           "it needs matrices of shapes [m, k] and [k, n]");
+    }
+    need(can_multiply(left, right), "it needs numbers of one type, or narrow ones of one kind");
+    const uint32_t blocks = k / ops::MatMul::kScaleBlock;
+    if (op.a_scale || op.b_scale) {
+      need(is_narrow(left) && is_float(left) && k % ops::MatMul::kScaleBlock == 0,
+           "only whole blocks of narrow floats have scales");
+    }
+    if (op.a_scale) expect("the scales of a", op.a_scale, e8m0, {a[0], blocks});
+    if (op.b_scale) expect("the scales of b", op.b_scale, e8m0, {blocks, b[1]});
+    expect("its result", op.result, product_type(left), {a[0], b[1]});
   }
   void check(const ops::If& op) const { expect("its condition", op.condition, boolean); }
   void check(const ops::For& op) const {
@@ -221,7 +237,7 @@ class OperationChecker : Checker {
     need(bool{op.lane} == (op.kind == Kind::Shuffle), "a shuffle alone has a lane");
     if (op.kind == Kind::Size) return expect("its result", op.result, i32);
     const Type type = op.kind == Kind::Ballot ? boolean : pool_.type(op.value);
-    need(op.kind < Kind::Reduce || type != boolean, "it needs a number");
+    need(op.kind < Kind::Reduce || takes_arithmetic(type), "it needs a number");
     expect("its value", op.value, type);
     if (op.lane) expect("its lane", op.lane, u32);
     expect("its result", op.result, op.kind == Kind::Ballot ? u64 : type);

@@ -134,6 +134,7 @@ class KernelChecker : Checker {
   void check_parameter(ParameterId id) {
     subject_ = id;
     const Parameter& parameter = graph_[id];
+    need(!is_narrow(parameter.type), "a parameter cannot be of a narrow format");
     if (parameter.definition) {
       need(!parameter.tensor, "a tensor cannot be derived");
       need(is_scalar(parameter.definition, parameter.type), "its definition must be a scalar of its type");

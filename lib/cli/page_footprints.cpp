@@ -220,7 +220,8 @@ class Marker {
   bool needs(Expr e) {
     const std::vector<Expr> parts = parts_of(graph_.exprs, e);
     const auto is_unknown = [&](Expr part) {
-      return graph_.exprs[part].op == Op::Value && !known_.contains(part);
+      const Op op = graph_.exprs[part].op;
+      return op == Op::Pack || op == Op::Unpack || (op == Op::Value && !known_.contains(part));
     };
     if (std::ranges::any_of(parts, is_unknown)) return false;
     cost_ += std::ssize(parts);

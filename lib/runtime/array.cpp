@@ -26,6 +26,7 @@ double near_normal(uint64_t& state) {
 }
 
 Scalar random_scalar(Type type, uint64_t& state) {
+  if (type == e8m0) return Scalar::of_float(type, std::exp2(near_normal(state)));
   if (is_float(type)) return Scalar::of_float(type, near_normal(state));
   return {type, type == boolean ? next_random(state) % 2 : 1 + next_random(state) % 99};
 }
@@ -83,6 +84,13 @@ Array Array::random(Type element, std::vector<uint64_t> shape, uint64_t seed) {
   Array array = zeros(element, std::move(shape));
   uint64_t state = next_random(seed);
   for (uint64_t i = 0, size = array.size(); i < size; ++i) array.set(i, random_scalar(element, state));
+  return array;
+}
+
+Array Array::random_bytes(std::vector<uint64_t> shape, uint64_t seed) {
+  Array array = zeros(u8, std::move(shape));
+  uint64_t state = next_random(seed);
+  for (std::byte& byte : array.bytes) byte = static_cast<std::byte>(next_random(state));
   return array;
 }
 

@@ -23,6 +23,8 @@ struct Array {
   /// Floats are near to normal; integers are 1 to 99, so that they make harmless indices, divisors and
   /// counts.
   static Array random(Type element, std::vector<uint64_t> shape, uint64_t seed);
+  /// Of any bits, as a packed type has a number for each.
+  static Array random_bytes(std::vector<uint64_t> shape, uint64_t seed);
   template <class T>
   static Array of(const std::vector<T>& elements) {
     const auto bytes = std::as_bytes(std::span(elements));
@@ -41,6 +43,11 @@ struct Array {
 
   bool operator==(const Array&) const = default;
 };
+
+/// The type in which elements travel where theirs is lacking, as in a .npy file.
+constexpr Type carrier_of(Type element) {
+  return element == bf16 || is_narrow(element) ? unsigned_of(element) : element;
+}
 
 /// A quarter of this machine's memory. A run holds an array about three times over, and the system kills a
 /// program that outgrows memory.

@@ -149,6 +149,10 @@ const Target& Device::target() const {
 }
 
 DeviceBuffer Device::allocate(Type element, uint64_t count) const {
+  if (is_packed(element)) {
+    const uint64_t bits = stored_bits_of(element);
+    return allocate(u8, count / 8 * bits + (count % 8 * bits + 7) / 8);
+  }
   if (count > UINT64_MAX / size_of(element)) {
     throw Error(fmt::format("{} elements of {} are more than any device holds", count, name_of(element)));
   }

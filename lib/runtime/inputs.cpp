@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "narrow.hpp"
 #include "runtime/files.hpp"
 #include "runtime/npy.hpp"
 
@@ -67,10 +68,12 @@ void check_kinds(const Signature& signature, Inputs& inputs) {
     }
     if (auto* scalar = std::get_if<Scalar>(&input)) *scalar = signature.value_for(parameter, *scalar);
     if (auto* array = std::get_if<Array>(&input)) {
-      if (parameter.type == bf16 && array->element == u16) array->element = bf16;
+      const Type held = parameter.packed.value_or(parameter.type), carrier = carrier_of(held);
+      if (array->element == carrier) array->element = parameter.type;
       if (array->element == parameter.type) continue;
-      refuse(fmt::format("{} is a tensor of {}{}, but its array holds {}", name, name_of(parameter.type),
-                         parameter.type == bf16 ? ", which travels as uint16" : "", name_of(array->element)));
+      refuse(fmt::format("{} is a tensor of {}{}, but its array holds {}", name, name_of(held),
+                         carrier != held ? fmt::format(", which travels as uint{}", bits_of(carrier)) : "",
+                         name_of(array->element)));
     }
     if (const auto* overlay = std::get_if<Overlay>(&input)) {
       if (!signature.parameters()[signature.index_of(overlay->base)].is_tensor) {
@@ -124,22 +127,22 @@ void add_equations(const Signature& signature, const Entry& tensor, const Array&
 }
 
 /// Solves for one parameter, where the formula is a straight line in it. Only then is the answer the only
-/// one.
+/// one. It looks among the multiples of `step`.
 std::optional<Scalar> solve(const Signature& signature, const Equation& equation, uint32_t unknown,
-                            std::vector<Scalar> values) {
+                            int64_t step, std::vector<Scalar> values) {
   const Type type = signature.parameters()[unknown].type;
-  if (!is_integer(type) || equation.value > INT64_MAX / 4) return std::nullopt;
+  if (!is_integer(type) || equation.value > INT64_MAX / 32) return std::nullopt;
   const auto at = [&](int64_t x) {
-    values[unknown] = Scalar::of_integer(type, x);
+    values[unknown] = Scalar::of_integer(type, x * step);
     return std::clamp(signature.formulas().evaluate(values)[equation.formula.index].as_integer(),
-                      INT64_MIN / 4, INT64_MAX / 4);
+                      INT64_MIN / 32, INT64_MAX / 32);
   };
   const auto wanted = static_cast<int64_t>(equation.value);
   const int64_t slope = at(1) - at(0);
   if (slope == 0) return std::nullopt;
   const int64_t x = (wanted - at(0)) / slope;
   if (at(x) != wanted || at(x - 1) == wanted || at(x + 1) == wanted) return std::nullopt;
-  return Scalar::of_integer(type, x);
+  return Scalar::of_integer(type, x * step);
 }
 
 /// Adds the scalars that follow from those already known, and says whether there were any.
@@ -154,7 +157,9 @@ bool imply_once(const Signature& signature, const std::vector<Equation>& equatio
     std::vector<uint32_t> unknowns = signature.formulas().inputs_of(equation.formula);
     std::erase_if(unknowns, [&](uint32_t i) { return inputs.contains(signature.parameters()[i].name); });
     if (unknowns.size() != 1) continue;
-    const std::optional<Scalar> value = solve(signature, equation, unknowns.front(), values);
+    std::optional<Scalar> value = solve(signature, equation, unknowns.front(), 1, values);
+    if (const std::optional<Type> packed = equation.tensor->packed; packed && !value)
+      value = solve(signature, equation, unknowns.front(), group_of(*packed).elements, values);
     if (!value) continue;
     const Entry& scalar = signature.parameters()[unknowns.front()];
     const Answer& first = answers.try_emplace(scalar.name, Answer{*value, equation.tensor}).first->second;
@@ -269,9 +274,10 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   for (const Missing& each : missing) {
     const Entry& tensor = signature.parameters()[each.index];
     try {
-      Array array = inputs.contains(tensor.name)
-                        ? Array::zeros(tensor.type, each.shape)
-                        : Array::random(tensor.type, each.shape, std::rotl(seed, 16) ^ each.index);
+      const uint64_t own_seed = std::rotl(seed, 16) ^ each.index;
+      Array array = inputs.contains(tensor.name) ? Array::zeros(tensor.type, each.shape)
+                    : tensor.packed              ? Array::random_bytes(each.shape, own_seed)
+                                                 : Array::random(tensor.type, each.shape, own_seed);
       inputs[tensor.name] = std::move(array);
     } catch (const Error& error) {
       throw Error(signature.location(tensor.place), error.message());

@@ -17,8 +17,8 @@ struct Dtype {
   std::string_view code;
   Type type;
 };
-// The last is how the ml_dtypes package saves bfloat16.
-constexpr std::array<Dtype, 13> kDtypes{{{"b1", boolean},
+// The last two are how the ml_dtypes package saves its floats.
+constexpr std::array<Dtype, 14> kDtypes{{{"b1", boolean},
                                          {"i1", i8},
                                          {"u1", u8},
                                          {"i2", i16},
@@ -30,6 +30,7 @@ constexpr std::array<Dtype, 13> kDtypes{{{"b1", boolean},
                                          {"f2", f16},
                                          {"f4", f32},
                                          {"f8", f64},
+                                         {"V1", u8},
                                          {"V2", bf16}}};
 
 struct Header {
@@ -199,7 +200,7 @@ Array from_npy(std::string_view bytes, const std::string& file) {
 std::string to_npy(const Array& array) {
   constexpr size_t kAlignment = 64;
   constexpr size_t kPreamble = kMagic.size() + 4;
-  const Type stored = array.element == bf16 ? u16 : array.element;
+  const Type stored = carrier_of(array.element);
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   size_of(stored) == 1 ? '|' : '<', std::ranges::find(kDtypes, stored, &Dtype::type)->code,

@@ -28,10 +28,10 @@ std::optional<Scalar> exactly_as(Type type, Scalar value) {
   return same ? std::optional(converted) : std::nullopt;
 }
 
-/// C++ has no portable 16-bit floats, so their bits travel as u16. A bool may be a u8.
+/// C++ has no portable 16-bit floats, so their bits travel as u16. A bool or a narrow format may be a u8.
 bool may_hold(Type stored, Type wanted) {
   return stored == wanted || (stored == u16 && (wanted == f16 || wanted == bf16)) ||
-         (stored == u8 && wanted == boolean);
+         (stored == u8 && (wanted == boolean || is_narrow(wanted)));
 }
 
 /// Formats only once it is called, and out of line, so that a launch that passes pays nothing for it.
@@ -58,6 +58,7 @@ Signature::Entry entry_for(const Graph& graph, const Parameter& parameter, Formu
   entry.is_tensor = true;
   entry.alignment = std::max(buffer.alignment, size_of(whole.element));
   entry.noalias = buffer.noalias;
+  entry.packed = buffer.packed;
   if (buffer.extent != Buffer::Extent::Declared) return entry;
   for (const Expr extent : extents_of(graph, buffer.view))
     entry.extents.push_back(formulas.add(graph, extent));
@@ -69,8 +70,9 @@ Signature::Entry entry_for(const Graph& graph, const Parameter& parameter, Formu
 
 [[noreturn, gnu::cold]] void refuse_argument(const Signature& signature, const Signature::Entry& parameter,
                                              const Argument& argument) {
-  const auto wanted = fmt::format("{} is a {} of {}", parameter.name,
-                                  parameter.is_tensor ? "tensor" : "scalar", name_of(parameter.type));
+  const auto wanted =
+      fmt::format("{} is a {} of {}", parameter.name, parameter.is_tensor ? "tensor" : "scalar",
+                  name_of(parameter.packed.value_or(parameter.type)));
   if (const auto* given = std::get_if<Scalar>(&argument.value)) {
     refuse(signature, parameter.place, "{}, but was given the {} {}", wanted, name_of(given->type),
            to_string(*given));

@@ -97,7 +97,7 @@ class FormulaCheck {
  private:
   /// The pool knows which operands an operation takes.
   Type result_of(const FormulaStep& step) {
-    const bool is_for_tiles = step.op == Op::Broadcast || step.op == Op::Reshape || step.op == Op::Transpose;
+    const bool is_for_tiles = step.op >= Op::Pack && step.op <= Op::Transpose;
     require(arity_of(step.op) != 0 && !is_for_tiles,
             "a formula has an operation that no launch can work out");
     std::array<Expr, 3> operands;
@@ -105,6 +105,7 @@ class FormulaCheck {
       require(step.operands[i] < values_.size(), "a formula comes before its operand");
       operands[i] = values_[step.operands[i]];
     }
+    require(!is_narrow(step.type), "a formula is of a narrow format");
     if (step.op == Op::Convert) return step.type;
     return pool_.type(step.op == Op::Bitcast ? pool_.bitcast(operands[0], step.type)
                                              : pool_.apply(step.op, operands[0], operands[1], operands[2]));

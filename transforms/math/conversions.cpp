@@ -75,9 +75,13 @@ Term convert(Term x, Type to) {
   }
   if (is_integer(from)) return integer_to_float(x, to);
   if (from == bf16) return bf16_to_f32(x).to(to);
-  if (from == f16) return x.to(f32).to(to);
+  if (is_narrow(from) && to == f32) return narrow_to_f32(x);
+  if (is_narrow(from) && to == bf16)
+    return (x.to(f32).bits() >> 16).to(u16).as(bf16);  // which holds them all
+  if (from == f16 || is_narrow(from)) return x.to(f32).to(to);
   if (is_integer(to)) return float_to_integer(x, to);
-  return from == f64 ? f64_to_odd_f32(x).to(to) : f32_to_bf16(x);
+  if (from == f64) return f64_to_odd_f32(x).to(to);
+  return to == bf16 ? f32_to_bf16(x) : f32_to_narrow(x, to);
 }
 
 // f32 has more than twice the digits, so rounding its sum, product, quotient or root again changes nothing.

@@ -28,10 +28,10 @@ bool needs_statements(const Expression& e) {
 
 class MathExpansion {
  public:
-  MathExpansion(Graph& graph, bool keeps_ptx)
+  MathExpansion(Graph& graph, bool keeps_ptx, std::span<const Type> converts)
       : graph_(graph),
         keeps_ptx_(keeps_ptx),
-        expander_(graph),
+        expander_(graph, converts),
         rewriter_(graph, [this](Expr e) { return replacement(e); }) {}
 
   Remarks run() {
@@ -113,8 +113,7 @@ class MathExpansion {
   }
 
   bool stays(const Expression& x) const {
-    return is_native(graph_.exprs, x) ||
-           (keeps_ptx_ && ptx_has(x.op, graph_.exprs.type(x.operand[0]), x.type));
+    return expander_.keeps(x) || (keeps_ptx_ && ptx_has(x.op, graph_.exprs.type(x.operand[0]), x.type));
   }
 
   Expr replacement(Expr e) {
@@ -153,10 +152,10 @@ Expr expand_without_statements(Graph& graph, Expr e) {
   return is_native(graph.exprs, x) || needs_statements(x) ? e : math::Expander(graph).expand(e).expr();
 }
 
-Remarks expand_math(Graph& graph) { return MathExpansion(graph, false).run(); }
+Remarks expand_math(Graph& graph) { return MathExpansion(graph, false, {}).run(); }
 
 Remarks expand_math_for(Graph& graph, const Target& target) {
-  return MathExpansion(graph, graph.foreign && target.family == Target::Family::Ptx).run();
+  return MathExpansion(graph, graph.foreign && target.family == Target::Family::Ptx, target.converts).run();
 }
 
 }  // namespace heddle

@@ -8,6 +8,10 @@ namespace heddle::math {
 /// Any conversion that is not native.
 Term convert(Term x, Type to);
 
+// The narrow floats, from and to f32.
+Term narrow_to_f32(Term x);
+Term f32_to_narrow(Term x, Type to);
+
 // Integers. An operation with one operand ignores `b`.
 Term narrow_integer(Op op, Term a, Term b);
 Term divide(Op op, Term a, Term b);  // Div, Rem or CeilDiv, of 32 or 64 bits

@@ -53,6 +53,13 @@ bool is_native(Op op, Type from, Type to) {
   }
 }
 
+std::optional<Type> converted_format(const ExprPool& pool, const Expression& e) {
+  if (e.op != Op::Convert) return std::nullopt;
+  const Type from = pool.type(e.operand[0]);
+  if (from == f32 && (e.type == bf16 || is_narrow(e.type))) return e.type;
+  return is_narrow(from) && e.type == f32 ? std::optional(from) : std::nullopt;
+}
+
 bool ptx_has(Op op, Type from, Type to) {
   if (op == Op::Convert) {
     const auto is_wide = [](Type type) { return size_of(type) >= 4; };

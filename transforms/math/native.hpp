@@ -15,10 +15,14 @@ std::optional<Type> word_type_of(const Expression& e);
 /// any integer that fits in a word, because folding would merge the two steps of that again.
 bool is_native(const ExprPool& pool, const Expression& e);
 
+/// Of a conversion that some targets have: the type that Target::converts would list.
+std::optional<Type> converted_format(const ExprPool& pool, const Expression& e);
+
 /// Whether `op` is one PTX instruction, though it is not native.
 bool ptx_has(Op op, Type from, Type to);
 
-/// expand_math, except that a foreign kernel which goes back to PTX keeps the instructions that it came with.
+/// expand_math, except that the conversions which the target has stay. A foreign kernel that goes back to PTX
+/// also keeps the instructions that it came with.
 Remarks expand_math_for(Graph& graph, const Target& target);
 
 /// A rule for a Rewriter, which expands all but the few operations that would need statements.

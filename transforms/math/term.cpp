@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "math/expansions.hpp"
 #include "math/native.hpp"
 
@@ -25,8 +27,14 @@ Term apply(Op op, Term a, Term b, Term c) {
   return a.expander().expand(a.expander().pool().apply(op, a.expr(), b.expr(), c.expr()));
 }
 
+bool Expander::keeps(const Expression& e) const {
+  if (is_native(pool_, e)) return true;
+  const std::optional<Type> format = converted_format(pool_, e);
+  return format && std::ranges::count(converts_, *format) != 0;
+}
+
 Term Expander::expand(Expr e) {
-  if (pool_[e].is_tile() || is_native(pool_, pool_[e])) return {*this, e};
+  if (pool_[e].is_tile() || keeps(pool_[e])) return {*this, e};
   const Expression x = pool_[e];
   const Term a(*this, x.operand[0]);
   const Term b(*this, x.operand[arity_of(x.op) > 1 ? 1 : 0]);

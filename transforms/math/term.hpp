@@ -82,7 +82,11 @@ inline Term select(Term condition, Term a, const Other& b) {
 /// Expands expressions, and writes the statements that some of them need.
 class Expander {
  public:
-  explicit Expander(Graph& graph) : writer(graph), pool_(graph.exprs) {}
+  /// The conversions that `converts` lists, as Target's does, are left to the back end.
+  explicit Expander(Graph& graph, std::span<const Type> converts = {})
+      : writer(graph), pool_(graph.exprs), converts_(converts) {}
+
+  bool keeps(const Expression& e) const;
 
   /// For an expression whose operands are expanded already, one that is expanded all through.
   Term expand(Expr e);
@@ -98,6 +102,7 @@ class Expander {
 
  private:
   ExprPool& pool_;
+  std::span<const Type> converts_;
 };
 
 }  // namespace heddle::math

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "tiles/layouts.hpp"
+#include "tiles/packing.hpp"
 
 namespace heddle::tiles {
 namespace {
@@ -149,6 +150,7 @@ std::vector<Expr> Elements::combine(Request request) {
   for (uint32_t i = 0; i < arity_of(x.op); ++i)
     in[i] = &compute({x.operand[i], points_of(e, x.operand[i], points)});
   if (only_moves_elements(x.op)) return *in[0];
+  if (changes_packing(x.op)) return change_packing(pool_, e, *points, *in[0]);
   std::vector<Expr> values(points->size());
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] = pool_.rebuild(e, (*in[0])[i], in[1] ? (*in[1])[i] : Expr{}, in[2] ? (*in[2])[i] : Expr{});

@@ -409,6 +409,9 @@ class Lowering {
 }  // namespace
 }  // namespace tiles
 
-Remarks lower_tiles(Graph& graph, const Target& target) { return tiles::Lowering(graph, target).run(); }
+Remarks lower_tiles(Graph& graph, const Target& target) {
+  widen_products(graph, target);  // for a caller that runs this alone
+  return tiles::Lowering(graph, target).run();
+}
 
 }  // namespace heddle

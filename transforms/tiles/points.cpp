@@ -9,6 +9,7 @@
 
 #include "heddle/views.hpp"
 #include "tiles/layouts.hpp"
+#include "tiles/packing.hpp"
 
 namespace heddle::tiles {
 namespace {
@@ -142,6 +143,7 @@ Points shifted(ExprPool& pool, Points points, size_t axis, int64_t by) {
 std::optional<std::vector<int>> operand_axes(const ExprPool& pool, Expr e, Expr operand) {
   const Shape& shape = pool.shape(e);
   const Shape& inner = pool.shape(operand);
+  if (changes_packing(pool[e].op)) return std::nullopt;
   if (pool[e].op == Op::Reshape) return reshaped_axes(shape, inner);
 
   std::vector<int> axes(shape.size(), Digit::kBroadcast);
@@ -155,6 +157,7 @@ std::optional<std::vector<int>> operand_axes(const ExprPool& pool, Expr e, Expr 
 }
 
 Points operand_points(ExprPool& pool, Expr e, Expr operand, const Points& points) {
+  if (changes_packing(pool[e].op)) return packing_points(pool, e, points);
   const size_t rank = pool.shape(operand).size();
   Points result{rank, std::vector(rank * points.size(), pool.integer(i32, 0))};
   const std::optional<std::vector<int>> axes = operand_axes(pool, e, operand);

@@ -108,6 +108,35 @@ void scan(Type type, const Shape& shape, int axis, const Values& tile, Values& o
   }
 }
 
+Values widen(const NarrowOperand& operand, uint32_t lines, uint32_t k) {
+  constexpr uint32_t kBlock = ops::MatMul::kScaleBlock;
+  const Type wide = product_type(operand.type);
+  const uint32_t bits = stored_bits_of(operand.type);
+  std::array<uint64_t, 256> numbers{};
+  for (size_t code = 0; code < numbers.size(); ++code) numbers[code] = convert(code, operand.type, wide);
+  const auto place = [&](size_t line, size_t at, size_t length) {
+    return operand.is_left ? line * length + at : at * lines + line;
+  };
+  const Values& bytes = operand.stored;
+  Values out;
+  out.reset(size_t{lines} * k);
+  for (uint32_t line = 0; line < lines; ++line) {
+    for (uint32_t at = 0; at < k; ++at) {
+      const size_t first = place(line, at * bits / 8, k * bits / 8);
+      const size_t last = place(line, (at * bits + bits - 1) / 8, k * bits / 8);
+      uint64_t number = numbers[(bytes[first] | bytes[last] << 8) >> at * bits % 8 & 0xFF];
+      Unwritten unwritten = bytes.unwritten(bytes.unwritten(first) ? first : last);
+      if (operand.scales != nullptr) {
+        const size_t block = place(line, at / kBlock, k / kBlock);
+        number = evaluate(Op::Mul, f32, f32, number, convert((*operand.scales)[block], e8m0, f32));
+        if (!unwritten) unwritten = operand.scales->unwritten(block);
+      }
+      out.set(place(line, at, k), number, unwritten);
+    }
+  }
+  return out;
+}
+
 void add_product(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c) {
   const auto [m, n, k] = shape;
   const Type product = product_type(operand);

@@ -24,6 +24,15 @@ void scan(Type type, const Shape& shape, int axis, const Values& tile, Values& o
 struct ProductShape {
   uint32_t m, n, k;
 };
+struct NarrowOperand {
+  const Values& stored;  // bytes, if the type is packed
+  Type type;
+  const Values* scales;  // or null
+  bool is_left;          // so k is its last axis
+};
+/// The operand in product_type(type), with its scales applied. It has so many lines of k.
+Values widen(const NarrowOperand& operand, uint32_t lines, uint32_t k);
+
 /// `c[m, n] += a[m, k] @ b[k, n]`, where `c` has product_type(operand).
 void add_product(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c);
 

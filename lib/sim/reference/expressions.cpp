@@ -103,6 +103,17 @@ void gather(const Values& from, const Shape& shape, const TileStrides& strides, 
   }
 }
 
+/// Reads one string of bits as `count` values of another width. No value spans more than two of the old.
+void repack(const Values& from, uint32_t from_bits, size_t count, uint32_t bits, Values& out) {
+  out.reset(count);
+  for (size_t i = 0; i < count; ++i) {
+    const size_t first = i * bits / from_bits, last = ((i + 1) * bits - 1) / from_bits;
+    const uint64_t both = (from[first] & ((1U << from_bits) - 1)) | from[last] << from_bits;
+    out.set(i, both >> (i * bits % from_bits) & ((1U << bits) - 1),
+            from.unwritten(from.unwritten(first) ? first : last));
+  }
+}
+
 }  // namespace
 
 Expressions::Expressions(const Plan& plan)
@@ -224,6 +235,9 @@ void Expressions::compute_tile(Expr id, Operands in, Values& out) {
     TileStrides strides = broadcast_strides(from, from);
     std::swap(strides[from.size() - 1], strides[from.size() - 2]);
     gather(*in[0], shape, strides, out);
+  } else if (e.op == Op::Pack || e.op == Op::Unpack) {
+    repack(*in[0], stored_bits_of(pool_.type(e.operand[0])), element_count(shape), stored_bits_of(e.type),
+           out);
   } else if (e.op == Op::Reshape && pool_[e.operand[0]].is_tile()) {
     out = *in[0];
   } else if (e.op == Op::Reshape || e.op == Op::Broadcast) {

@@ -6,6 +6,7 @@
 
 #include "idle_trips.hpp"
 #include "matrix_instructions.hpp"
+#include "narrow.hpp"
 
 namespace heddle::sim::reference {
 namespace {
@@ -114,11 +115,18 @@ void Interpreter::execute(const ops::Reduce& op) {
 
 void Interpreter::execute(const ops::MatMul& op) {
   const Shape &left = graph_.exprs.shape(op.a), &right = graph_.exprs.shape(op.b);
-  const ProductShape shape{left[0], right[1], left[1]};
+  const ProductShape shape{left[0], right[1], depth_of(graph_.exprs, op)};
   const Values &a = expressions_[op.a], &b = expressions_[op.b];
   Values& result = expressions_.define(op.result);
   result.set_all(0);
-  add_product(graph_.exprs.type(op.a), shape, a, b, result);
+  if (is_narrow(graph_.exprs, op)) {
+    const auto [a_type, b_type] = operand_types(graph_.exprs, op);
+    const auto scales = [&](Expr e) { return e ? &expressions_[e] : nullptr; };
+    add_product(product_type(a_type), shape, widen({a, a_type, scales(op.a_scale), true}, shape.m, shape.k),
+                widen({b, b_type, scales(op.b_scale), false}, shape.n, shape.k), result);
+  } else {
+    add_product(graph_.exprs.type(op.a), shape, a, b, result);
+  }
   count_steps(uint64_t{shape.m} * shape.n * shape.k / kWorkPerStep);
 }
 

@@ -1,0 +1,196 @@
+// Memory of 4- and 6-bit elements. The graph knows only its bytes, so every analysis counts bytes. A slice
+// that provably begins and ends on whole bytes moves as a slice of bytes. Any other load gathers the bytes of
+// each element, and any other store is refused, since it would share a byte with its neighbour.
+#include <algorithm>
+#include <bit>
+
+#include "builder/state.hpp"
+#include "coordinates/index.hpp"
+#include "heddle/views.hpp"
+#include "narrow.hpp"
+
+namespace heddle {
+namespace {
+
+/// Whether it says `e % m == 0`, for some multiple m of `of`.
+bool says_multiple(const ExprPool& pool, Expr condition, Expr e, uint32_t of) {
+  const Expression& x = pool[condition];
+  if (x.op == Op::And)
+    return says_multiple(pool, x.operand[0], e, of) || says_multiple(pool, x.operand[1], e, of);
+  if (x.op != Op::Eq || !pool.is(x.operand[1], 0)) return false;
+  const Expression& rest = pool[x.operand[0]];
+  if ((rest.op != Op::Rem && rest.op != Op::And) || rest.operand[0] != e) return false;
+  const int64_t by = pool.as_integer(rest.operand[1]).value_or(0);
+  return by > 0 && by % of == (rest.op == Op::Rem ? 0 : of - 1);
+}
+
+}  // namespace
+
+bool Builder::State::is_multiple(Expr e, uint32_t of, int depth) const {
+  const Expression& x = pool[e];
+  if (x.trailing_zeros >= std::countr_zero(of)) return true;
+  const auto says_so = [&](const Assumption& a) { return says_multiple(pool, a.condition, e, of); };
+  if (std::ranges::any_of(graph.assumptions, says_so)) return true;
+  if (depth == 0) return false;
+  const auto holds = [&](Expr part) { return is_multiple(part, of, depth - 1); };
+  switch (x.op) {
+    case Op::Value: {
+      const auto loop = std::ranges::find(counters, e, &Counter::value);
+      return loop != counters.end() && holds(loop->begin) && holds(loop->step);
+    }
+    case Op::Convert: return is_integer(pool.type(x.operand[0])) && holds(x.operand[0]);
+    case Op::Add:
+    case Op::Sub:
+    case Op::Min:
+    case Op::Max: return holds(x.operand[0]) && holds(x.operand[1]);
+    case Op::Mul: return holds(x.operand[0]) || holds(x.operand[1]);
+    case Op::Select: return holds(x.operand[1]) && holds(x.operand[2]);
+    default: return false;
+  }
+}
+
+Expr Builder::State::whole_bytes(Expr count, Type type, std::string_view what) {
+  const uint32_t group = group_of(type).elements;
+  if (!is_multiple(count, group)) {
+    fail("{} must be whole bytes of {}: a multiple of {} that the compiler can see, such as {} * i", what,
+         heddle::name_of(type), group, group);
+  }
+  return located([&] { return bytes_of_elements(pool, as_index(pool, count), type); });
+}
+
+void Builder::State::pack_tensor(std::string_view name, Type type, std::vector<Expr>& extents,
+                                 std::vector<Expr>& strides) {
+  if (extents.empty() || (!strides.empty() && !pool.is(strides.back(), 1)))
+    fail("{} is packed along a tensor's last axis, which needs a stride of 1", heddle::name_of(type));
+  const uint32_t group = group_of(type).elements;
+  const auto count_bytes = [&](Expr& count, const std::string& what) {
+    if (!pool.as_integer(count) && !is_multiple(count, group)) {
+      graph.assumptions.push_back({pool.with(Op::Eq, pool.with(Op::Rem, count, group), 0), place(),
+                                   fmt::format("{} must be whole bytes of {}", what, heddle::name_of(type))});
+    }
+    count = whole_bytes(count, type, what);
+  };
+  count_bytes(extents.back(), fmt::format("the last extent of '{}'", name));
+  for (size_t axis = 0; axis + 1 < strides.size(); ++axis)
+    count_bytes(strides[axis], fmt::format("a stride of '{}'", name));
+}
+
+Array Builder::State::bytes_of(const Array& array) { return {array.builder_, array.view_, array.scope_}; }
+
+Array Builder::State::packed_as(Array bytes, Type type, bool down) {
+  bytes.packed_ = type;
+  bytes.is_packed_down_ = down;
+  return bytes;
+}
+
+size_t Builder::State::packed_axis(const Array& array, const std::vector<Index>& indices) {
+  check_subscripts(open(bytes_of(array)), indices);
+  return indices.size() - (array.is_packed_down_ ? 2 : 1);
+}
+
+Subscripted Builder::State::in_bytes(const Subscripted& elements) {
+  const Type type = elements.array.packed_.value();
+  Subscripted bytes = elements;
+  bytes.array = bytes_of(elements.array);
+  Index& index = bytes.indices[packed_axis(elements.array, elements.indices)];
+  if (!index.length) {
+    fail(
+        "an element of '{}' shares its bytes with others, so this needs a slice along its packed axis; "
+        "tile(v) makes a tile of each thread's value",
+        name_of(bytes.array.view_));
+  }
+  const Expr start = whole_bytes(integer(index.start, "a slice's start"), type, "the start of this slice");
+  const Expr length = whole_bytes(integer(*index.length, "a slice's length"), type, "its length");
+  index = window({wrap(start), site}, {wrap(length), site});
+  return bytes;
+}
+
+/// Whether the packed axis of its tile, or of its view, is the last but one.
+bool Builder::State::is_packed_down(const Subscripted& elements) {
+  return elements.array.is_packed_down_ && elements.indices.back().length;
+}
+
+Array Builder::State::slice_packed(const Array& array, const std::vector<Index>& indices) {
+  const Subscripted bytes = in_bytes({array, indices});
+  return packed_as(slice(bytes.array, bytes.indices), array.packed_.value(),
+                   is_packed_down({array, indices}));
+}
+
+void Builder::State::store_packed(const Subscripted& to, const Value& value) {
+  const Type type = to.array.packed_.value();
+  const bool down = is_packed_down(to);
+  const Selection part = selection(in_bytes(to));
+  Shape shape = heddle::shape_of(graph, part).value();
+  uint32_t& extent = shape[shape.size() - (down ? 2 : 1)];
+  extent = extent * 8 / stored_bits_of(type);
+  const Expr tile = assigned(shallow(value), type, shape, name_of(part.view));
+  store(part, wrap(located([&] { return pack_along(pool, tile, down); })));
+}
+
+/// For each axis, the index of each element that is named: a scalar, or a tile that broadcasts to `shape`.
+std::vector<Expr> Builder::State::each_index(const std::vector<Index>& indices, Shape& shape) {
+  const std::vector<Expr> tiles = index_tiles(indices);
+  shape = tiles.empty() ? Shape{} : pool.shape(tiles[0]);
+  size_t next_axis = shape.size();
+  for (const Index& index : indices) {
+    if (index.length) shape.push_back(tile_shape({*index.length})[0]);
+  }
+  check_tile_size(shape);
+  std::vector<Expr> each;
+  auto next_tile = tiles.begin();
+  for (const Index& index : indices) {
+    const bool picks = !index.length && is_tile(take(index.start));
+    Expr e = as_index(pool, picks ? leading(*next_tile++, shape) : integer(index.start, "an index"));
+    if (index.length) e = on_indices(pool, Op::Add, places_along(shape, next_axis++), e);
+    each.push_back(pool[e].is_tile() ? pool.broadcast(e, shape) : e);
+  }
+  return each;
+}
+
+Value Builder::State::load_packed(const Subscripted& from, const std::optional<Value>& otherwise) {
+  const Type type = from.array.packed_.value();
+  const uint32_t group = group_of(type).elements;
+  const size_t axis = packed_axis(from.array, from.indices);
+  const Index& along = from.indices[axis];
+  Expr loaded;
+  if (along.length && is_multiple(integer(along.start, "a slice's start"), group) &&
+      tile_shape({*along.length})[0] % group == 0) {
+    const Expr bytes = load(selection(in_bytes(from))).expr_;
+    loaded = located([&] { return unpack_along(pool, bytes, type, is_packed_down(from)); });
+    if (!otherwise) return wrap(loaded);
+  }
+
+  Shape shape;
+  std::vector<Expr> indices = each_index(from.indices, shape);
+  const PackedPlace place = place_in_bytes(pool, indices[axis], type);
+  const auto byte_at = [&](Expr index) {
+    indices[axis] = index;
+    Subscripted byte{bytes_of(from.array)};
+    for (const Expr each : indices) byte.indices.emplace_back(wrap(each), site);
+    return (otherwise ? load_or(resolve(byte), wrap(pool.integer(u8, 0))) : load(resolve(byte))).expr_;
+  };
+  if (!loaded) {
+    const Expr first = byte_at(place.first);
+    loaded = element_of_bytes(pool, first, place.last == place.first ? first : byte_at(place.last),
+                              place.shift, type);
+  }
+  if (!otherwise) return wrap(loaded);
+  indices[axis] = place.last;
+  const Expr inside = located([&] { return is_inside(graph, from.array.view_, indices); });
+  const Expr fill = assigned(shallow(*otherwise), type, shape, "else");
+  return apply(Op::Select, std::array{wrap(inside), wrap(loaded), wrap(fill)});
+}
+
+Value Builder::pack(const Arg& tile) {
+  State& s = at(tile.at);
+  const Expr e = s.typed(s.shallow(s.take(tile)));
+  return s.wrap(s.located([&] { return s.pool.pack(e); }));
+}
+
+Value Builder::unpack(const Arg& bytes, Type type) {
+  State& s = at(bytes.at);
+  const Expr e = s.typed(s.shallow(s.take(bytes)));
+  return s.wrap(s.located([&] { return s.pool.unpack(e, type); }));
+}
+
+}  // namespace heddle
