@@ -51,6 +51,9 @@ bool Builder::State::is_multiple(Expr e, uint32_t of, int depth) const {
 
 Expr Builder::State::whole_bytes(Expr count, Type type, std::string_view what) {
   const uint32_t group = group_of(type).elements;
+  if (const std::optional<int64_t> known = pool.as_integer(count); known && *known % group != 0)
+    fail("{} must be whole bytes of {}: a multiple of {}, not {}", what, heddle::name_of(type), group,
+         *known);
   if (!is_multiple(count, group)) {
     fail("{} must be whole bytes of {}: a multiple of {} that the compiler can see, such as {} * i", what,
          heddle::name_of(type), group, group);
@@ -100,7 +103,8 @@ Subscripted Builder::State::in_bytes(const Subscripted& elements) {
         name_of(bytes.array.view_));
   }
   const Expr start = whole_bytes(integer(index.start, "a slice's start"), type, "the start of this slice");
-  const Expr length = whole_bytes(integer(*index.length, "a slice's length"), type, "its length");
+  const Expr length =
+      whole_bytes(integer(*index.length, "a slice's length"), type, "the length of this slice");
   index = window({wrap(start), site}, {wrap(length), site});
   return bytes;
 }

@@ -27,7 +27,9 @@ class OtherChoices {
       case Op::Rem:
       case Op::CeilDiv: return is_integer(x.type) ? unless(pool_.with(Op::Eq, b, 0), e) : e;
       case Op::Bitcast:
-        return is_float(pool_.type(a)) && is_integer(x.type) ? unless(pool_.apply(Op::Ne, a, a), e) : e;
+        return is_float(pool_.type(a)) && !is_narrow(pool_.type(a)) && is_integer(x.type)
+                   ? unless(pool_.apply(Op::Ne, a, a), e)
+                   : e;
       case Op::Add:
       case Op::Sub: return is_float(x.type) ? fused(e, a, x.op == Op::Add ? b : pool_.apply(Op::Neg, b)) : e;
       default: return x.op >= Op::Rsqrt && x.op <= Op::NativeRsqrt ? nudged(e) : e;
@@ -88,7 +90,8 @@ void nudge_sums(Graph& graph) {
         !(atomic && atomic->op == AtomicOp::Add) && !(atomics && atomics->op == AtomicOp::Add))
       return;
     for_each_operand(node, [&](Expr& operand) {
-      if (!is_float(pool.type(operand)) || is_small_integer(pool, operand)) return;
+      if (!is_float(pool.type(operand)) || is_narrow(pool.type(operand)) || is_small_integer(pool, operand))
+        return;
       const Expr nudged = OtherChoices(graph).nudged(operand);
       operand =
           node.as<ops::MatMul>() ? pool.select(is_exact_factor(pool, operand), operand, nudged) : nudged;

@@ -33,6 +33,7 @@ enum class Mode : uint8_t {
   Waves,
   Fences,
   Private,
+  Narrow,  // the formats of 8 bits and fewer
 };
 using Modes = std::set<Mode>;
 

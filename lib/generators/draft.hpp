@@ -38,6 +38,8 @@ class Draft : public Builder {
 
 inline Value wide(const Arg& size) { return convert(size, i64); }
 
+inline bool has_scales(const Gemm& problem) { return problem.a.scaled || problem.b.scaled; }
+
 /// Null where the target multiplies that type without its matrix cores.
 const MatrixInstruction* instruction_for(Type type, const Target& target);
 

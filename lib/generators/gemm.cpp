@@ -8,9 +8,11 @@
 // always lie along memory. Only the parameters and the epilogue see the problem as it was given.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "generators/draft.hpp"
+#include "narrow.hpp"
 
 namespace heddle::generators {
 namespace {
@@ -18,6 +20,7 @@ namespace {
 constexpr int64_t kMostGridRows = 65535;  // on any target
 constexpr int kMostSplits = 64;           // that are chosen unasked
 constexpr uint32_t kFixUpRows = 16;       // of a workgroup of the second launch
+constexpr uint32_t kScaleBlock = ops::MatMul::kScaleBlock;
 
 Type sum_type(const Gemm& problem) { return product_type(problem.a.type); }
 
@@ -26,15 +29,29 @@ Type scaled_type(const Gemm& problem) {
   return is_float(problem.a.type) || problem.d.type == i32 ? sum_type(problem) : f32;
 }
 
+void check_types(const Gemm& problem) {
+  const Type a = problem.a.type, b = problem.b.type;
+  check((is_float(a) || is_narrow(a) || a == i8) && a != e8m0, "gemm",
+        fmt::format("a must hold floats with a sign, i8, i4 or u4, not {}", name_of(a)));
+  check(can_multiply(a, b), "gemm",
+        fmt::format("a and b must hold one type, or narrow ones of one kind, not {} and {}", name_of(a),
+                    name_of(b)));
+  const Matrix c = problem.c.value_or(problem.d);
+  check(problem.d.type != boolean && c.type != boolean, "gemm", "c and d must hold numbers, not bool");
+  check(!c.scaled && !problem.d.scaled && (!has_scales(problem) || (is_narrow(a) && is_float(a))), "gemm",
+        "only an a or a b of narrow floats can be scaled");
+}
+
 void check_problem(const Gemm& problem, const GemmTiling& tiling, const Target& target) {
-  const Type type = problem.a.type;
-  check(is_float(type) || type == i8, "gemm",
-        fmt::format("a must hold f16, bf16, f32, f64 or i8, not {}", name_of(type)));
-  check(problem.b.type == type, "gemm",
-        fmt::format("a and b must hold one type, not {} and {}", name_of(type), name_of(problem.b.type)));
-  check(problem.d.type != boolean && problem.c.value_or(problem.d).type != boolean, "gemm",
-        "c and d must hold numbers, not bool");
+  check_types(problem);
   check(tiling.m > 0 && tiling.n > 0 && tiling.k > 0, "gemm", "a tile's extents must be at least 1");
+  const auto whole = [](Type type) { return is_packed(type) ? group_of(type).elements : 1; };
+  const uint32_t step =
+      has_scales(problem) ? kScaleBlock : std::max(whole(problem.a.type), whole(problem.b.type));
+  check(tiling.k % step == 0, "gemm",
+        fmt::format("a step along k must be a multiple of {}, not {}", step, tiling.k));
+  check((problem.d.transposed ? tiling.m : tiling.n) % whole(problem.d.type) == 0, "gemm",
+        "a tile must cover whole bytes of d");
   check(tiling.threads > 0 && tiling.threads % target.wave_size == 0, "gemm",
         fmt::format("the threads must be whole waves of {}, not {}", target.wave_size, tiling.threads));
   check(!problem.parts || problem.schedule != Schedule::Tiles, "gemm",
@@ -52,6 +69,27 @@ class Operand {
         strides_(strides_for(k, name, matrix)),
         array_(k.tensor(name, matrix.type, {extents_.begin(), extents_.end()},
                         {.strides = {strides_.begin(), strides_.end()}, .alignment = problem.alignment})) {}
+
+  /// They lie as [batch, lines, blocks of k], however the matrix does. A matrix that the batches share has
+  /// one set of them.
+  void declare_scales(Draft& k, const std::string& name, const Value& lines, const Value& depth,
+                      uint32_t alignment) {
+    const Value blocks = cdiv(depth, kScaleBlock), all = wide(lines) * wide(blocks);
+    const Value batch = strides_.empty() ? all : select(strides_[0] == 0, 0, all);
+    scales_ = k.tensor(name, e8m0, {extents_[0], lines, blocks},
+                       {.strides = {batch, blocks, 1}, .alignment = alignment});
+  }
+
+  /// One step of a product, of which this is the left or the right operand.
+  Value factor(const Value& batch, const Index& lines, const Value& step, uint32_t depth,
+               bool is_left) const {
+    const Index inner = window(step * depth, depth);
+    const Value tile = is_left ? load(batch, lines, inner) : load(batch, inner, lines);
+    if (!scales_) return tile;
+    const Value scales =
+        (*scales_)[{batch, lines, window(step * (depth / kScaleBlock), depth / kScaleBlock)}];
+    return scaled(tile, is_left ? scales : transpose(scales));
+  }
 
   Value load(const Value& batch, const Index& rows, const Index& columns) const {
     return lies_as_d_ ? array_[{batch, rows, columns}] : transpose(array_[{batch, columns, rows}]);
@@ -79,6 +117,7 @@ class Operand {
   std::vector<Value> extents_;
   std::vector<Value> strides_;  // none if it is packed
   Array array_;
+  std::optional<Array> scales_;
 };
 
 GemmTiling as_d_lies(GemmTiling tiling, const Gemm& problem) {
@@ -115,6 +154,8 @@ class GemmKernel {
         tiles_(wide(size_.batch) * wide(down_) * wide(across_)),
         steps_(cdiv(size_.k, tiling.k)) {
     d_.assume_distinct(k_, "d");
+    if (problem.a.scaled) a_.declare_scales(k_, "a_scale", size_.m, size_.k, problem.alignment);
+    if (problem.b.scaled) b_.declare_scales(k_, "b_scale", size_.n, size_.k, problem.alignment);
     if (problem.schedule == Schedule::SplitK) declare_splits();
     if (problem.schedule == Schedule::StreamK) declare_streams();
     if (problem.epilogue) {
@@ -246,9 +287,9 @@ class GemmKernel {
   Value multiply(const Corner& corner, const Arg& first, const Arg& last) {
     Var sums = k_.var("sums", k_.zeros(sum_type(problem_), {tiling_.m, tiling_.n}));
     k_.for_range(first, select(alpha_ == 0, 0, last), [&](Value step) {
-      const Index inner = window(step * tiling_.k, tiling_.k);
-      const Value left = (is_turned() ? b_ : a_).load(corner.batch, window(corner.row, tiling_.m), inner);
-      const Value right = (is_turned() ? a_ : b_).load(corner.batch, inner, window(corner.column, tiling_.n));
+      const Index rows = window(corner.row, tiling_.m), columns = window(corner.column, tiling_.n);
+      const Value left = (is_turned() ? b_ : a_).factor(corner.batch, rows, step, tiling_.k, true);
+      const Value right = (is_turned() ? a_ : b_).factor(corner.batch, columns, step, tiling_.k, false);
       sums += matmul(left, right);
     });
     return sums;

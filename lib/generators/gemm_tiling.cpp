@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "generators/draft.hpp"
+#include "narrow.hpp"
 
 namespace heddle::generators {
 namespace {
@@ -33,9 +34,18 @@ double time_of(const Gemm& problem, uint32_t m, uint32_t n, bool has_warpgroups)
   return rounds * (slowdown * m * n + kLoadCost * (m + n));
 }
 
+/// The type in which the operands reach the matrix cores, or the wider if they differ.
+Type multiplied_type(const Gemm& problem, const Target& target) {
+  const Type a = problem.a.type, b = problem.b.type;
+  if (!is_narrow(a) && !is_narrow(b)) return a;
+  if (!is_float(a)) return i8;
+  const bool is_native = instruction_for(a, target) != nullptr && instruction_for(b, target) != nullptr;
+  return !is_native ? bf16 : stored_bits_of(a) >= stored_bits_of(b) ? a : b;
+}
+
 /// A line of 128 bytes, or less where k is short or two steps' tiles would not fit in shared memory.
 uint32_t step_for(const Gemm& problem, const GemmTiling& tiling, uint32_t least, const Target& target) {
-  const uint32_t size = size_of(problem.a.type);
+  const uint32_t size = size_of(multiplied_type(problem, target));
   uint32_t step = 128 / size;
   while (step > least &&
          (step / 2.0 >= assumed(problem.k) || 2 * (tiling.m + tiling.n) * step * size > target.shared_bytes))
@@ -48,8 +58,9 @@ uint32_t step_for(const Gemm& problem, const GemmTiling& tiling, uint32_t least,
 GemmTiling tiling_for(const Gemm& problem, const Target& target) {
   check(problem.compute_units > 0, "gemm", "compute_units must be at least 1");
   if (problem.tiling) return *problem.tiling;
-  const MatrixInstruction* instruction = instruction_for(problem.a.type, target);
-  const bool has_warpgroups = target.has_warpgroup_products && size_of(problem.a.type) == 2;
+  const Type type = multiplied_type(problem, target);
+  const MatrixInstruction* instruction = instruction_for(type, target);
+  const bool has_warpgroups = target.has_warpgroup_products && size_of(type) == 2;
   // Without matrix cores each product is an instruction of a thread's own, and the code grows with the tile.
   const uint32_t most = instruction != nullptr ? 128 : 64;
 
@@ -61,6 +72,7 @@ GemmTiling tiling_for(const Gemm& problem, const Target& target) {
     }
   }
   best.k = instruction != nullptr ? step_for(problem, best, std::max(instruction->k, kLeastSide), target) : 8;
+  if (has_scales(problem)) best.k = std::max(best.k, ops::MatMul::kScaleBlock);
   // A wave gets at least one 16 x 16 square, and a thread at most 64 sums, or 16 without matrix cores.
   const uint32_t area = best.m * best.n;
   const uint32_t busy = std::min(area / (kLeastSide * kLeastSide), 4U) * target.wave_size;

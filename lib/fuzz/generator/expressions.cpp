@@ -86,6 +86,9 @@ std::string Generator::second(const Want& want) {
 
 std::string Generator::conversion(const Want& want) {
   const Type bits = unsigned_of(want.type);
+  // No launcher works in the narrow formats.
+  if (has(Mode::Narrow) && want.reach != Reach::Launch && random_.percent(30))
+    return fill("{}({}({}))", {want.type, narrow_type(), expression(want.as(any_type()))});
   if (want.type == boolean || random_.percent(80))
     return fill("{}({})", {want.type, expression(want.as(any_type()))});
   if (is_float(want.type) || size_of(bits) == 1)

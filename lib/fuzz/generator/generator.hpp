@@ -190,6 +190,15 @@ class Generator {
   std::string streamed_operand(Type type, const Shape& shape, size_t k_axis, const std::string& counter);
   void product_loop();
 
+  // narrow.cpp
+  Type narrow_type();
+  /// Of two axes or more, with whole bytes along the last.
+  std::string narrow_tensor(Type type, const Shape& extents, const std::function<Scalar()>& element);
+  void narrow_access();
+  void narrow_store();
+  std::string narrow_factor(Type type, uint32_t lines, uint32_t k, const std::string& counter, bool is_left);
+  void narrow_product_loop();
+
   // gathers.cpp
   /// Gives the index tile for an axis of that extent, of that shape, and the first of its access or not.
   using IndexMaker = std::function<std::string(uint32_t extent, const Shape& shape, bool is_first)>;

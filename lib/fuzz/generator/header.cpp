@@ -17,7 +17,7 @@ namespace {
 constexpr auto kModeNames = std::to_array<std::string_view>(
     {"atomics", "atomic_reductions", "barriers", "divergence", "fake_divergence", "group_divergence",
      "inter_thread_comm", "vectors", "tiles", "views", "stencils", "gathers", "jumps", "waves", "fences",
-     "private"});
+     "private", "narrow"});
 
 std::string flat_number(const char* index, const char* sizes, const Dim3& counts) {
   if (counts[2] > 1) return fill("({0}.z * {1}.y + {0}.y) * {1}.x + {0}.x", {index, sizes});
@@ -62,9 +62,10 @@ Generator::Generator(uint64_t seed, const std::optional<Modes>& modes, Loads loa
     : random_(seed), loads_(loads), neighbours_(neighbours) {
   for (size_t i = 0; i < kModeNames.size(); ++i) {
     const auto mode = static_cast<Mode>(i);
-    const bool drawn = random_.percent(mode == Mode::Barriers                         ? 15
-                                       : mode == Mode::Tiles || mode == Mode::Gathers ? 20
-                                                                                      : 55);
+    const bool drawn =
+        random_.percent(mode == Mode::Barriers                                                 ? 15
+                        : mode == Mode::Tiles || mode == Mode::Gathers || mode == Mode::Narrow ? 20
+                                                                                               : 55);
     if (modes ? modes->contains(mode) : drawn) result_.modes.insert(mode);
   }
   if (has(Mode::Gathers)) result_.modes.insert(Mode::Tiles);
@@ -236,6 +237,7 @@ Generated Generator::run() {
   if (random_.percent(thread_count_ > 512 ? 80 : 2)) crowd_registers();
   if (has(Mode::Tiles) && random_.percent(25)) tile_in_place();
   if (has(Mode::Tiles) && thread_count_ % 64 == 0 && random_.percent(30)) product_loop();
+  if (has(Mode::Narrow) && thread_count_ % 64 == 0 && random_.percent(50)) narrow_product_loop();
   for (size_t i = outer; i < names_.size(); ++i) observe(Name(names_[i]));
   store_checksum();
   if (has(Mode::Jumps) && has(Mode::Divergence) && random_.percent(50)) part_ways();

@@ -78,6 +78,8 @@ void Generator::statement() {
       Choice{when(has(Mode::Waves), 6), &Generator::wave_operation},
       Choice{when(has(Mode::Private), 2), &Generator::private_array},
       Choice{when(has(Mode::Fences) && together && nesting_ == 0, 3), &Generator::handover},
+      Choice{when(has(Mode::Narrow) && loads_ == Loads::InExpressions, 4), &Generator::narrow_access},
+      Choice{when(has(Mode::Narrow) && tiles && nesting_ == 0, 4), &Generator::narrow_store},
       Choice{when(tiles, 12), &Generator::tile_definition},
       Choice{when(tiles, 8), &Generator::tile_store},
       Choice{when(tiles && has(Mode::Gathers), 4), &Generator::collection},
