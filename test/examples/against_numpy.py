@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import cases  # noqa: F401 (fills CASES)
+import narrow_cases  # noqa: F401 (likewise)
 import sparse_cases  # noqa: F401 (likewise)
 from case_kit import CASES, Run
 

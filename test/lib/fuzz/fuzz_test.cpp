@@ -95,6 +95,7 @@ TEST_CASE("a mode's forms appear with it, and not without") {
                                                         {Mode::InterThreadComm, "shared "},
                                                         {Mode::Vectors, "store("},
                                                         {Mode::Tiles, " @ "},
+                                                        {Mode::Narrow, "f4e2m1"},
                                                         {Mode::Views, "transpose("},
                                                         {Mode::Stencils, "thread.x + -1"}};
   for (const auto& [mode, word] : forms) {

@@ -13,14 +13,15 @@ Tensor draw_matrix(Trial& trial, const std::string& name, Matrix& matrix, Type t
   fuzz::Random& random = trial.random;
   matrix = {type, random.percent(50)};
   trial.story += fmt::format(" {}: {}{}", name, name_of(type), matrix.transposed ? " transposed" : "");
+  const int64_t unit = is_packed(type) ? 4 : 1;  // whole bytes
   int64_t leading = extents[matrix.transposed ? 1 : 2];
   if (random.percent(50)) {
-    leading += random.one_of<int64_t>({0, 1, 3, 8, -leading & 15});
+    leading += random.one_of<int64_t>({0, unit, 3 * unit, 8, -leading & 15});
     matrix.leading = trial.size("ld" + name, leading);
   }
   int64_t batch = leading * extents[matrix.transposed ? 2 : 1];
   if (random.percent(30)) {
-    batch = name != "d" && random.percent(30) ? 0 : batch + random.one_of({0, 5, 16});
+    batch = name != "d" && random.percent(30) ? 0 : batch + random.one_of<int64_t>({0, 5 * unit, 16});
     matrix.batch_stride = trial.size("stride_" + name, batch);
   }
   return {type, extents, matrix.transposed ? Indices{batch, 1, leading} : Indices{batch, leading, 1}};
@@ -34,7 +35,9 @@ void draw_schedule(Trial& trial, Gemm& problem) {
     problem.parts = trial.size("parts", random.one_of({1, 2, 3, 5, 11}));
   if (random.percent(20)) {
     problem.tiling = {random.one_of({8U, 16U, 40U, 64U}), random.one_of({8U, 24U, 32U}),
-                      random.one_of({8U, 16U, 48U}), random.one_of({64U, 128U})};
+                      problem.a.scaled || problem.b.scaled ? random.one_of({32U, 96U, 128U})
+                                                           : random.one_of({8U, 16U, 48U}),
+                      random.one_of({64U, 128U})};
   }
   const GemmTiling tiling = tiling_for(problem, trial.target);
   trial.story += fmt::format(" schedule {} on {} units, tiles {}x{}x{} of {} threads",
@@ -55,13 +58,49 @@ Epilogue epilogue_in(Type type) {
   };
 }
 
-void try_drawn_gemm(Trial& trial) {
-  fuzz::Random& random = trial.random;
-  const int64_t batch = random.percent(60) ? 1 : trial.extent(3), most = batch > 1 ? 67 : 257;
-  const int64_t m = trial.extent(most), n = trial.extent(most), k = trial.extent(m * n > 4096 ? 131 : 521);
+/// Draws whether an operand is scaled. If so it passes the scales, and multiplies the numbers by them.
+void draw_scales(Trial& trial, const std::string& name, Matrix& matrix, Tensor& operand, size_t k_axis) {
+  matrix.scaled = is_narrow(operand.type) && is_float(operand.type) && trial.random.percent(60);
+  if (!matrix.scaled) return;
+  trial.story += " " + name;
+  const int64_t batches =
+      operand.strides[0] == 0 ? std::min<int64_t>(operand.extents[0], 1) : operand.extents[0];
+  Tensor scales(e8m0, {batches, operand.extents[3 - k_axis], (operand.extents[k_axis] + 31) / 32});
+  trial.pass(name, scales.fill([&](const Indices&) { return trial.random.one_of({0.5, 1.0, 2.0}); }), 16);
+  for_each_index({batches, operand.extents[1], operand.extents[2]}, [&](const Indices& at) {
+    operand.memory[operand.offset(at)] *= scales[{at[0], at[3 - k_axis], at[k_axis] / 32}];
+  });
+}
+
+struct Types {
+  Type a, b, out;
+};
+
+Types usual_types(fuzz::Random& random) {
   const Type type = random.one_of({f16, f16, f16, bf16, i8, f32, f64});
-  const Type out = type == i8 ? random.one_of({i32, i32, i8, f16}) : random.one_of({type, type, f32});
-  const Type scaled = type == f64 ? f64 : out == i32 ? i32 : f32;
+  return {type, type, type == i8 ? random.one_of({i32, i32, i8, f16}) : random.one_of({type, type, f32})};
+}
+
+Types narrow_types(fuzz::Random& random) {
+  if (random.percent(20))
+    return {random.one_of({i4, u4}), random.one_of({i4, u4, i8}), random.one_of({i32, i4})};
+  const auto draw = [&] {
+    return random.one_of({f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, f6e2m3, f6e3m2, f4e2m1});
+  };
+  const Type a = draw();
+  return {a, random.percent(60) ? a : draw(), random.one_of({f32, f32, bf16, f8e4m3, f6e3m2})};
+}
+
+void try_drawn_gemm(Trial& trial, Types types) {
+  fuzz::Random& random = trial.random;
+  const Type out = types.out;
+  const bool packs = is_packed(types.a) || is_packed(types.b) || is_packed(out);
+  const auto extent = [&](int64_t most) {
+    return packs ? (trial.extent(most) + 3) / 4 * 4 : trial.extent(most);
+  };
+  const int64_t batch = random.percent(60) ? 1 : trial.extent(3), most = batch > 1 ? 67 : 257;
+  const int64_t m = extent(most), n = extent(most), k = extent(m * n > 4096 ? 131 : 521);
+  const Type scaled = types.a == f64 ? f64 : out == i32 ? i32 : f32;
   const double fraction = scaled == i32 ? 3 : 0.25;
   const double alpha = random.percent(5) ? 0 : random.one_of({1.0, -2.0, fraction});
   const double beta = random.one_of({0.0, 0.0, 1.0, -fraction});
@@ -73,8 +112,8 @@ void try_drawn_gemm(Trial& trial) {
                .alpha = trial.given("alpha", alpha, scaled == i32),
                .beta = trial.given("beta", beta, scaled == i32),
                .alignment = random.one_of({0U, 16U})};
-  Tensor a = draw_matrix(trial, "a", problem.a, type, {batch, m, k});
-  Tensor b = draw_matrix(trial, "b", problem.b, type, {batch, k, n});
+  Tensor a = draw_matrix(trial, "a", problem.a, types.a, {batch, m, k});
+  Tensor b = draw_matrix(trial, "b", problem.b, types.b, {batch, k, n});
   Tensor d = draw_matrix(trial, "d", problem.d, out, {batch, m, n});
   const bool has_c = problem.beta.value != 0.0;
   const bool is_in_place = has_c && random.percent(40);
@@ -94,6 +133,8 @@ void try_drawn_gemm(Trial& trial) {
   if (is_in_place) d = c;
   trial.pass("a", a, problem.alignment);
   trial.pass("b", b, problem.alignment);
+  draw_scales(trial, "a_scale", problem.a, a, 2);
+  draw_scales(trial, "b_scale", problem.b, b, 1);
   const DevicePointer result = trial.pass("d", d, problem.alignment);
   if (is_in_place) trial.pass("c", result);
   if (has_c && !is_in_place) trial.pass("c", c, problem.alignment);
@@ -125,7 +166,13 @@ void try_drawn_gemm(Trial& trial) {
 
 const Target& gfx942() { return Target::named("gfx942"); }
 
-TEST_CASE("drawn GEMMs are right") { for_each_trial(12, try_drawn_gemm); }
+TEST_CASE("drawn GEMMs are right") {
+  for_each_trial(12, [](Trial& trial) { try_drawn_gemm(trial, usual_types(trial.random)); });
+}
+
+TEST_CASE("drawn GEMMs of narrow formats are right") {
+  for_each_trial(12, [](Trial& trial) { try_drawn_gemm(trial, narrow_types(trial.random)); });
+}
 
 TEST_CASE("a GEMM reads no c where beta is 0, and no a or b where alpha is") {
   const Schedule schedule = GENERATE(Schedule::Tiles, Schedule::SplitK, Schedule::StreamK);
@@ -248,8 +295,11 @@ TEST_CASE("a GEMM that makes no sense is refused") {
   };
   refused({.m = -1}, "m must be from 0 to 2147483647, not -1");
   refused({.k = int64_t{1} << 31}, "k must be from 0");
-  refused({.a = {u32}, .b = {u32}}, "a must hold f16, bf16, f32, f64 or i8, not u32");
-  refused({.b = {f32}}, "a and b must hold one type, not f16 and f32");
+  refused({.a = {u32}, .b = {u32}}, "a must hold floats with a sign, i8, i4 or u4, not u32");
+  refused({.b = {f32}}, "a and b must hold one type, or narrow ones of one kind, not f16 and f32");
+  refused({.a = {.scaled = true}}, "only an a or a b of narrow floats can be scaled");
+  refused({.a = {.type = f4e2m1, .scaled = true}, .b = {f8e4m3}, .tiling = GemmTiling{16, 16, 48, 64}},
+          "a step along k must be a multiple of 32, not 48");
   refused({.k = 9, .a = {.leading = 8}}, "lda is less than the length of a row of a");
   refused({.m = 4, .n = 4, .batch = 2, .d = {.batch_stride = 15}},
           "the strides of d lay its elements over each other");

@@ -40,7 +40,8 @@ struct Tensor {
     int64_t last = 0;
     for (size_t axis = 0; axis < extents.size(); ++axis)
       last += std::max<int64_t>(extents[axis] - 1, 0) * strides[axis];
-    memory.assign(last + 1, is_float(type) ? NAN : 77);
+    // Whole bytes, in any type.
+    memory.assign(is_packed(type) ? (last + 4) / 4 * 4 : last + 1, is_float(type) ? NAN : 77);
   }
 
   size_t offset(const Indices& at) const {
@@ -51,15 +52,22 @@ struct Tensor {
   double operator[](const Indices& at) const { return memory[offset(at)]; }
   void set(const Indices& at, double value) {
     const Scalar held = Scalar::of_float(type, is_float(type) ? value : std::nearbyint(value));
-    memory[offset(at)] = is_float(type) ? held.as_float() : held.as_integer();
+    memory[offset(at)] = held.as_float();
   }
   Tensor& fill(const std::function<double(const Indices&)>& value) {
     for_each_index(extents, [&](const Indices& at) { set(at, value(at)); });
     return *this;
   }
   runtime::Array array() const {
-    runtime::Array all = runtime::Array::zeros(type, {memory.size()});
-    for (size_t i = 0; i < memory.size(); ++i) all.set(i, Scalar::of_float(type, memory[i]));
+    const size_t bits = stored_bits_of(type);
+    runtime::Array all = is_packed(type) ? runtime::Array::zeros(u8, {memory.size() * bits / 8})
+                                         : runtime::Array::zeros(type, {memory.size()});
+    for (size_t i = 0; i < memory.size(); ++i) {
+      const Scalar value = Scalar::of_float(type, memory[i]);
+      if (!is_packed(type)) all.set(i, value);
+      for (size_t bit = 0, at = i * bits; is_packed(type) && bit < bits; ++bit, ++at)
+        all.bytes[at / 8] |= static_cast<std::byte>((value.bits >> bit & 1) << at % 8);
+    }
     return all;
   }
 
@@ -123,9 +131,10 @@ class Trial {
   /// The gaps count too. `tolerance` is a share of the largest value.
   void check(const DevicePointer& pointer, const Tensor& want, double tolerance) const {
     const auto buffer = std::ranges::find(buffers_, pointer.allocation.value().begin, &DeviceBuffer::address);
-    runtime::Array got = runtime::Array::zeros(want.type, {want.memory.size()});
+    const runtime::Array wanted = want.array();
+    runtime::Array got = runtime::Array::zeros(wanted.element, wanted.shape);
     buffer->read(got.bytes, pointer.address - buffer->address());
-    CHECK(runtime::compare(got, want.array(), tolerance).mismatch == "");
+    CHECK(runtime::compare(got, wanted, tolerance).mismatch == "");
   }
 
   fuzz::Random random;
