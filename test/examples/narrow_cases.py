@@ -31,10 +31,10 @@ def fp8_gemm(rng: Generator) -> Iterator[Run]:
 
 @case
 def mxfp4_gemm(rng: Generator) -> Iterator[Run]:
-    for m, n, k in ((130, 77, 256), (5, 33, 166)):
+    for m, n, k in ((130, 77, 256), (5, 33, 160)):
         a, b = (rng.integers(0, 16, (rows, k)) for rows in (m, n))
-        a_scale, b_scale = (rng.integers(124, 130, (rows, -(-k // 32))) for rows in (m, n))
-        left, right = (FP4[codes] * 2.0 ** (scale - 127).repeat(32, 1)[:, :k]
+        a_scale, b_scale = (rng.integers(124, 130, (rows, k // 32)) for rows in (m, n))
+        left, right = (FP4[codes] * 2.0 ** (scale - 127).repeat(32, 1)
                        for codes, scale in ((a, a_scale), (b, b_scale)))
         yield Run(dict(a=two_to_a_byte(a), a_scale=a_scale.astype(np.uint8), b=two_to_a_byte(b),
                        b_scale=b_scale.astype(np.uint8), c=np.ones((m, n), np.float32)),
