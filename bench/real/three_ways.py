@@ -2,9 +2,9 @@
 
 usage: three_ways.py HEDDLE FOLDER [WORD...]
 
-The ways are the original in the PTX simulator, the round trip through the graph, and gfx942. The results must also be
-what NumPy computes. FOLDER holds what real_ptx.sh makes, and may hold what ../triton_kernels.py does. Matrix
-instructions do not go to gfx942. With WORDs, only the cases whose names hold one are run.
+The ways are the original in the PTX simulator, the round trip through the graph, and each AMD target. The results
+must also be what NumPy computes. FOLDER holds what real_ptx.sh makes, and may hold what ../triton_kernels.py does. Matrix
+instructions do not go to AMD. With WORDs, only the cases whose names hold one are run.
 """
 
 import re
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from judge_amdgpu import AMD_TARGETS
 from launches import Argument, Array, Launch, cases_in
 
 SCALARS = {"int32": "i32", "uint32": "u32", "uint64": "u64", "uint8": "u8", "float32": "f32"}
@@ -32,7 +33,7 @@ def entries(module: Path) -> list[str]:
 def ways_for(module: Path) -> dict[str, list[str]]:
     text = module.read_text()
     ways: dict[str, list[str]] = {"original": [], "round trip": ["--target", re.findall(r"\.target (\w+)", text)[0]]}
-    return ways if "mma.sync" in text else ways | {"gfx942": ["--target", "gfx942"]}
+    return ways if "mma.sync" in text else ways | {target: ["--target", target] for target in AMD_TARGETS}
 
 
 def fields(arguments: Sequence[Argument]) -> dict[str, object]:

@@ -32,18 +32,19 @@ std::string explain(const Reason& reason, const Program& program) {
     case Reason::Kind::Order: return "a fence, an ordered access or an await";
     case Reason::Kind::Hazard:
       return fmt::format("hazard on {} after {}", isa::to_text(reason.registers), earlier());
+    case Reason::Kind::LateScalar:
+      return "a scalar register that a vector instruction has read is written again";
     case Reason::Kind::Clause: return "ends a clause that could not be replayed";
   }
   return {};
 }
 
-std::string text_of(const Line& line, const KernelInfo& kernel) {
+std::string text_of(const Line& line, const KernelInfo& kernel, isa::Generation generation) {
   const bool branches = isa::info(line.instruction.opcode).has(isa::kBranch);
-  std::string text =
-      isa::to_text(line.instruction, isa::Generation::Gfx942, branches ? label(line.target) : "");
+  std::string text = isa::to_text(line.instruction, generation, branches ? label(line.target) : "");
   if (!line.adds_variable) return text;
-  return fmt::format("{} \"{}\"@rel32@lo+4", text.substr(0, text.rfind(' ')),
-                     kernel.variables[line.target].name);
+  return fmt::format("{} \"{}\"@rel32@lo+{}", text.substr(0, text.rfind(' ')),
+                     kernel.variables[line.target].name, 4 + line.bytes_after_pc);
 }
 
 void print_variables(std::string& out, const KernelInfo& kernel, bool initialised) {
@@ -89,7 +90,7 @@ Listing list_body(const Program& program, const KernelInfo& kernel) {
     if (is_target[block]) listing.push_back({label(block) + ":", 0, pressure.vectors, pressure.scalars});
     for (uint32_t index = program.starts[block]; index < program.starts[block + 1]; ++index) {
       const Line& line = program.lines[index];
-      std::string text = "\t" + text_of(line, kernel);
+      std::string text = "\t" + text_of(line, kernel, program.generation());
       for (const Reason& reason : line.reasons) {
         if (reason.kind != Reason::Kind::None) text += "  ; " + explain(reason, program);
       }
@@ -101,7 +102,8 @@ Listing list_body(const Program& program, const KernelInfo& kernel) {
   return listing;
 }
 
-std::string print_assembly(const Program& program, const KernelInfo& kernel, const Chip& chip) {
+std::string print_assembly(const Program& program, const KernelInfo& kernel) {
+  const Chip& chip = *program.chip;
   std::string out = fmt::format(
       "\t.amdgcn_target \"{1}\"\n"
       "\t.amdhsa_code_object_version 5\n"
@@ -130,8 +132,8 @@ std::string print_assembly(const Program& program, const KernelInfo& kernel, con
                  "{5}\n"
                  "...\n"
                  "\t.end_amdgpu_metadata\n",
-                 kernel.name, kCacheLineBytes, kPaddingWord, kPaddingWords, descriptor_directives(kernel),
-                 metadata_yaml(kernel, chip));
+                 kernel.name, chip.padding.line_bytes, chip.padding.filler, chip.padding.words,
+                 descriptor_directives(kernel, chip), metadata_yaml(kernel, chip));
   if (kernel.variables.empty()) return out;
   print_variables(out, kernel, true);
   print_variables(out, kernel, false);

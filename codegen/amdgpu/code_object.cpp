@@ -51,8 +51,8 @@ std::string_view bytes_of(const std::vector<T>& values) {
 }
 
 uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
-uint64_t padded_code_bytes(uint64_t words) {
-  return round_up(4 * words, kCacheLineBytes) + uint64_t{4} * kPaddingWords;
+uint64_t padded_code_bytes(uint64_t words, const Chip& chip) {
+  return round_up(4 * words, chip.padding.line_bytes) + uint64_t{4} * chip.padding.words;
 }
 /// Where a segment starts that follows one which ends at `end`.
 uint64_t on_next_page(uint64_t end) { return round_up(end, kPage) + end % kPage; }
@@ -60,7 +60,7 @@ uint64_t on_next_page(uint64_t end) { return round_up(end, kPage) + end % kPage;
 class Writer {
  public:
   Writer(const KernelInfo& kernel, const Chip& chip, std::span<const uint32_t> words)
-      : kernel_(kernel), chip_(chip), words_(words), layout_(lay_out_variables(kernel, words.size())) {}
+      : kernel_(kernel), chip_(chip), words_(words), layout_(lay_out_variables(kernel, chip, words.size())) {}
 
   std::string write() && {
     file_.reserve(words_.size_bytes() + 2 * kPage);
@@ -131,9 +131,9 @@ class Writer {
          .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
          .sh_addralign = code_alignment(kernel_)},
         {reinterpret_cast<const char*>(words_.data()), words_.size_bytes()});
-    const size_t padding = padded_code_bytes(words_.size()) / 4 - words_.size();
+    const size_t padding = padded_code_bytes(words_.size(), chip_) / 4 - words_.size();
     file_.resize(file_.size() + 4 * padding);
-    for (size_t i = 1; i <= padding; ++i) patch(file_.size() - 4 * i, bytes_of(kPaddingWord));
+    for (size_t i = 1; i <= padding; ++i) patch(file_.size() - 4 * i, bytes_of(chip_.padding.filler));
     sections_[Text].sh_size += 4 * padding;
   }
 
@@ -269,9 +269,9 @@ uint32_t variable_alignment(const KernelInfo& kernel) {
 
 uint32_t code_alignment(const KernelInfo& kernel) { return kernel.variables.empty() ? 256 : kPage; }
 
-VariableLayout lay_out_variables(const KernelInfo& kernel, uint64_t code_words) {
+VariableLayout lay_out_variables(const KernelInfo& kernel, const Chip& chip, uint64_t code_words) {
   VariableLayout layout = {.offsets = std::vector<uint64_t>(kernel.variables.size())};
-  uint64_t end = on_next_page(on_next_page(padded_code_bytes(code_words)) + kLinkersDynamicBytes);
+  uint64_t end = on_next_page(on_next_page(padded_code_bytes(code_words, chip)) + kLinkersDynamicBytes);
   for (const bool initialised : {true, false}) {
     (initialised ? layout.data : layout.zeros) = end = round_up(end, variable_alignment(kernel));
     for (size_t i = 0; i < kernel.variables.size(); ++i) {

@@ -10,9 +10,6 @@
 
 namespace heddle::amdgpu {
 
-// The instruction cache reads ahead, so the code is rounded up to a line and followed by more s_nop.
-inline constexpr uint32_t kPaddingWord = 0xbf800000, kCacheLineBytes = 64, kPaddingWords = 256;
-
 /// In bytes from the start of the code. Variables that have contents come first, and then those that are
 /// zeros.
 struct VariableLayout {
@@ -20,7 +17,7 @@ struct VariableLayout {
   uint64_t data = 0, data_end = 0;
   uint64_t zeros = 0, zeros_end = 0;
 };
-VariableLayout lay_out_variables(const KernelInfo& kernel, uint64_t code_words);
+VariableLayout lay_out_variables(const KernelInfo& kernel, const Chip& chip, uint64_t code_words);
 /// Of both sections of variables.
 uint32_t variable_alignment(const KernelInfo& kernel);
 /// Code with variables starts a page, so that a linker puts them at the same distance from it.

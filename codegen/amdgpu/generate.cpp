@@ -13,12 +13,6 @@
 namespace heddle::amdgpu {
 namespace {
 
-const Chip& chip_of(const Target& target) {
-  if (target.name != kGfx942.name)
-    throw InternalError(fmt::format("the AMDGPU back end does not know {}", target.name));
-  return kGfx942;
-}
-
 void check_memory(const linear::Program& program, const Chip& chip) {
   constexpr uint64_t kMostVariableBytes = 1 << 30;  // the code reaches them by offsets of 32 bits
   for (const linear::Instruction& instruction : program.instructions) {
@@ -43,7 +37,8 @@ void check_memory(const linear::Program& program, const Chip& chip) {
   }
 }
 
-MachineKernel compile_for(const linear::Program& program, const Chip& chip, Validation validation) {
+MachineKernel compile_for(const linear::Program& program, const Target& target, Validation validation) {
+  const Chip& chip = chip_named(target.name);
   return compile_to_machine(program, chip, register_budget(chip, most_threads(program)), validation);
 }
 
@@ -52,7 +47,7 @@ MachineKernel compile_for(const linear::Program& program, const Chip& chip, Vali
 MachineKernel compile_to_machine(const linear::Program& program, const Chip& chip,
                                  const RegisterBudget& budget, Validation validation) {
   check_memory(program, chip);
-  VirtualProgram selected = select_instructions(program);
+  VirtualProgram selected = select_instructions(program, chip);
   remove_dead_code(selected);
   merge_accesses(selected);
   fold_dpp_moves(selected);
@@ -71,13 +66,18 @@ MachineKernel compile_to_machine(const linear::Program& program, const Chip& chi
   if (validation == Validation::On) validate_allocation(selected, *allocation, budget);
   Program machine = lower_to_machine(selected, *allocation, budget);
   insert_waits(machine);
-  insert_hazard_padding(machine, chip);  // after the waits, which count as wait states and end clauses
+  if (chip.is_rdna()) {
+    insert_alu_waits(machine);
+  } else {
+    insert_hazard_padding(machine);  // after the waits, which count as wait states and end clauses
+  }
   resolve_branches(machine);
   if (!selected.kernel.variables.empty()) resolve_variables(machine, selected.kernel);
   return {std::move(machine), std::move(selected.kernel)};
 }
 
-Code to_code(const MachineKernel& kernel, const Chip& chip) {
+Code to_code(const MachineKernel& kernel) {
+  const Chip& chip = *kernel.program.chip;
   Encoded encoded = encode(kernel.program);
   return {
       .bytes = write_code_object(kernel.info, chip, encoded.words),
@@ -90,7 +90,7 @@ Code to_code(const MachineKernel& kernel, const Chip& chip) {
 }
 
 Code generate(const linear::Program& program, const Target& target, Validation validation) {
-  Code code = to_code(compile_for(program, chip_of(target), validation), chip_of(target));
+  Code code = to_code(compile_for(program, target, validation));
   code.source_file = program.file;
   code.is_imported = program.foreign.has_value();
   return code;
@@ -99,12 +99,12 @@ Code generate(const linear::Program& program, const Target& target, Validation v
 std::string assembly(const linear::Program& program, const Target& target) {
   if (!builder::is_symbol(program.name))
     throw Error({program.file}, fmt::format("'{}' cannot name a kernel in assembly", program.name));
-  const MachineKernel kernel = compile_for(program, chip_of(target), Validation::On);
-  return print_assembly(kernel.program, kernel.info, chip_of(target));
+  const MachineKernel kernel = compile_for(program, target, Validation::On);
+  return print_assembly(kernel.program, kernel.info);
 }
 
 Listing listing(const linear::Program& program, const Target& target) {
-  const MachineKernel kernel = compile_for(program, chip_of(target), Validation::Off);
+  const MachineKernel kernel = compile_for(program, target, Validation::Off);
   return list_body(kernel.program, kernel.info);
 }
 

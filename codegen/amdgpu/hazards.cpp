@@ -1,5 +1,5 @@
-// Some pairs of instructions need wait states between them: each instruction in between gives one, and
-// `s_nop n` gives n + 1. An instruction leaves behind guards, each of which says that some registers must
+// On CDNA, some pairs of instructions need wait states between them: each instruction in between gives one,
+// and `s_nop n` gives n + 1. An instruction leaves behind guards, each of which says that some registers must
 // not be touched in some way for so many more states. The next instructions are padded until the guards that
 // they would break have run out. Where paths join, the guards of both hold, and loops repeat until no block's
 // entry changes. The rules cover the instructions that selection emits; there is no v_cmpx, SDWA or dot
@@ -31,7 +31,10 @@ enum Touch : uint16_t {
   MatrixAccumulates = 1 << 9,
   OtherwiseUses = 1 << 10,  // anything but a matrix instruction's accumulator or result
   OtherwiseWrites = 1 << 11,
+  MemoryOrDoubleFmaReads = 1 << 12,
 };
+
+constexpr RegisterRange kEveryVector = {isa::vgpr(0), isa::Operand::kEnd - isa::Operand::kFirstVgpr};
 
 struct Guard {
   RegisterRange registers;
@@ -88,7 +91,8 @@ bool any_overlap(const std::vector<RegisterRange>& ranges, RegisterRange range) 
 
 class Padder {
  public:
-  Padder(Program& program, const Chip& chip) : program_(program), rules_(chip.wait_states) {}
+  explicit Padder(Program& program)
+      : program_(program), generation_(program.generation()), rules_(program.chip->wait_states) {}
 
   void run() {
     end_clauses();
@@ -109,9 +113,8 @@ class Padder {
       clause.scalar = scalar;
       const bool follows_a_load = !clause.writes.empty();
       const auto join = [&] {
-        for (const RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942))
-          clause.reads.push_back(range);
-        for (const RegisterRange range : isa::writes(instruction, isa::Generation::Gfx942))
+        for (const RegisterRange range : isa::reads(instruction, generation_)) clause.reads.push_back(range);
+        for (const RegisterRange range : isa::writes(instruction, generation_))
           clause.writes.push_back(range);
       };
       join();
@@ -145,7 +148,7 @@ class Padder {
           recent.guards.push_back({{isa::kM0, 1}, VmemReads, rules_.m0_to_lds_load, index});
         continue;
       }
-      const isa::RegisterList writes = isa::writes(instruction, isa::Generation::Gfx942);
+      const isa::RegisterList writes = isa::writes(instruction, generation_);
       int states = 0;
       if (const Guard* guard = strictest_broken(recent, instruction, writes)) {
         const Line& earlier = program_.lines[guard->line];
@@ -174,10 +177,10 @@ class Padder {
       }
     };
     if (info.is_mfma()) {
-      for (unsigned source = 0; source < 3; ++source) {
+      for (unsigned source = 0; source < instruction.src.size(); ++source) {
         if (!instruction.src[source].is_register()) continue;
         touch({instruction.src[source],
-               static_cast<uint16_t>(isa::source_registers(instruction, source, isa::Generation::Gfx942))},
+               static_cast<uint16_t>(isa::source_registers(instruction, source, generation_))},
               MatrixReads | (source == 2 ? MatrixAccumulates : OtherwiseUses));
       }
       for (const RegisterRange range : writes) touch(range, MatrixAccumulates | ValuWrites);
@@ -187,6 +190,7 @@ class Padder {
     const Opcode opcode = instruction.opcode;
     unsigned reading = OtherwiseUses, writing = OtherwiseUses | OtherwiseWrites;
     if (info.is_vmem()) reading |= VmemReads;
+    if (!info.is_valu() || opcode == Opcode::v_fma_f64) reading |= MemoryOrDoubleFmaReads;
     if (info.is_valu()) {
       reading |= info.has(isa::kTranscendental) ? ValuReads : ValuReads | OrdinaryValuReads;
       writing |= ValuWrites;
@@ -196,7 +200,7 @@ class Padder {
       reading |= DppTouches;
       writing |= DppTouches;
     }
-    for (const RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942)) touch(range, reading);
+    for (const RegisterRange range : isa::reads(instruction, generation_)) touch(range, reading);
     for (const RegisterRange range : writes) touch(range, writing);
     if (opcode == Opcode::v_readlane_b32 || opcode == Opcode::v_writelane_b32)
       touch({instruction.src[1], 1}, SelectsLane);
@@ -204,11 +208,15 @@ class Padder {
     return strictest;
   }
 
+  int passes_of(const isa::Instruction& instruction) const {
+    return static_cast<int>(isa::matrix_passes(instruction.opcode, generation_));
+  }
+
   /// A matrix instruction hands its result straight to the next of its kind that accumulates in place.
   bool forwards_accumulator(const Guard& guard, const isa::Instruction& next) const {
     const isa::Instruction& earlier = program_.lines[guard.line].instruction;
     return earlier.opcode == next.opcode && earlier.dst == next.src[2] && earlier.dst == next.dst &&
-           isa::info(next.opcode).matrix.passes > 2;
+           passes_of(next) > 2;
   }
 
   void leave_guards(Recent& recent, uint32_t index, const isa::RegisterList& writes) const {
@@ -223,26 +231,25 @@ class Padder {
       added.line = index;
     };
     if (info.is_vmem() && info.access != isa::Access::Load) {
-      const auto width =
-          static_cast<uint16_t>(isa::source_registers(instruction, 1, isa::Generation::Gfx942));
+      const auto width = static_cast<uint16_t>(isa::source_registers(instruction, 1, generation_));
       if (width > 2) guard({instruction.src[1], width}, ValuWrites, rules_.wide_store_to_overwrite);
     }
     for (const RegisterRange range : writes) {
       if (range.first.is_vector()) guard(range, DppTouches, rules_.vector_result_to_dpp);
       if (info.is_mfma()) {
-        const bool f32 = info.matrix.input == isa::Element::F32;
-        const int passes = info.matrix.passes;
-        guard(range, OtherwiseUses, passes + (f32 ? rules_.f32_matrix_to_use : rules_.matrix_to_use));
-        guard(range, MatrixAccumulates,
-              passes + (f32 ? rules_.f32_matrix_to_accumulator : rules_.matrix_to_accumulator));
-        if (!f32 && instruction.src[2].is_register()) {
-          guard({instruction.src[2], range.count}, OtherwiseWrites,
-                passes + rules_.matrix_to_accumulator_overwrite);
-        }
+        const MatrixWaitStates& after = rules_.after(info.matrix);
+        const int passes = passes_of(instruction);
+        guard(range, OtherwiseUses, passes + after.to_use);
+        guard(range, MatrixAccumulates, passes + after.to_accumulator);
+        if (after.to_accumulator_overwrite && instruction.src[2].is_register())
+          guard({instruction.src[2], range.count}, OtherwiseWrites, passes + *after.to_accumulator_overwrite);
+        if (info.matrix.input == isa::Element::F64)
+          guard(kEveryVector, MemoryOrDoubleFmaReads, rules_.f64_matrix_to_fma_or_memory);
       } else if (info.is_valu() && range.first.is_vector()) {
         guard(range, MatrixReads, rules_.vector_result_to_matrix);
         guard(range, ReadlaneReads, rules_.vector_result_to_readlane);
-        if (info.format == isa::Format::Vop3p) guard(range, ValuReads | ValuWrites, rules_.packed_to_valu);
+        if (info.format == isa::Format::Vop3p)
+          guard(range, ValuReads | ValuWrites, rules_.partial_result_to_valu);
         if (info.has(isa::kTranscendental)) guard(range, OrdinaryValuReads, rules_.transcendental_to_valu);
       } else if (info.is_valu()) {
         guard(range, VmemReads, rules_.scalar_result_to_memory);
@@ -254,11 +261,12 @@ class Padder {
   }
 
   Program& program_;
+  isa::Generation generation_;
   const WaitStates& rules_;
 };
 
 }  // namespace
 
-void insert_hazard_padding(Program& program, const Chip& chip) { Padder(program, chip).run(); }
+void insert_hazard_padding(Program& program) { Padder(program).run(); }
 
 }  // namespace heddle::amdgpu

@@ -16,6 +16,6 @@ struct MachineKernel {
 MachineKernel compile_to_machine(const linear::Program& program, const Chip& chip,
                                  const RegisterBudget& budget, Validation validation);
 
-Code to_code(const MachineKernel& kernel, const Chip& chip);
+Code to_code(const MachineKernel& kernel);
 
 }  // namespace heddle::amdgpu

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <vector>
 
 namespace heddle::amdgpu {
 namespace {
@@ -15,6 +16,53 @@ uint32_t granules(uint32_t count, uint32_t granule) { return (std::max(count, 1U
 
 /// Where the accumulation registers begin.
 uint32_t accumulation_offset(const KernelInfo& kernel) { return 4 * granules(kernel.vector_registers, 4); }
+
+/// Some bits of the descriptor, and the directive that sets them.
+struct Field {
+  std::string_view directive;
+  uint32_t value;
+  uint8_t word;
+  uint8_t shift = 0;
+  std::optional<uint32_t> stored = {};  // where the bits are not the directive's value
+};
+
+std::vector<Field> descriptor_fields(const KernelInfo& kernel, const Chip& chip) {
+  constexpr uint8_t kRsrc3 = 11, kRsrc1 = 12, kRsrc2 = 13, kProperties = 14;
+  const uint32_t vectors = unified_registers(kernel);
+  const uint32_t scalar_granules = granules(kernel.scalar_registers + chip.hidden_scalar_registers, 8);
+  std::vector<Field> fields = {
+      {"group_segment_fixed_size", kernel.shared_bytes, 0},
+      {"private_segment_fixed_size", kernel.scratch_bytes, 1},
+      {"kernarg_size", kernel.argument_bytes, 2},
+      {"user_sgpr_count", user_registers(kernel, chip), kRsrc2, 1},
+      {"user_sgpr_kernarg_segment_ptr", 1, kProperties, 3},
+      {chip.sets_up_scratch ? "enable_private_segment" : "system_sgpr_private_segment_wavefront_offset",
+       kernel.scratch_bytes != 0, kRsrc2},
+      {"system_sgpr_workgroup_id_x", kernel.reads_group[0], kRsrc2, 7},
+      {"system_sgpr_workgroup_id_y", kernel.reads_group[1], kRsrc2, 8},
+      {"system_sgpr_workgroup_id_z", kernel.reads_group[2], kRsrc2, 9},
+      {"system_vgpr_workitem_id", kernel.last_thread_axis, kRsrc2, 11},
+      {"next_free_vgpr", vectors, kRsrc1, 0, granules(vectors, 8) - 1},
+      {"next_free_sgpr", kernel.scalar_registers, kRsrc1, 6, chip.is_rdna() ? 0 : scalar_granules - 1},
+      {"float_denorm_mode_32", kKeepSubnormals, kRsrc1, 16},
+      {"float_denorm_mode_16_64", kKeepSubnormals, kRsrc1, 18},
+  };
+  if (!chip.sets_up_scratch) fields.push_back({"user_sgpr_flat_scratch_init", 1, kProperties, 5});
+  if (chip.generation != isa::Generation::Gfx12) {
+    // IEEE mode is off, so that v_min and v_max pass over a signalling NaN, as they always do on gfx12.
+    fields.insert(fields.end(), {{"dx10_clamp", 1, kRsrc1, 21}, {"ieee_mode", 0, kRsrc1, 23}});
+  }
+  if (chip.is_rdna()) {
+    fields.insert(fields.end(), {{"wavefront_size32", 1, kProperties, 10},
+                                 {"workgroup_processor_mode", 0, kRsrc1, 29},
+                                 {"memory_ordered", 1, kRsrc1, 30},
+                                 {"forward_progress", 1, kRsrc1, 31}});
+  } else {
+    fields.push_back(
+        {"accum_offset", accumulation_offset(kernel), kRsrc3, 0, accumulation_offset(kernel) / 4 - 1});
+  }
+  return fields;
+}
 
 class MsgpackWriter {
  public:
@@ -107,7 +155,7 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
   writer.key("amdhsa.kernels");
   writer.array(1);
   writer.map(kernel.required_threads ? 16 : 15);
-  number(".agpr_count", kernel.accumulation_registers);
+  if (!chip.is_rdna()) number(".agpr_count", kernel.accumulation_registers);
   writer.key(".args");
   writer.array(kernel.arguments.size());
   for (const ArgumentInfo& argument : kernel.arguments) {
@@ -140,6 +188,7 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
   number(".vgpr_count", unified_registers(kernel));
   number(".vgpr_spill_count", kernel.spilled_vectors);
   number(".wavefront_size", chip.wave_size);
+  if (chip.is_rdna()) number(".workgroup_processor_mode", 0);
   writer.end();
   writer.end();
   text("amdhsa.target", target_id(chip));
@@ -154,6 +203,15 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
 
 }  // namespace
 
+uint32_t group_id_registers(const KernelInfo& kernel, const Chip& chip) {
+  return chip.group_ids == GroupIds::InTrapRegisters ? 0 : std::ranges::count(kernel.reads_group, true);
+}
+
+uint32_t user_registers(const KernelInfo& kernel, const Chip& chip) {
+  if (chip.group_ids == GroupIds::BelowRegister16) return 16 - group_id_registers(kernel, chip);
+  return chip.sets_up_scratch ? 2 : 4;
+}
+
 uint32_t unified_registers(const KernelInfo& kernel) {
   return kernel.accumulation_registers == 0 ? kernel.vector_registers
                                             : accumulation_offset(kernel) + kernel.accumulation_registers;
@@ -162,49 +220,20 @@ uint32_t unified_registers(const KernelInfo& kernel) {
 std::string target_id(const Chip& chip) { return fmt::format("amdgcn-amd-amdhsa--{}", chip.name); }
 
 std::string descriptor_bytes(const KernelInfo& kernel, const Chip& chip, uint64_t entry_offset) {
-  // IEEE mode is off, so that v_min and v_max pass over a signalling NaN as they do a quiet one.
-  constexpr uint32_t kDx10Clamp = 1U << 21, kArgumentPointer = 1U << 3;
   std::array<uint32_t, kDescriptorBytes / 4> words{};
-  words[0] = kernel.shared_bytes;
-  words[1] = kernel.scratch_bytes;
-  words[2] = kernel.argument_bytes;
   words[4] = static_cast<uint32_t>(entry_offset);
   words[5] = static_cast<uint32_t>(entry_offset >> 32);
-  words[11] = accumulation_offset(kernel) / 4 - 1;
-  words[12] = (granules(unified_registers(kernel), 8) - 1) |
-              (granules(kernel.scalar_registers + chip.hidden_scalar_registers, 8) - 1) << 6 |
-              kKeepSubnormals << 16 | kKeepSubnormals << 18 | kDx10Clamp;
-  words[13] =
-      (kernel.scratch_bytes != 0 ? 1U : 0U) | KernelInfo::kUserSgprs << 1 | kernel.last_thread_axis << 11;
-  for (unsigned axis = 0; axis < 3; ++axis) words[13] |= kernel.reads_group[axis] ? 1U << (7 + axis) : 0U;
-  words[14] = kArgumentPointer;
+  for (const Field& field : descriptor_fields(kernel, chip))
+    words[field.word] |= field.stored.value_or(field.value) << field.shift;
   std::string bytes(kDescriptorBytes, '\0');
   std::memcpy(bytes.data(), words.data(), bytes.size());
   return bytes;
 }
 
-std::string descriptor_directives(const KernelInfo& kernel) {
-  const std::pair<std::string_view, uint32_t> fields[] = {
-      {"group_segment_fixed_size", kernel.shared_bytes},
-      {"private_segment_fixed_size", kernel.scratch_bytes},
-      {"kernarg_size", kernel.argument_bytes},
-      {"user_sgpr_count", KernelInfo::kUserSgprs},
-      {"user_sgpr_kernarg_segment_ptr", 1},
-      {"enable_private_segment", kernel.scratch_bytes != 0},
-      {"system_sgpr_workgroup_id_x", kernel.reads_group[0]},
-      {"system_sgpr_workgroup_id_y", kernel.reads_group[1]},
-      {"system_sgpr_workgroup_id_z", kernel.reads_group[2]},
-      {"system_vgpr_workitem_id", kernel.last_thread_axis},
-      {"next_free_vgpr", unified_registers(kernel)},
-      {"next_free_sgpr", kernel.scalar_registers},
-      {"accum_offset", accumulation_offset(kernel)},
-      {"float_denorm_mode_32", kKeepSubnormals},
-      {"float_denorm_mode_16_64", kKeepSubnormals},
-      {"ieee_mode", 0},
-  };
+std::string descriptor_directives(const KernelInfo& kernel, const Chip& chip) {
   std::string out;
-  for (const auto& [name, value] : fields)
-    fmt::format_to(std::back_inserter(out), "\t\t.amdhsa_{} {}\n", name, value);
+  for (const Field& field : descriptor_fields(kernel, chip))
+    fmt::format_to(std::back_inserter(out), "\t\t.amdhsa_{} {}\n", field.directive, field.value);
   return out;
 }
 

@@ -31,11 +31,7 @@ struct VariableInfo {
 // of Origin::statement say it to the race checker.
 inline constexpr uint32_t kRelaxedStatement = UINT32_MAX - 1, kFencingStatement = UINT32_MAX;
 
-/// A wave starts with the address of the arguments in s[0:1], then each workgroup id that it asked for in
-/// the following scalar registers, and with its thread ids packed in v0.
 struct KernelInfo {
-  static constexpr uint32_t kUserSgprs = 2;
-
   std::string name;
   std::vector<ArgumentInfo> arguments;
   std::vector<VariableInfo> variables;
@@ -53,6 +49,14 @@ struct KernelInfo {
   uint32_t last_thread_axis = 0;
 };
 
+/// A wave starts with its thread ids packed in v0, and these scalar registers filled:
+/// - the user registers: the address of the arguments in s[0:1], and where the kernel must set up scratch
+///   memory, its base in s[2:3];
+/// - the workgroup ids that it asked for, unless the chip has them elsewhere;
+/// - where it must set up scratch memory and has some, the wave's offset in it.
+uint32_t user_registers(const KernelInfo& kernel, const Chip& chip);
+uint32_t group_id_registers(const KernelInfo& kernel, const Chip& chip);
+
 /// Vector and accumulation registers come out of one file.
 uint32_t unified_registers(const KernelInfo& kernel);
 
@@ -60,7 +64,7 @@ inline constexpr uint32_t kDescriptorBytes = 64;
 
 /// `entry_offset` is the distance from the descriptor to the first instruction.
 std::string descriptor_bytes(const KernelInfo& kernel, const Chip& chip, uint64_t entry_offset);
-std::string descriptor_directives(const KernelInfo& kernel);
+std::string descriptor_directives(const KernelInfo& kernel, const Chip& chip);
 
 std::string metadata_msgpack(const KernelInfo& kernel, const Chip& chip);
 std::string metadata_yaml(const KernelInfo& kernel, const Chip& chip);

@@ -7,6 +7,8 @@
 #include <span>
 #include <utility>
 
+#include "amdgpu/counters.hpp"
+
 namespace heddle::amdgpu {
 namespace {
 
@@ -25,18 +27,23 @@ Opcode opposite(Opcode branch) {
 /// Whether the instruction does no harm when no lane is active.
 bool may_run_idle(const Line& line) {
   const isa::OpcodeInfo& info = isa::info(line.instruction.opcode);
-  return info.format != isa::Format::Sopp && info.format != isa::Format::Smem && !info.is_mfma() &&
+  return info.format != isa::Format::Sopp && info.format != isa::Format::Smem && !info.is_matrix() &&
          line.instruction.opcode != Opcode::v_readfirstlane_b32 &&
          line.instruction.opcode != Opcode::v_readlane_b32;
 }
 
-bool touches(const isa::Instruction& instruction, Operand pair) {
+bool touches(const isa::Instruction& instruction, Operand pair, isa::Generation generation) {
   const auto overlaps = [&](isa::RegisterRange range) { return range.overlaps({pair, 2}); };
-  return std::ranges::any_of(isa::reads(instruction, isa::Generation::Gfx942), overlaps) ||
-         std::ranges::any_of(isa::writes(instruction, isa::Generation::Gfx942), overlaps);
+  return std::ranges::any_of(isa::reads(instruction, generation), overlaps) ||
+         std::ranges::any_of(isa::writes(instruction, generation), overlaps);
 }
 
 bool names_whole_pairs(const Step& step) { return isa::info(step.opcode).dst == isa::Type::PkF32; }
+
+/// Whether an access to the stack needs a scalar register for its address.
+bool needs_stack_base(uint32_t offset, const Chip& chip) {
+  return offset >= kScratchReach || !chip.sets_up_scratch;
+}
 
 /// An idle wave should not wait for a load.
 bool is_quick_when_idle(std::span<const Line> body) {
@@ -51,11 +58,16 @@ bool is_quick_when_idle(std::span<const Line> body) {
 class Lowerer {
  public:
   Lowerer(const Allocation& allocation, const RegisterBudget& budget, uint32_t first_spill_byte, Program& out)
-      : allocation_(allocation), budget_(budget), first_spill_byte_(first_spill_byte), out_(out) {}
+      : chip_(*out.chip),
+        allocation_(allocation),
+        budget_(budget),
+        first_spill_byte_(first_spill_byte),
+        out_(out) {}
 
-  void run(const std::vector<Step>& steps) {
+  void run(const std::vector<Step>& steps, const KernelInfo& kernel) {
     out_.lines.reserve(steps.size() + steps.size() / 2);
     begin_block();
+    if (!chip_.sets_up_scratch && kernel.scratch_bytes != 0) set_up_scratch(kernel);
     for (const Step& step : steps) {
       origin_ = step.origin;
       lanes_ = step.lanes;
@@ -104,9 +116,39 @@ class Lowerer {
 
   static void set_constant(isa::Instruction& instruction, unsigned source, uint64_t bits) {
     const isa::OpcodeInfo& info = isa::info(instruction.opcode);
-    const auto code = isa::inline_constant(bits, info.is_mfma() ? isa::Type::B32 : info.src[source]);
+    const auto code = isa::inline_constant(bits, info.is_matrix() ? isa::Type::B32 : info.src[source]);
     instruction.src[source] = code.value_or(isa::kLiteral);
     if (!code) instruction.literal = static_cast<uint32_t>(bits);
+  }
+
+  void set_up_scratch(const KernelInfo& kernel) {
+    const Operand base = isa::sgpr(2);
+    const Operand offset = isa::sgpr(user_registers(kernel, chip_) + group_id_registers(kernel, chip_));
+    emit({.opcode = Opcode::s_add_u32, .dst = isa::kFlatScratch, .src = {base, offset}});
+    emit({.opcode = Opcode::s_addc_u32,
+          .dst = isa::kFlatScratch + 1,
+          .src = {base + 1, isa::small_integer(0)}});
+  }
+
+  /// Does what the trap handler would: rings the queue's doorbell with the mark of an abort, and halts.
+  void abort_wave() {
+    constexpr int32_t kGetDoorbell = 128, kInterrupt = 1, kFatalHalt = 5;
+    constexpr uint32_t kDoorbellBits = 0x3ff, kAborted = 0x400;
+    emit({.opcode = Opcode::s_sendmsg_rtn_b32, .dst = isa::kVcc, .immediate = kGetDoorbell});
+    emit({.opcode = Opcode::s_waitcnt, .immediate = isa::WaitCounts{.lgkm = 0}.immediate(chip_.generation)});
+    emit({.opcode = Opcode::s_and_b32,
+          .dst = isa::kVcc,
+          .src = {isa::kVcc, isa::kLiteral},
+          .literal = kDoorbellBits});
+    emit({.opcode = Opcode::s_or_b32,
+          .dst = isa::kM0,
+          .src = {isa::kVcc, isa::kLiteral},
+          .literal = kAborted});
+    emit({.opcode = Opcode::s_sendmsg, .immediate = kInterrupt});
+    const uint32_t halt = begin_block();
+    emit({.opcode = Opcode::s_sethalt, .immediate = kFatalHalt});
+    const uint32_t again = branch(Opcode::s_branch);
+    out_.lines[again].target = halt;
   }
 
   /// Variables lie after the code, and near enough for the distance to have no high word.
@@ -115,6 +157,8 @@ class Lowerer {
     emit({.opcode = Opcode::s_add_u32, .dst = dst, .src = {dst, isa::kLiteral}});
     out_.lines.back().adds_variable = true;
     out_.lines.back().target = variable;
+    if (chip_.errata.pc_lacks_sign)
+      emit({.opcode = Opcode::s_sext_i32_i16, .dst = dst + 1, .src = {dst + 1}});
     emit({.opcode = Opcode::s_addc_u32, .dst = dst + 1, .src = {dst + 1, isa::small_integer(0)}});
   }
 
@@ -133,8 +177,9 @@ class Lowerer {
     }
     if (isa::info(step.opcode).format == isa::Format::Vop3p) choose_halves(instruction, step);
     if (isa::info(step.opcode).has(isa::kCarryOut)) instruction.carry = isa::kVcc;
-    instruction.sc0 = (step.cache & Step::kSc0) != 0;
-    instruction.sc1 = (step.cache & Step::kSc1) != 0;
+    instruction.sc0 = step.cache.sc0;
+    instruction.sc1 = step.cache.sc1;
+    instruction.scope = step.cache.scope;
     if (step.dpp) {
       instruction.encoding = isa::Encoding::Dpp;
       instruction.dpp = {.control = static_cast<uint16_t>(step.immediate), .bound_ctrl = true};
@@ -149,7 +194,9 @@ class Lowerer {
     } else {
       emit(instruction);
     }
-    if (step.opcode == Opcode::s_waitcnt) out_.lines.back().reasons[0].kind = Reason::Kind::Order;
+    if (step.ordered && counts_awaited_by(instruction, chip_.generation))
+      out_.lines.back().reasons[0].kind = Reason::Kind::Order;
+    if (step.opcode == Opcode::s_trap && chip_.errata.trap_may_do_nothing) abort_wave();
   }
 
   /// A single f32 is named by the aligned pair that holds it.
@@ -170,25 +217,25 @@ class Lowerer {
 
   bool needs_whole_exec(const isa::Instruction& instruction) const {
     const isa::OpcodeInfo& info = isa::info(instruction.opcode);
-    if (narrowed_.whole == isa::kVcc && touches(instruction, isa::kVcc)) return true;
+    if (narrowed_.whole == isa::kVcc && touches(instruction, isa::kVcc, chip_.generation)) return true;
     if (!info.is_salu() && info.format != isa::Format::Smem) return !is_narrowed_to(lanes_);
-    return info.has(isa::kBranch) || touches(instruction, isa::kExec);
+    return info.has(isa::kBranch) || touches(instruction, isa::kExec, chip_.generation);
   }
 
   void restore_exec() {
     const Operand whole = std::exchange(narrowed_, {}).whole;
-    if (!whole.is_none()) append({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {whole}});
+    if (!whole.is_none()) append({.opcode = chip_.masks.mov, .dst = isa::kExec, .src = {whole}});
   }
 
   void narrow_exec(const Step& step) {
     if (is_narrowed_to(step.lanes)) return;
     const Operand guard = register_of(step.src[Step::kGuard]);
     if (step.whole_wave) {
-      append({.opcode = Opcode::s_mov_b64, .dst = isa::kExec, .src = {guard}});
+      append({.opcode = chip_.masks.mov, .dst = isa::kExec, .src = {guard}});
     } else if (narrowed_.whole.is_none()) {
-      append({.opcode = Opcode::s_and_saveexec_b64, .dst = isa::kVcc, .src = {guard}});
+      append({.opcode = chip_.masks.and_saveexec, .dst = isa::kVcc, .src = {guard}});
     } else {
-      append({.opcode = Opcode::s_and_b64, .dst = isa::kExec, .src = {narrowed_.whole, guard}});
+      append({.opcode = chip_.masks.and_, .dst = isa::kExec, .src = {narrowed_.whole, guard}});
     }
     narrowed_ = {.whole = step.whole_wave ? kEveryLane : isa::kVcc, .lanes = step.lanes};
   }
@@ -199,7 +246,7 @@ class Lowerer {
     const Lanes left = std::exchange(left_in_exec_, kAllLanes);
     const bool is_set = is_narrowed_to(lanes_);
     narrowed_ = {};
-    if (instruction.opcode == Opcode::s_mov_b64 && instruction.src[0] == kEveryLane) {
+    if (instruction.opcode == chip_.masks.mov && instruction.src[0] == kEveryLane) {
       narrowed_ = {.whole = kEveryLane, .lanes = left};
     } else if (!is_set) {
       append(instruction);
@@ -214,16 +261,15 @@ class Lowerer {
     if (from.is_constant()) return move_constant(register_of(to), from.payload, to.size);
     const Operand dst = register_of(to), src = register_of(from);
     if (dst == src) return;
-    if (to.size == 1) {
-      emit({.opcode = move_opcode(dst, 1), .dst = dst, .src = {src}});
-      return;
-    }
     // Tuples may overlap, so the order matters.
-    for (unsigned i = 0; i < to.size; i += 2) {
-      const unsigned offset = dst.code < src.code ? i : to.size - 2 - i;
-      emit({.opcode = move_opcode(dst, 2), .dst = dst + offset, .src = {src + offset}});
+    const unsigned size = to.size % 2 == 0 && moves_pairs(dst) ? 2 : 1;
+    for (unsigned i = 0; i < to.size; i += size) {
+      const unsigned offset = dst.code < src.code ? i : to.size - size - i;
+      emit({.opcode = move_opcode(dst, size), .dst = dst + offset, .src = {src + offset}});
     }
   }
+
+  bool moves_pairs(Operand dst) const { return !dst.is_vector() || chip_.has(Opcode::v_mov_b64); }
 
   static Opcode move_opcode(Operand dst, unsigned size) {
     if (dst.is_vector()) return size == 1 ? Opcode::v_mov_b32 : Opcode::v_mov_b64;
@@ -231,13 +277,13 @@ class Lowerer {
   }
 
   void move_constant(Operand dst, uint64_t bits, unsigned size) {
-    if (size == 2 && !isa::inline_constant(bits, isa::Type::B64)) {
+    if (size == 2 && (!moves_pairs(dst) || !isa::inline_constant(bits, isa::Type::B64))) {
       move_constant(dst, bits & UINT32_MAX, 1);
       move_constant(dst + 1, bits >> 32, 1);
       return;
     }
     if (size == 1 && bits == 0 && dst.index() % 2 == 1 && out_.starts.back() < out_.lines.size() &&
-        narrowed_.whole.is_none()) {
+        narrowed_.whole.is_none() && moves_pairs(dst)) {
       isa::Instruction& last = out_.lines.back().instruction;
       if (last.opcode == move_opcode(dst, 1) && last.dst + 1 == dst && last.src[0] == isa::small_integer(0)) {
         last.opcode = move_opcode(dst, 2);
@@ -250,8 +296,8 @@ class Lowerer {
   /// The vector registers that hold spilled scalars come after all the others.
   void access_lanes(uint32_t first, Operand registers, unsigned size, bool stores) {
     for (unsigned i = 0; i < size; ++i) {
-      const Operand holder = isa::vgpr(allocation_.vectors + (first + i) / kLanesInRegister);
-      const Operand lane = isa::small_integer(static_cast<int>((first + i) % kLanesInRegister));
+      const Operand holder = isa::vgpr(allocation_.vectors + (first + i) / chip_.wave_size);
+      const Operand lane = isa::small_integer(static_cast<int>((first + i) % chip_.wave_size));
       if (stores) {
         emit({.opcode = Opcode::v_writelane_b32, .dst = holder, .src = {registers + i, lane}});
       } else {
@@ -274,11 +320,16 @@ class Lowerer {
                                  Opcode::scratch_load_dwordx3, Opcode::scratch_load_dwordx4};
     constexpr Opcode kStores[] = {Opcode::scratch_store_dword, Opcode::scratch_store_dwordx2,
                                   Opcode::scratch_store_dwordx3, Opcode::scratch_store_dwordx4};
+    if (size > std::size(kLoads)) {
+      access_stack(word, registers, std::size(kLoads), stores);
+      return access_stack(word + std::size(kLoads), registers + std::size(kLoads), size - std::size(kLoads),
+                          stores);
+    }
     const uint32_t offset = first_spill_byte_ + 4 * (word - budget_.accumulators);
     isa::Instruction access = {.opcode = (stores ? kStores : kLoads)[size - 1],
                                .immediate = static_cast<int32_t>(offset % kScratchReach)};
     (stores ? access.src[1] : access.dst) = registers;
-    if (offset >= kScratchReach) {
+    if (needs_stack_base(offset, chip_)) {
       access.src[2] = isa::sgpr(allocation_.scalars);
       move_constant(access.src[2], offset / kScratchReach * kScratchReach, 1);
     }
@@ -359,6 +410,7 @@ class Lowerer {
     }
   }
 
+  const Chip& chip_;
   const Allocation& allocation_;
   const RegisterBudget& budget_;
   uint32_t first_spill_byte_;
@@ -374,6 +426,7 @@ class Lowerer {
 
 Program lower_to_machine(VirtualProgram& program, const Allocation& allocation,
                          const RegisterBudget& budget) {
+  const Chip& chip = *program.chip;
   KernelInfo& kernel = program.kernel;
   kernel.accumulation_registers = std::min(allocation.stack_words, budget.accumulators);
   const uint32_t private_bytes = kernel.scratch_bytes;
@@ -381,19 +434,20 @@ Program lower_to_machine(VirtualProgram& program, const Allocation& allocation,
   kernel.spilled_scalars = allocation.lanes;
   kernel.spilled_vectors = allocation.stack_words;
   // The hardware fills some registers whether or not the kernel reads them.
-  const uint32_t inputs =
-      KernelInfo::kUserSgprs + std::count(kernel.reads_group.begin(), kernel.reads_group.end(), true);
-  kernel.scalar_registers =
-      std::max(allocation.scalars + (kernel.scratch_bytes > kScratchReach ? 1 : 0), inputs);
-  kernel.vector_registers = std::max(allocation.vectors + lane_registers(allocation), 1U);
+  const bool has_scratch = kernel.scratch_bytes != 0;
+  const uint32_t inputs = user_registers(kernel, chip) + group_id_registers(kernel, chip) +
+                          (has_scratch && !chip.sets_up_scratch ? 1 : 0);
+  const bool has_stack_base = has_scratch && needs_stack_base(kernel.scratch_bytes - 1, chip);
+  kernel.scalar_registers = std::max(allocation.scalars + (has_stack_base ? 1 : 0), inputs);
+  kernel.vector_registers = std::max(allocation.vectors + lane_registers(allocation, chip), 1U);
 
   if (std::ranges::any_of(program.steps, names_whole_pairs)) {
     kernel.scalar_registers += kernel.scalar_registers % 2;
     kernel.vector_registers += kernel.vector_registers % 2;
   }
 
-  Program out = {.origins = std::move(program.origins)};
-  Lowerer(allocation, budget, private_bytes, out).run(program.steps);
+  Program out = {.chip = &chip, .origins = std::move(program.origins)};
+  Lowerer(allocation, budget, private_bytes, out).run(program.steps, kernel);
   return out;
 }
 

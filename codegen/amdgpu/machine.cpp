@@ -18,7 +18,6 @@ Line jump_to(uint32_t block, uint32_t origin) {
 /// Makes the branch at `far` hop through a new block before the line `at`; code that runs into that block
 /// jumps over it. Paths only get longer, so waits and padding stay right.
 void add_hop(Program& program, uint32_t far, uint32_t at) {
-  if (program.lines[at].adds_variable) ++at;
   const auto after = std::upper_bound(program.starts.begin(), program.starts.end(), at);
   const auto hop = static_cast<uint32_t>(after - program.starts.begin());
   for (auto start = after; start != program.starts.end(); ++start) *start += 2;
@@ -38,7 +37,7 @@ bool try_to_resolve(Program& program) {
   std::vector<int32_t> positions(program.lines.size() + 1);
   for (size_t i = 0; i < program.lines.size(); ++i) {
     positions[i + 1] = positions[i] + static_cast<int32_t>(isa::size_in_words(program.lines[i].instruction,
-                                                                              isa::Generation::Gfx942));
+                                                                              program.generation()));
   }
   for (uint32_t block = 0; block < program.blocks(); ++block) {
     if (program.starts[block] == program.starts[block + 1]) continue;
@@ -87,13 +86,16 @@ void resolve_branches(Program& program) {
 
 void resolve_variables(Program& program, const KernelInfo& kernel) {
   uint64_t words = 0;
-  for (const Line& line : program.lines)
-    words += isa::size_in_words(line.instruction, isa::Generation::Gfx942);
-  const VariableLayout layout = lay_out_variables(kernel, words);
-  uint64_t position = 0;
+  for (const Line& line : program.lines) words += isa::size_in_words(line.instruction, program.generation());
+  const VariableLayout layout = lay_out_variables(kernel, *program.chip, words);
+  uint64_t position = 0, pc = 0;
   for (Line& line : program.lines) {
-    if (line.adds_variable) line.instruction.literal = layout.offsets[line.target] - position;
-    position += 4 * uint64_t{isa::size_in_words(line.instruction, isa::Generation::Gfx942)};
+    if (line.adds_variable) {
+      line.instruction.literal = layout.offsets[line.target] - pc;
+      line.bytes_after_pc = position - pc;
+    }
+    position += 4 * uint64_t{isa::size_in_words(line.instruction, program.generation())};
+    if (line.instruction.opcode == isa::Opcode::s_getpc_b64) pc = position;
   }
 }
 
@@ -107,7 +109,7 @@ Encoded encode(const Program& program) {
       encoded.origins.push_back(program.origins[current]);
       encoded.origins.back().position = 4 * encoded.words.size();
     }
-    isa::encode(line.instruction, encoded.words, isa::Generation::Gfx942);
+    isa::encode(line.instruction, encoded.words, program.generation());
   }
   return encoded;
 }

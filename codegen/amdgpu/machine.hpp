@@ -15,7 +15,18 @@ namespace heddle::amdgpu {
 
 /// Why a wait or a nop is there.
 struct Reason {
-  enum class Kind : uint8_t { None, Reads, Overwrites, Barrier, Hazard, Clause, Order, Overtakes, Early };
+  enum class Kind : uint8_t {
+    None,
+    Reads,
+    Overwrites,
+    Barrier,
+    Hazard,
+    LateScalar,
+    Clause,
+    Order,
+    Overtakes,
+    Early
+  };
   Kind kind = Kind::None;
   isa::Opcode earlier = isa::Opcode::s_nop;  // the instruction that is waited for
   isa::RegisterRange registers;
@@ -26,18 +37,21 @@ struct Line {
   isa::Instruction instruction;
   uint32_t origin = 0;  // in Program::origins
   uint32_t target = 0;  // a branch's block, or the variable that `adds_variable` means
-  /// Adds the distance to a variable onto what the s_getpc_b64 just before it gave.
+  /// Adds the distance to a variable onto what the s_getpc_b64 before it gave.
   bool adds_variable = false;
+  uint8_t bytes_after_pc = 0;  // between those two
   std::array<Reason, 2> reasons;
 };
 
 /// Block b is the lines from starts[b] up to starts[b + 1]. Only a block's last line may branch, and the
 /// last block ends the program.
 struct Program {
+  const Chip* chip = nullptr;
   std::vector<Line> lines;
   std::vector<uint32_t> starts;
   std::vector<Origin> origins = {Origin{}};  // with no positions; the first stands for no source
 
+  isa::Generation generation() const { return chip->generation; }
   uint32_t blocks() const { return starts.size() - 1; }
 };
 
@@ -90,12 +104,15 @@ void insert_at_fixed_point(Program& program, Visit visit) {
   insert_lines(program, insertions);
 }
 
-/// Puts an s_waitcnt, with the highest counts that are safe, wherever a load's result is touched or a
+/// Puts a wait, with the highest counts that are safe, wherever a load's result is touched or a
 /// barrier is reached too early.
 void insert_waits(Program& program);
 
-/// Puts s_nop between instructions that the hardware does not keep apart by itself.
-void insert_hazard_padding(Program& program, const Chip& chip);
+/// Puts s_nop between instructions that CDNA does not keep apart by itself.
+void insert_hazard_padding(Program& program);
+
+/// Puts s_wait_alu or v_nop between those that RDNA does not.
+void insert_alu_waits(Program& program);
 
 /// Sets each branch's distance. One that is too far for 16 bits gets there in several hops.
 void resolve_branches(Program& program);
@@ -110,6 +127,6 @@ struct Encoded {
 Encoded encode(const Program& program);
 
 /// Text that llvm-mc and ld.lld turn into the same code, descriptor and metadata as write_code_object().
-std::string print_assembly(const Program& program, const KernelInfo& kernel, const Chip& chip);
+std::string print_assembly(const Program& program, const KernelInfo& kernel);
 
 }  // namespace heddle::amdgpu

@@ -10,14 +10,14 @@ namespace {
 
 using Live = std::bitset<isa::Operand::kEnd>;
 
-void step_back(const isa::Instruction& instruction, Live& live) {
+void step_back(const isa::Instruction& instruction, isa::Generation generation, Live& live) {
   const auto set = [&](const isa::RegisterList& list, bool is_live) {
     for (const auto& [first, count] : list) {
       for (unsigned i = 0; i < count; ++i) live[first.code + i] = is_live;
     }
   };
-  set(isa::writes(instruction, isa::Generation::Gfx942), false);
-  set(isa::reads(instruction, isa::Generation::Gfx942), true);
+  set(isa::writes(instruction, generation), false);
+  set(isa::reads(instruction, generation), true);
 }
 
 Live live_out(const Program& program, const std::vector<Live>& entries, uint32_t block) {
@@ -46,7 +46,7 @@ std::vector<Pressure> pressure_after_lines(const Program& program) {
       Live live = live_out(program, entries, block);
       for (uint32_t index = program.starts[block + 1]; index-- > program.starts[block];) {
         pressures[index] = count(live);
-        step_back(program.lines[index].instruction, live);
+        step_back(program.lines[index].instruction, program.generation(), live);
       }
       has_changed |= live != entries[block];
       entries[block] = live;

@@ -21,8 +21,8 @@ enum class Storage : uint8_t { None, Constant, Fixed, Scalar, Vector, Lane, Stac
 using Slot = uint32_t;
 
 /// An operand: a constant, a named register such as VCC, or consecutive slots of one temporary. A bool is a
-/// mask of two scalar slots, whose bits for inactive lanes mean nothing. A value of 8 or 16 bits lies in the
-/// low bits of a slot, under whatever `bits` and `signed_bits` allow.
+/// mask of one or two scalar slots, whose bits for inactive lanes mean nothing. A value of 8 or 16 bits lies
+/// in the low bits of a slot, under whatever `bits` and `signed_bits` allow.
 struct Value {
   uint64_t payload = 0;  // the bits, the operand code, or the first slot
   Storage storage = Storage::None;
@@ -39,6 +39,7 @@ struct Value {
   bool is_vector() const { return storage == Storage::Vector; }
   bool is_virtual() const { return storage >= Storage::Scalar; }
   bool is(uint64_t constant) const { return is_constant() && payload == constant; }
+  bool is_all_ones() const { return is(size == 2 ? UINT64_MAX : UINT32_MAX); }
   bool same(const Value& other) const {
     return storage == other.storage && payload == other.payload && size == other.size;
   }
@@ -53,12 +54,13 @@ struct Value {
   }
 };
 
-constexpr Value fixed_pair(isa::Operand first) {
-  return {.payload = first.code, .storage = Storage::Fixed, .size = 2};
+/// The instruction says how wide it is.
+constexpr Value fixed(isa::Operand first) {
+  return {.payload = first.code, .storage = Storage::Fixed, .size = 1};
 }
-inline constexpr Value kExec = fixed_pair(isa::kExec);
+inline constexpr Value kExec = fixed(isa::kExec);
 /// Never allocated. It takes every carry, and serves within short sequences.
-inline constexpr Value kVcc = fixed_pair(isa::kVcc);
+inline constexpr Value kVcc = fixed(isa::kVcc);
 
 /// Slots that get consecutive registers.
 struct Temporary {
@@ -98,7 +100,6 @@ struct Step {
   };
   /// src[kGuard] of a memory instruction is a mask of the lanes that take part; the others are not written.
   static constexpr unsigned kGuard = 3;
-  static constexpr uint8_t kSc0 = 1, kSc1 = 2;
 
   Kind kind = Kind::Machine;
   isa::Opcode opcode = isa::Opcode::s_nop;
@@ -106,10 +107,10 @@ struct Step {
       0;  // for v_mov_b32, a DPP control if `dpp`; for s_getpc_b64, the variable whose address it gives
   uint32_t origin = 0;
   bool dpp = false;
-  uint8_t cache = 0;
+  CachePolicy cache;
   bool ordered = false;     // a load that must happen, whether or not its result is read
   bool reads_dst = false;   // a guarded access whose other lanes must keep their dst
-  bool whole_wave = false;  // all 64 lanes get here
+  bool whole_wave = false;  // all lanes get here
   /// Of a packed instruction: for each half of the result, a bit for each source that gives its high half. A
   /// source of one f32 gives it to both.
   std::array<uint8_t, 2> halves = {};
@@ -133,6 +134,7 @@ struct Step {
 };
 
 struct VirtualProgram {
+  const Chip* chip = nullptr;
   std::vector<Step> steps;
   std::vector<Temporary> temporaries;
   std::vector<uint32_t> temporary_index;  // by slot

@@ -1,8 +1,8 @@
-// A load's result arrives late, and s_waitcnt stalls until at most so many accesses are in flight. Global
+// A load's result arrives late, and a wait stalls until at most so many accesses are in flight. Global
 // and LDS accesses each finish in order, so a load is done once no more are in flight than were issued after
 // it. The state lists the loads in flight with that number, their age. Where paths join, the younger age
-// holds, and loops repeat until no state changes. Scalar loads finish in any order and share their counter
-// with LDS, so while one is in flight only a count of zero proves anything there.
+// holds, and loops repeat until no state changes. Scalar loads finish in any order, so while one is in flight
+// only a count of zero proves anything on their counter, which before gfx12 is that of LDS too.
 //
 // One count serves all paths, so a load that is in flight on just one of them can drain a loop's own loads in
 // every trip. Two early waits prevent that: before a loop that loads, and before a uniform branch that may
@@ -10,14 +10,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "amdgpu/counters.hpp"
 #include "amdgpu/machine.hpp"
 
 namespace heddle::amdgpu {
 namespace {
-
-enum Counter : uint8_t { Vm, Lgkm };
-using Counts = std::array<uint8_t, 2>;
-constexpr Counts kNoWait = {isa::WaitCounts::kMaxVm, 15};
 
 struct Load {
   isa::RegisterRange result;
@@ -29,12 +26,12 @@ struct Load {
 struct InFlight {
   std::vector<Load> loads;
   bool scalar_load = false;
-  bool any_lgkm = false;
+  bool on_lds_counter = false;
 
   bool merge(const InFlight& other) {
-    bool changed = (other.scalar_load && !scalar_load) || (other.any_lgkm && !any_lgkm);
+    bool changed = (other.scalar_load && !scalar_load) || (other.on_lds_counter && !on_lds_counter);
     scalar_load |= other.scalar_load;
-    any_lgkm |= other.any_lgkm;
+    on_lds_counter |= other.on_lds_counter;
     if (loads.empty()) {
       loads = other.loads;
       return changed || !loads.empty();
@@ -58,9 +55,19 @@ struct InFlight {
   }
 };
 
+bool arrives_at_barrier(const isa::Instruction& instruction) {
+  return instruction.opcode == isa::Opcode::s_barrier || instruction.opcode == isa::Opcode::s_barrier_signal;
+}
+
 class WaitInserter {
  public:
-  explicit WaitInserter(Program& program) : program_(program), loops_(program.blocks()) { find_loops(); }
+  explicit WaitInserter(Program& program)
+      : program_(program),
+        generation_(program.generation()),
+        scalar_counter_(counter_for(kScalarLoads, generation_)),
+        loops_(program.blocks()) {
+    find_loops();
+  }
 
   void run() {
     insert_at_fixed_point<InFlight>(program_, [&](auto&... arguments) { visit(arguments...); });
@@ -69,12 +76,12 @@ class WaitInserter {
  private:
   struct Wait {
     Counts counts = kNoWait;
-    std::array<Reason, 2> reasons;
+    std::array<Reason, kCounters> reasons;
   };
 
   struct Loop {
-    uint32_t end = 0;                // of the innermost one around the block, in lines; 0 if there is none
-    std::array<bool, 2> loads = {};  // by counter: whether a loop that begins with the block does
+    uint32_t end = 0;  // of the innermost one around the block, in lines; 0 if there is none
+    std::array<bool, kCounters> loads = {};  // by counter: whether a loop that begins with the block does
   };
 
   const Line* branch_of(uint32_t block) const {
@@ -85,7 +92,7 @@ class WaitInserter {
 
   void find_loops() {
     std::vector<std::pair<uint32_t, uint32_t>> open;  // the first block of each, and its end
-    std::array<uint32_t, 2> next_load = {UINT32_MAX, UINT32_MAX};
+    std::array<uint32_t, kCounters> next_load = {UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX};
     for (uint32_t block = program_.blocks(); block-- > 0;) {
       const Line* branch = branch_of(block);
       if (branch != nullptr && branch->target <= block)
@@ -93,11 +100,14 @@ class WaitInserter {
       if (open.empty()) continue;
       loops_[block].end = open.back().second;
       for (uint32_t index = program_.starts[block + 1]; index-- > program_.starts[block];) {
-        const isa::OpcodeInfo& info = isa::info(program_.lines[index].instruction.opcode);
-        if (info.access == isa::Access::Load) next_load[info.is_vmem() ? Vm : Lgkm] = index;
+        const isa::Instruction& instruction = program_.lines[index].instruction;
+        if (isa::info(instruction.opcode).access != isa::Access::Load) continue;
+        if (const auto counter = counter_of(instruction, generation_)) next_load[*counter] = index;
       }
-      for (; !open.empty() && open.back().first == block; open.pop_back())
-        loops_[block].loads = {next_load[Vm] < open.back().second, next_load[Lgkm] < open.back().second};
+      for (; !open.empty() && open.back().first == block; open.pop_back()) {
+        for (size_t counter = 0; counter < kCounters; ++counter)
+          loops_[block].loads[counter] = next_load[counter] < open.back().second;
+      }
     }
   }
 
@@ -106,9 +116,9 @@ class WaitInserter {
     constexpr uint32_t kLongestRest = 512;  // bounds the search
     const uint32_t first = program_.starts[block + 1], end = loops_[block].end;
     const uint32_t target = program_.starts[branch.target];
-    if (load.counter != Vm || end < target || target < first || end - first > kLongestRest) return false;
+    if (load.counter != kLoads || end < target || target < first || end - first > kLongestRest) return false;
     const auto reads_result = [&](const Line& line) {
-      return std::ranges::any_of(isa::reads(line.instruction, isa::Generation::Gfx942),
+      return std::ranges::any_of(isa::reads(line.instruction, generation_),
                                  [&](auto range) { return range.overlaps(load.result); });
     };
     const auto lines = program_.lines.begin();
@@ -129,22 +139,21 @@ class WaitInserter {
         require(wait, state, load, Reason::Kind::Early);
     }
     const uint32_t end = program_.starts[block + 1];
-    if (add_wait(wait, branch != nullptr ? end - 1 : end, state, found) && branch == nullptr)
-      found.back().ends_block = block;
+    const size_t earlier = found.size();
+    add_wait(wait, branch != nullptr ? end - 1 : end, state, found);
+    for (size_t i = earlier; i < found.size() && branch == nullptr; ++i) found[i].ends_block = block;
   }
 
   void visit(uint32_t block, InFlight& state, std::vector<Insertion>& found) {
     for (const Load& load : state.loads) mark(load.result, 1);
     for (uint32_t index = program_.starts[block]; index < program_.starts[block + 1]; ++index) {
       const isa::Instruction& instruction = program_.lines[index].instruction;
-
-      if (!state.loads.empty() || instruction.opcode == isa::Opcode::s_barrier)
-        wait_before(index, state, found);
-      if (instruction.opcode == isa::Opcode::s_waitcnt) {
-        const isa::WaitCounts counts = isa::WaitCounts::from(instruction.immediate, isa::Generation::Gfx942);
-        retire(state, {counts.vm, counts.lgkm});
+      if (!state.loads.empty() || arrives_at_barrier(instruction)) wait_before(index, state, found);
+      if (const auto counter = counter_of(instruction, generation_)) {
+        issue(index, *counter, state);
+      } else if (program_.lines[index].reasons[0].kind == Reason::Kind::Order) {
+        retire(state, counts_awaited_by(instruction, generation_).value_or(kNoWait));
       }
-      issue(index, state);
     }
     if (!state.loads.empty()) wait_early(block, state, found);
     for (const Load& load : state.loads) mark(load.result, -1);
@@ -153,49 +162,50 @@ class WaitInserter {
   void wait_before(uint32_t index, InFlight& state, std::vector<Insertion>& found) {
     const isa::Instruction& instruction = program_.lines[index].instruction;
     Wait wait;
-    for (const isa::RegisterRange range : isa::reads(instruction, isa::Generation::Gfx942)) {
+    for (const isa::RegisterRange range : isa::reads(instruction, generation_)) {
       require(wait, state, range, Reason::Kind::Reads, false);
     }
-    // Global loads land in order, so a later one needs no wait to have the last word.
-    const bool lands_last = isa::info(instruction.opcode).is_vmem();
-    for (const isa::RegisterRange range : isa::writes(instruction, isa::Generation::Gfx942)) {
+    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
+    const bool lands_last = info.is_vmem() && program_.chip->memory.loads_overwrite_in_order;
+    for (const isa::RegisterRange range : isa::writes(instruction, generation_)) {
       require(wait, state, range, Reason::Kind::Overwrites, lands_last);
     }
-    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
     if (state.scalar_load && info.format == isa::Format::Global && info.access > isa::Access::Load) {
-      wait.counts[Lgkm] = 0;
-      wait.reasons[Lgkm] = {.kind = Reason::Kind::Overtakes};
+      wait.counts[scalar_counter_] = 0;
+      wait.reasons[scalar_counter_] = {.kind = Reason::Kind::Overtakes};
     }
-    if (instruction.opcode == isa::Opcode::s_barrier && state.any_lgkm) {
-      wait.counts[Lgkm] = 0;
-      wait.reasons[Lgkm] = {.kind = Reason::Kind::Barrier};
+    if (arrives_at_barrier(instruction) && state.on_lds_counter) {
+      wait.counts[kLds] = 0;
+      wait.reasons[kLds] = {.kind = Reason::Kind::Barrier};
     }
     add_wait(wait, index, state, found);
   }
 
-  bool add_wait(const Wait& wait, uint32_t index, InFlight& state, std::vector<Insertion>& found) {
-    if (wait.counts == kNoWait) return false;
-    const isa::WaitCounts counts = {.vm = wait.counts[Vm], .lgkm = wait.counts[Lgkm]};
-    found.push_back({index,
-                     {.instruction = {.opcode = isa::Opcode::s_waitcnt,
-                                      .immediate = counts.immediate(isa::Generation::Gfx942)},
-                      .origin = program_.lines[index].origin,
-                      .reasons = wait.reasons}});
+  void add_wait(const Wait& wait, uint32_t index, InFlight& state, std::vector<Insertion>& found) {
+    if (wait.counts == kNoWait) return;
+    for (const WaitForm& form : wait_forms(generation_)) {
+      if (!form.is_needed_for(wait.counts)) continue;
+      const Reason second = form.second != form.first ? wait.reasons[form.second] : Reason{};
+      found.push_back({index,
+                       {.instruction = form.instruction(wait.counts, generation_),
+                        .origin = program_.lines[index].origin,
+                        .reasons = {wait.reasons[form.first], second}}});
+    }
     retire(state, wait.counts);
-    return true;
   }
 
   void require(Wait& wait, const InFlight& state, isa::RegisterRange range, Reason::Kind kind,
-               bool skip_vm) const {
+               bool skips_global) const {
     const auto* first = &loads_into_[range.first.code];
     if (std::all_of(first, first + range.count, [](int loads) { return loads == 0; })) return;
     for (const Load& load : state.loads) {
-      if (load.result.overlaps(range) && !(skip_vm && load.counter == Vm)) require(wait, state, load, kind);
+      if (load.result.overlaps(range) && !(skips_global && load.counter == kLoads))
+        require(wait, state, load, kind);
     }
   }
 
   void require(Wait& wait, const InFlight& state, const Load& load, Reason::Kind kind) const {
-    const uint8_t count = load.counter == Lgkm && state.scalar_load ? 0 : load.age;
+    const uint8_t count = load.counter == scalar_counter_ && state.scalar_load ? 0 : load.age;
     if (count >= wait.counts[load.counter]) return;
     const Line& earlier = program_.lines[load.line];
     wait.counts[load.counter] = count;
@@ -203,7 +213,8 @@ class WaitInserter {
   }
 
   void retire(InFlight& state, Counts counts) {
-    if (counts[Lgkm] == 0) state.scalar_load = state.any_lgkm = false;
+    if (counts[scalar_counter_] == 0) state.scalar_load = false;
+    if (counts[kLds] == 0) state.on_lds_counter = false;
     std::erase_if(state.loads, [&](const Load& load) {
       const bool done = load.age >= counts[load.counter];
       if (done) mark(load.result, -1);
@@ -211,19 +222,15 @@ class WaitInserter {
     });
   }
 
-  void issue(uint32_t index, InFlight& state) {
+  void issue(uint32_t index, Counter counter, InFlight& state) {
     const isa::Instruction& instruction = program_.lines[index].instruction;
-    const isa::OpcodeInfo& info = isa::info(instruction.opcode);
-    // Leaving a cache operation uncounted only makes later waits stricter.
-    const bool on_vm = info.counts_on_vmcnt() && info.access != isa::Access::None;
-    if (!on_vm && !info.counts_on_lgkmcnt()) return;
-    const Counter counter = on_vm ? Vm : Lgkm;
-    state.any_lgkm |= counter == Lgkm;
-    state.scalar_load |= info.format == isa::Format::Smem;
+    state.on_lds_counter |= counter == kLds;
+    state.scalar_load |= isa::info(instruction.opcode).format == isa::Format::Smem;
+    const uint8_t oldest = highest_count(counter, generation_);
     for (Load& load : state.loads) {
-      if (load.counter == counter && load.age + 1 < kNoWait[counter]) ++load.age;
+      if (load.counter == counter && load.age < oldest) ++load.age;
     }
-    for (const isa::RegisterRange result : isa::writes(instruction, isa::Generation::Gfx942)) {
+    for (const isa::RegisterRange result : isa::writes(instruction, generation_)) {
       const size_t before = state.loads.size();
       state.add({result, counter, 0, index});
       if (state.loads.size() > before) mark(result, 1);
@@ -235,6 +242,8 @@ class WaitInserter {
   }
 
   Program& program_;
+  isa::Generation generation_;
+  Counter scalar_counter_;
   std::vector<Loop> loops_;                               // by block
   std::array<int16_t, isa::Operand::kEnd> loads_into_{};  // by register: spares most searches of the list
 };

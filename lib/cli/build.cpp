@@ -7,6 +7,7 @@
 
 #include "cli/check.hpp"
 #include "cli/steps.hpp"
+#include "runtime/driver.hpp"
 
 namespace heddle::cli {
 namespace {
@@ -81,11 +82,17 @@ SimulatorOptions simulator_options(const Options& options) { return {.step_limit
 
 Device open_device(const Options& options, const Target* wanted) {
   if (options.on == "reference") return Device::reference(simulator_options(options));
-  if (options.on != "sim") {
-    Device device = options.on == "gpu" ? Device::gpu() : Device::open();
-    if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
-    if (options.on == "gpu" && wanted != nullptr)
-      throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
+  try {
+    if (options.on != "sim") {
+      Device device = options.on == "gpu" ? Device::gpu() : Device::open();
+      if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
+      if (options.on == "gpu" && wanted != nullptr)
+        throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
+    }
+  } catch (const runtime::UnknownGpu& error) {
+    if (options.on == "gpu") throw;
+    // With a target asked for, this is one more GPU that does not fit it.
+    if (wanted == nullptr) throw Error(fmt::format("{}\n`--on sim` runs a simulator", error.message()));
   }
   return Device::simulator(wanted != nullptr ? *wanted : target_of(options), simulator_options(options));
 }

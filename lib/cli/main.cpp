@@ -101,7 +101,8 @@ CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& 
   command.add_option("--band", options.tuning.band, "Rows in the bands that workgroups sweep; 0 chooses")
       ->check(CLI::Range(0U, Tuning::kMaxBand));
   command.add_flag("--tma", options.tuning.tma, "Copy tiles with the tensor memory accelerator of sm_90");
-  command.add_flag("--direct", options.tuning.direct, "Copy tiles with the direct loads to LDS of gfx942");
+  command.add_flag("--direct", options.tuning.direct,
+                   "Copy tiles with the direct loads to LDS of gfx942 and gfx950");
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
   add_json(command, options);
   return command;
@@ -220,7 +221,8 @@ void add_tune(CLI::App& app, Options& options) {
   add_list("--shuffle", options.shuffle_choices, "The policies to try; all unless told")
       ->check(one_of({"auto", "always", "never"}));
   command.add_flag("--tma", options.tuning.tma, "Also try the tensor memory accelerator of sm_90");
-  command.add_flag("--direct", options.tuning.direct, "Also try the direct loads to LDS of gfx942");
+  command.add_flag("--direct", options.tuning.direct,
+                   "Also try the direct loads to LDS of gfx942 and gfx950");
   add_specialize(command, options);
   add_list("--verify-at", options.verify_at,
            "Verify a smaller launch, with these arguments in place of the others")
@@ -342,6 +344,10 @@ void add_reduce(CLI::App& app, Options& options) {
       ->required();
 }
 
+void add_targets(CLI::App& app, Options& options) {
+  add_json(*app.add_subcommand("targets", "List the targets, and what each supports"), options);
+}
+
 struct Command {
   std::string_view name;
   void (*add)(CLI::App&, Options&);
@@ -374,6 +380,8 @@ constexpr auto kCommands = std::to_array<Command>({
   heddle fuzz --generate 10 --seed 7 --reduce)"},
     {"reduce", add_reduce, R"(
   heddle reduce saxpy.hed n=100 a=2 --test 'grep -q y {}' -o small.hed)"},
+    {"targets", add_targets, R"(
+  heddle targets --json)"},
 });
 
 constexpr std::string_view kFirstExamples = R"(Examples:
@@ -419,7 +427,7 @@ std::string parse_command_line(int argc, char** argv, Options& options) {
   if (app.get_subcommands().empty())
     throw UsageError(
         "the first word must be a command: compile, run, tune, check, explain, opt, lint, fuzz, reduce, "
-        "ptxas or wrap");
+        "targets, ptxas or wrap");
   return app.get_subcommands().front()->get_name();
 }
 
@@ -465,6 +473,10 @@ class Program {
   ExitStatus dispatch(const std::string& command) {
     if (command.empty()) return kSuccess;
     if (command == "fuzz") return fuzz_command(options_) ? kBadInput : kSuccess;
+    if (command == "targets") {
+      targets_command(options_);
+      return kSuccess;
+    }
     const Source& source = source_.emplace(options_.file);
     if (command == "lint") return lint_command(options_, source) ? kBadInput : kSuccess;
     if (command == "compile") compile_command(options_, source);

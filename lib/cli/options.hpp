@@ -88,6 +88,7 @@ void check_command(const Options& options, const Source& source);
 void run_command(const Options& options, const Source& source);
 void tune_command(const Options& options, const Source& source);
 void reduce_command(const Options& options, const Source& source);
+void targets_command(const Options& options);
 /// Says whether it found something harmful, and left it.
 bool lint_command(const Options& options, const Source& source);
 /// Says whether it found a fault in Heddle.

@@ -252,9 +252,11 @@ inline void check_shape(const Declaration& kernel, const Shape& shape, const Dim
 }
 
 /// Refuses a launch that the target's driver would.
-inline void check_limits(const Declaration& kernel, const Shape& shape, const char* target, bool is_ptx) {
+inline void check_limits(const Declaration& kernel, const Shape& shape, const char* target, bool is_ptx,
+                         uint32_t most_along_y_and_z) {
   for (size_t axis = 0; axis < 3; ++axis) {
-    const uint32_t most = !is_ptx ? UINT32_MAX / shape.threads.along[axis] : axis == 0 ? INT32_MAX : 65535;
+    const uint32_t most = std::min<uint32_t>(is_ptx ? INT32_MAX : UINT32_MAX / shape.threads.along[axis],
+                                             axis == 0 ? UINT32_MAX : most_along_y_and_z);
     if (shape.grid.along[axis] <= most) continue;
     kernel.refuse("the grid has " + text_of(shape.grid.along[axis]) + " workgroups along " + "xyz"[axis] +
                   ", and " + target + " allows " + text_of(most));

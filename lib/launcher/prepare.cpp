@@ -122,8 +122,8 @@ class Writer {
     line("const Declaration kernel{};", declaration({}, signature_.name));
     signature_.foreign ? check_foreign() : check_own();
     line("if (shape.is_empty()) return shape;");
-    line("check_limits(kernel, shape, {}, {});", cpp::quoted(kernel_.target.name),
-         kernel_.target.family == Target::Family::Ptx);
+    line("check_limits(kernel, shape, {}, {}, {}U);", cpp::quoted(kernel_.target.name),
+         kernel_.target.family == Target::Family::Ptx, kernel_.target.most_groups_along_y_and_z);
     evaluate(runtime::steps_of(kernel_.layout.formulas), 'd');
     for (const ArgumentLayout::Slot& slot : kernel_.layout.slots)
       line("packed.put({}, d{});  // {}", slot.offset, slot.value.index, cpp::quoted(slot.name));

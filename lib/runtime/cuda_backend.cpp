@@ -132,7 +132,7 @@ class Cuda final : public Backend {
     capability_ = major * 10 + minor;
     const Target* target = target_for(capability_);
     if (target == nullptr) {
-      throw Error(
+      throw UnknownGpu(
           fmt::format("{} is an sm_{}{}, which is older than all of Heddle's targets", name_, major, minor));
     }
     // Many GPUs have less shared memory than their target's first, and pipelining takes what there is.

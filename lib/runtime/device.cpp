@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/backend.hpp"
+#include "runtime/driver.hpp"
 #include "runtime/scratch.hpp"
 
 namespace heddle {
@@ -13,12 +14,12 @@ namespace {
 /// Refuses a launch that the target's driver would.
 void check_launch_limits(const Target& target, const Signature& signature, const Dim3& grid,
                          const Dim3& threads) {
-  constexpr Dim3 kPtxGrid{INT32_MAX, 65535, 65535};
   constexpr uint32_t kPtxThreadsAlongZ = 64;
   const bool is_ptx = target.family == Target::Family::Ptx;
   for (size_t axis = 0; axis < grid.size(); ++axis) {
-    if (is_ptx ? grid[axis] <= kPtxGrid[axis] : uint64_t{grid[axis]} * threads[axis] <= UINT32_MAX) continue;
-    const uint32_t most = is_ptx ? kPtxGrid[axis] : UINT32_MAX / threads[axis];
+    const uint32_t most = std::min<uint32_t>(is_ptx ? INT32_MAX : UINT32_MAX / threads[axis],
+                                             axis == 0 ? UINT32_MAX : target.most_groups_along_y_and_z);
+    if (grid[axis] <= most) continue;
     throw Error(signature.location(), fmt::format("the grid has {} workgroups along {}, and {} allows {}",
                                                   grid[axis], "xyz"[axis], target.name, most));
   }
@@ -101,6 +102,8 @@ LaunchReport LoadedKernel::queue(const Stream& stream, const LaunchShape& shape,
 Device Device::open() {
   try {
     return gpu();
+  } catch (const runtime::UnknownGpu&) {
+    throw;  // its owner would not expect a simulator
   } catch (const Error&) {
     return simulator(Target::named("gfx942"));
   }
@@ -108,6 +111,7 @@ Device Device::open() {
 
 Device Device::gpu() {
   std::string reasons;
+  bool has_unknown_gpu = false;
   const auto note = [&](const Error& error) {
     const std::string reason = fmt::format("\n  {}", error.message());
     if (!reasons.ends_with(reason)) reasons += reason;
@@ -123,12 +127,17 @@ Device Device::gpu() {
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       try {
         return open_device(ordinal);
+      } catch (const runtime::UnknownGpu& error) {
+        has_unknown_gpu = true;
+        note(error);
       } catch (const Error& error) {
         note(error);
       }
     }
   }
-  throw Error(fmt::format("there is no GPU that Heddle can use:{}", reasons));
+  const std::string message = fmt::format("there is no GPU that Heddle can use:{}", reasons);
+  if (has_unknown_gpu) throw runtime::UnknownGpu(message);
+  throw Error(message);
 }
 
 Device Device::hip(int ordinal) { return Device(runtime::open_hip(ordinal)); }

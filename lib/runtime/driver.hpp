@@ -5,7 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include "heddle/error.hpp"
+
 namespace heddle::runtime {
+
+/// A GPU is there, but no target serves it.
+class UnknownGpu : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A shared library. It is never closed, because drivers leave threads and exit handlers behind.
 class DriverLibrary {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
 
@@ -107,11 +108,15 @@ class Hip final : public Backend {
     name_ = properties.data();
     const std::string_view features = &properties[api.properties.chip_offset];  // "gfx942:sramecc+:xnack-"
     const std::string_view chip = features.substr(0, features.find(':'));
+    std::vector<std::string_view> known;
     for (const Target& target : Target::all()) {
       if (target.name == chip) target_ = &target;
+      if (target.family == Target::Family::Amdgpu) known.push_back(target.name);
     }
-    if (target_ == nullptr)
-      throw Error(fmt::format("{} is a {}, for which Heddle has no target", name_, chip));
+    if (target_ == nullptr) {
+      throw UnknownGpu(fmt::format("{} is a {}, for which Heddle has no target; AMD's are {}", name_, chip,
+                                   fmt::join(known, ", ")));
+    }
   }
 
   /// Makes this the thread's device for a scope, and then gives the caller's back. If that fails, so will the

@@ -7,7 +7,7 @@
 namespace heddle::runtime {
 namespace {
 
-constexpr uint32_t kSimds = 4, kWorkgroupSlots = 32, kRegisterGranule = 8;
+constexpr uint32_t kWorkgroupSlots = 32, kRegisterGranule = 8;
 
 struct FamilyFacts {
   uint32_t shared_granule;
@@ -21,10 +21,12 @@ FamilyFacts facts_of(const Target& target) {
                                                  : FamilyFacts{128, 1024, 255, sim::kSectorBytes};
 }
 
-/// Of an MI300X, an A100 and an H100 SXM.
+/// Of an MI250X's die, an MI300X, an MI355X, an RX 7900 XTX, an RX 9070 XT, an A100 and an H100 SXM.
 uint32_t compute_units_of(const Target& target) {
-  if (target.family == Target::Family::Amdgpu) return 304;
-  return target.name == "sm_80" ? 108 : 132;
+  constexpr std::pair<std::string_view, uint32_t> kUnits[] = {
+      {"gfx90a", 110}, {"gfx942", 304}, {"gfx950", 256}, {"gfx1100", 96}, {"gfx1201", 64}, {"sm_80", 108}};
+  const auto* found = std::ranges::find(kUnits, target.name, &std::pair<std::string_view, uint32_t>::first);
+  return found != std::end(kUnits) ? found->second : 132;
 }
 
 uint32_t round_up(uint32_t a, uint32_t b) { return (a + b - 1) / b * b; }
@@ -38,11 +40,11 @@ Occupancy occupancy_of(const Target& target, const Resources& used, uint32_t thr
       round_up(std::clamp(used.vector_registers, 1U, facts.most_registers), kRegisterGranule);
   const uint32_t shared_bytes =
       round_up(used.shared_bytes + facts.reserved_shared_bytes, facts.shared_granule);
-  const uint32_t most_waves = kSimds * target.costs.most_waves;
+  const uint32_t most_waves = target.costs.simds * target.costs.most_waves;
   Occupancy occupancy = std::min<Occupancy>(
       {{most_waves / waves, "wave slots"},
        {kWorkgroupSlots, "workgroup slots"},
-       {kSimds * (target.costs.registers / registers) / waves, "registers"},
+       {target.costs.simds * (target.costs.registers / registers) / waves, "registers"},
        {(target.shared_bytes + facts.reserved_shared_bytes) / std::max(shared_bytes, 1U), "shared memory"}},
       [](const Occupancy& a, const Occupancy& b) { return a.workgroups < b.workgroups; });
   // Every kernel that compiles fits once, if need be by spilling.

@@ -9,6 +9,7 @@
 #include "heddle/verify.hpp"
 #include "heddle/views.hpp"
 #include "support/catch.hpp"
+#include "support/kernels.hpp"
 
 namespace heddle {
 namespace {
@@ -49,13 +50,6 @@ Graph manual(std::string_view body) {
                std::string(body) + "\n}");
 }
 
-BufferId buffer_named(const Graph& graph, std::string_view name) {
-  const auto& buffers = graph.coordinates.buffers;
-  const auto found = std::ranges::find(buffers, name, &Buffer::name);
-  REQUIRE(found != buffers.end());
-  return {static_cast<uint32_t>(std::distance(buffers.begin(), found))};
-}
-
 /// Of the value that the kernel's last store stores.
 Stage stage_stored(std::string_view body) {
   const Graph graph = manual(body);
@@ -72,7 +66,7 @@ TEST_CASE("every imported form survives the text and YAML") {
   const Graph graph = parse(kEverything);
   CHECK(graph.name == "_Z1k$a");
   CHECK(graph.foreign.value().directives == std::vector<std::string>{".pragma \"nounroll\""});
-  CHECK(graph[buffer_named(graph, "$str")].contents == std::string("\0\xFF\"", 3));
+  CHECK(graph[test::buffer_named(graph, "$str")].contents == std::string("\0\xFF\"", 3));
   CHECK(to_text(graph) == kEverything);
   const Graph read = from_yaml(to_yaml(graph));
   CHECK(to_text(read) == kEverything);
@@ -84,10 +78,10 @@ TEST_CASE("every imported form survives the text and YAML") {
 TEST_CASE("a mangled name is cut short, and keeps its symbol") {
   Graph graph = parse(kEverything);
   const std::string mangled = "_ZN" + std::string(200, 'x') + "7counterE";
-  graph[buffer_named(graph, "counter")].name = mangled;
+  graph[test::buffer_named(graph, "counter")].name = mangled;
   const std::string text = to_text(graph);
   CHECK(text.size() < kEverything.size() + 300);
-  buffer_named(parse(text), mangled);
+  test::buffer_named(parse(text), mangled);
   CHECK(to_text(parse(text)) == text);
 }
 
@@ -172,7 +166,7 @@ TEST_CASE("buffers alias by their space and their extent") {
     shared s: u8[4]; shared t: u8[4]; shared d: u8[?]; shared e: u8[?]; shared lds: u8[*]; private a: u8[4]
   })");
   const auto alias = [&](std::string_view a, std::string_view b) {
-    const BufferId first = buffer_named(graph, a), second = buffer_named(graph, b);
+    const BufferId first = test::buffer_named(graph, a), second = test::buffer_named(graph, b);
     CHECK(may_alias(graph, first, second) == may_alias(graph, second, first));
     return may_alias(graph, first, second);
   };

@@ -16,6 +16,8 @@ from pathlib import Path
 
 from llvm_judge import BIN, TRIPLE, CannotJudge, judge, load, run, tables
 
+AMD_TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
+
 
 def parts(path: str) -> dict[str, object]:
     """What the loader and the hardware read."""
@@ -34,6 +36,14 @@ def parts(path: str) -> dict[str, object]:
     }
 
 
+def missing_waits(cpu: str, assembly: str) -> list[str]:
+    """On RDNA a barrier needs the wait for global accesses only where it orders them; the simulator checks that."""
+    at_barriers = [str(finding) for finding in judge(cpu, assembly, fence=True)]
+    if cpu.startswith("gfx9"):
+        return at_barriers
+    return [str(finding) for finding in judge(cpu, assembly)] + [f for f in at_barriers if re.search("lgkmcnt|dscnt", f)]
+
+
 def problems(cpu: str, path: str) -> list[str]:
     stem = path.removesuffix(".hsaco")
     try:
@@ -41,7 +51,7 @@ def problems(cpu: str, path: str) -> list[str]:
         run([f"{BIN}/ld.lld", "-shared", f"{stem}.o", "-o", f"{stem}.so"])
         ours, theirs = parts(path), parts(f"{stem}.so")
         found = [f"the {part} differs" for part in ours if not ours[part] or ours[part] != theirs[part]]
-        found += [str(finding) for finding in judge(cpu, load(cpu, path), fence=True)]
+        found += missing_waits(cpu, load(cpu, path))
     except CannotJudge as error:
         found = [f"cannot judge: {error}"]
     return [f"{Path(path).name}: {problem}" for problem in found]

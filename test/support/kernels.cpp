@@ -66,6 +66,24 @@ void check_compiled(const Graph& graph, const Inputs& inputs, double tolerance, 
   }
 }
 
+BufferId buffer_named(const Graph& graph, std::string_view name) {
+  const auto& buffers = graph.coordinates.buffers;
+  const auto found = std::ranges::find(buffers, name, &Buffer::name);
+  REQUIRE(found != buffers.end());
+  return {static_cast<uint32_t>(std::distance(buffers.begin(), found))};
+}
+
+const std::vector<const Target*>& amd_targets() {
+  static const std::vector<const Target*> targets = [] {
+    std::vector<const Target*> found;
+    for (const Target& target : Target::all()) {
+      if (target.family == Target::Family::Amdgpu) found.push_back(&target);
+    }
+    return found;
+  }();
+  return targets;
+}
+
 Graph example(std::string_view name) {
   const std::string file = source_path(fmt::format("examples/kernels/{}.hed", name));
   return parse(read_file(file), {.file = file});

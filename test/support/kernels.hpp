@@ -43,6 +43,11 @@ void check_compiled(const Graph& graph, const Inputs& inputs, double tolerance =
 /// The kernel in examples/kernels/NAME.hed.
 Graph example(std::string_view name);
 
+const std::vector<const Target*>& amd_targets();
+
+/// Fails the test if there is none.
+BufferId buffer_named(const Graph& graph, std::string_view name);
+
 struct ExampleLaunch {
   std::string kernel;
   std::string words;

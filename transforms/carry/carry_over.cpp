@@ -1,6 +1,6 @@
 // One walk rebuilds each block. An Opaque's text is taken apart, and the rule for its opcode writes ordinary
 // nodes in its place. A rule is exact, or within the error that PTX allows an approximation; whatever it does
-// not understand, down to a modifier, refuses the kernel. docs/import-gfx942.md lists the rules and the
+// not understand, down to a modifier, refuses the kernel. docs/import-amdgpu.md lists the rules and the
 // limits.
 #include <fmt/format.h>
 

@@ -16,7 +16,6 @@ namespace heddle::amdgpu {
 namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
-constexpr uint32_t kGranule = 8;  // in which a wave gets vector registers
 
 uint32_t divide_up(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
@@ -199,9 +198,12 @@ class Scan {
 
 RegisterBudget register_budget(const Chip& chip, uint32_t threads) {
   const uint32_t waves_in_simd = divide_up(threads, chip.wave_size * chip.simds);
-  const uint32_t share = chip.vector_registers_in_simd / waves_in_simd / kGranule * kGranule;
+  const uint32_t share =
+      chip.vector_registers_in_simd / waves_in_simd / chip.vector_granule * chip.vector_granule;
   const uint32_t vectors = std::min(share, chip.vector_registers);
-  return {.scalars = chip.scalar_registers, .vectors = vectors, .accumulators = share - vectors};
+  return {.scalars = chip.scalar_registers,
+          .vectors = vectors,
+          .accumulators = chip.has(isa::Opcode::v_accvgpr_read_b32) ? share - vectors : 0};
 }
 
 RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kernel,
@@ -211,16 +213,17 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
     return all / granule / divide_up(std::max(each, 1U), granule);
   };
   const uint32_t workgroups = chip.shared_bytes / std::max(kernel.shared_bytes, 1U);
-  const uint32_t waves = std::min(
-      {chip.waves_in_simd,
-       divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
-       waves_with(chip.vector_registers_in_simd,
-                  divide_up(allocation.vectors + lane_registers(allocation), 4) * 4 + allocation.stack_words,
-                  kGranule),
-       waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
-                  kScalarGranule)});
+  const uint32_t waves =
+      std::min({chip.waves_in_simd,
+                divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
+                waves_with(chip.vector_registers_in_simd,
+                           divide_up(allocation.vectors + lane_registers(allocation, chip), 4) * 4 +
+                               allocation.stack_words,
+                           chip.vector_granule),
+                waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
+                           kScalarGranule)});
   const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
-  const uint32_t share = chip.vector_registers_in_simd / waves / kGranule * kGranule;
+  const uint32_t share = chip.vector_registers_in_simd / waves / chip.vector_granule * chip.vector_granule;
   return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),
           .vectors = std::min(budget.vectors, (share - allocation.stack_words) / 4 * 4),
           .accumulators = allocation.stack_words};
@@ -232,7 +235,7 @@ std::optional<Allocation> allocate_without_spilling(const VirtualProgram& progra
   scan.run();
   Allocation allocation = std::move(scan).result();
   if (allocation.scalars >= budget.scalars ||
-      allocation.vectors + lane_registers(allocation) > budget.vectors ||
+      allocation.vectors + lane_registers(allocation, *program.chip) > budget.vectors ||
       allocation.stack_words > budget.accumulators)
     return std::nullopt;
   return allocation;
@@ -252,7 +255,7 @@ std::optional<Allocation> allocate_registers(VirtualProgram& program, const Regi
     std::vector<uint32_t> victims = scan.run();
     if (victims.empty()) {
       Allocation allocation = std::move(scan).result();
-      reserved = lane_registers(allocation);
+      reserved = lane_registers(allocation, *program.chip);
       if (allocation.vectors + reserved <= budget.vectors) return allocation;
       continue;
     }

@@ -29,11 +29,9 @@ struct Allocation {
   uint32_t stack_words = 0;
 };
 
-inline constexpr uint32_t kLanesInRegister = 64;
-
 /// The vector registers that hold spilled scalars. They come after the others.
-inline uint32_t lane_registers(const Allocation& allocation) {
-  return (allocation.lanes + kLanesInRegister - 1) / kLanesInRegister;
+inline uint32_t lane_registers(const Allocation& allocation, const Chip& chip) {
+  return (allocation.lanes + chip.wave_size - 1) / chip.wave_size;
 }
 
 /// Adds spill code to the program where it must. It leaves room within the budget for the vector registers

@@ -15,9 +15,12 @@ namespace {
 
 /// A matrix instruction still reads its factors while it writes, and a scalar load that spared its address
 /// can be followed by another with no nop.
-Time end_of_read(const Step& step, unsigned source, Time now) {
-  const isa::Format format = isa::info(step.opcode).format;
-  return now + ((format == isa::Format::Mfma || format == isa::Format::Smem) && source < 2 ? 2 : 1);
+Time end_of_read(const Step& step, unsigned source, Time now, const Chip& chip) {
+  const isa::OpcodeInfo& info = isa::info(step.opcode);
+  const bool is_wide_mad =
+      step.opcode == isa::Opcode::v_mad_u64_u32 || step.opcode == isa::Opcode::v_mad_i64_i32;
+  if (is_wide_mad && chip.errata.wide_mad_clobbers_sources) return now + 2;
+  return now + ((info.is_matrix() || info.format == isa::Format::Smem) && source < 2 ? 2 : 1);
 }
 
 }  // namespace
@@ -126,7 +129,7 @@ class Liveness::Walker {
       if (step.reads_dst) read(step.dst, now + 1);
     }
     for (unsigned i = 0; i < step.src.size(); ++i) {
-      if (step.src[i].is_virtual()) read(step.src[i], end_of_read(step, i, now));
+      if (step.src[i].is_virtual()) read(step.src[i], end_of_read(step, i, now, *program_.chip));
     }
   }
 
@@ -306,7 +309,7 @@ std::vector<Life> lives_in_order(const VirtualProgram& program, std::span<const 
     const Time now = 2 * index;
     if (step.dst.is_virtual()) touch(step.dst, step.reads_dst ? now : now + 1, now + 2);
     for (unsigned i = 0; i < step.src.size(); ++i) {
-      if (step.src[i].is_virtual()) touch(step.src[i], now, end_of_read(step, i, now));
+      if (step.src[i].is_virtual()) touch(step.src[i], now, end_of_read(step, i, now, *program.chip));
     }
     if (!step.is_boundary()) continue;
     boundaries.push_back(now);

@@ -116,7 +116,7 @@ class Checker {
       }
       lost[slot] = kWritten;
     }
-    if (isa::info(step.opcode).is_mfma()) {
+    if (isa::info(step.opcode).is_matrix()) {
       if (!step.src[0].same(step.dst)) check(step.src[0]);
       if (!step.src[1].same(step.dst)) check(step.src[1]);
     }
@@ -158,7 +158,7 @@ void check_shape(const VirtualProgram& program, const Allocation& allocation, si
 void validate_allocation(const VirtualProgram& program, const Allocation& allocation,
                          const RegisterBudget& budget) {
   if (allocation.scalars >= budget.scalars ||
-      allocation.vectors + lane_registers(allocation) > budget.vectors) {
+      allocation.vectors + lane_registers(allocation, *program.chip) > budget.vectors) {
     throw InternalError("register allocation: over the budget");
   }
   for (size_t index = 0; index < program.steps.size(); ++index) {

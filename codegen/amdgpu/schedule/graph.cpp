@@ -81,8 +81,8 @@ int32_t DependenceGraph::latency_of(const Step& step) const {
   if (info.is_vmem()) return chip_.latencies.global;
   if (info.format == isa::Format::Ds) return chip_.latencies.shared;
   if (info.format == isa::Format::Smem) return chip_.latencies.scalar;
-  if (info.is_mfma()) return 1 + info.matrix.passes + chip_.wait_states.matrix_to_use;
-  if (info.format == isa::Format::Vop3p) return 1 + chip_.wait_states.packed_to_valu;
+  if (info.is_matrix()) return 1 + info.matrix.passes + chip_.wait_states.after(info.matrix).to_use;
+  if (info.format == isa::Format::Vop3p) return 1 + chip_.wait_states.partial_result_to_valu;
   return info.has(isa::kTranscendental) ? 1 + chip_.wait_states.transcendental_to_valu : 1;
 }
 
@@ -91,11 +91,11 @@ int32_t DependenceGraph::delay_between(uint32_t node, const Step& user) const {
   const Step& maker = steps_[nodes_[node].unit.end - 1];
   const isa::OpcodeInfo &made = isa::info(maker.opcode), &used = isa::info(user.opcode);
   const WaitStates& states = chip_.wait_states;
-  if (made.is_mfma() && used.is_mfma() && maker.dst.same(user.src[2])) return made.matrix.passes;
+  if (made.is_matrix() && used.is_matrix() && maker.dst.same(user.src[2])) return made.matrix.passes;
   if (!made.is_valu() || !used.is_valu()) return nodes_[node].latency;
   const int32_t padding = !maker.dst.is_vector() ? states.scalar_result_to_valu
                           : user.dpp             ? states.vector_result_to_dpp
-                          : used.is_mfma()       ? states.vector_result_to_matrix
+                          : used.is_matrix()     ? states.vector_result_to_matrix
                                                  : 0;
   return std::max(nodes_[node].latency, 1 + padding);
 }

@@ -105,7 +105,7 @@ class Scheduler {
     return {.length = static_cast<int32_t>(std::max(slots, units_[node].end - units_[node].first)),
             .passes = info.matrix.passes,
             .old_time = time,
-            .deadline = time - (info.is_mfma() ? kMatrixHeadStart : 0),
+            .deadline = time - (info.is_matrix() ? kMatrixHeadStart : 0),
             .waiting_for = graph_.nodes()[node].predecessors};
   }
 
@@ -262,7 +262,7 @@ void schedule(VirtualProgram& program, Allocation& allocation, const Chip& chip,
   for (const uint32_t spare : {2, 12, 32}) {
     RegisterBudget aim = limits;
     aim.scalars -= std::min(spare + 2, aim.scalars);
-    aim.vectors -= std::min(spare + lane_registers(allocation), aim.vectors);
+    aim.vectors -= std::min(spare + lane_registers(allocation, chip), aim.vectors);
     const std::vector<uint32_t> order = Scheduler(program, allocation, chip, aim).run();
     std::optional<Allocation> fitting =
         allocate_without_spilling(program, lives_in_order(program, allocation.lives, order), limits);

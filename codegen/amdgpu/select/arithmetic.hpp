@@ -1,5 +1,5 @@
 // Operations on values. Integer ones use the scalar unit unless an operand is a vector, and take their width,
-// 32 or 64 bits, from their first operand. Masks count as 64-bit integers.
+// 32 or 64 bits, from their first operand. Masks count as integers, with a bit for each lane.
 #pragma once
 
 #include <optional>
@@ -21,15 +21,8 @@ Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b)
 Value select(Emitter& e, const Value& mask, const Value& a, const Value& b);
 Value convert_integer(Emitter& e, const Value& a, Type from, Type to);
 
-/// `outer(a, b)` and the instruction that made one of the two, in one, if there is such an instruction.
-std::optional<Value> fuse_either(Emitter& e, isa::Opcode outer, const Value& a, const Value& b);
-
-/// A 64-bit scalar plus a 64-bit vector that fits 32 unsigned bits. A global access can take the two apart.
-struct BaseAndOffset {
-  Value base;
-  Value offset;
-};
-std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& value);
+/// The commutative `outer(a, b)`. Where one instruction can also do what made `a` or `b`, it is that.
+Value fused_or_plain(Emitter& e, isa::Opcode outer, const Value& a, const Value& b);
 
 /// The operations of linear::Kind::Compute on operands of this type, but for Select and conversions.
 Value integer_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b);

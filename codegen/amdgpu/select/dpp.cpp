@@ -23,11 +23,19 @@ bool is_plain_word(const Value& value) {
 /// theirs, such as v_subrev_u32 and v_lshlrev_b32. LLVM and Mesa avoid them too.
 bool reverses_sources(Opcode opcode) { return isa::info(opcode).name.find("rev_") != std::string_view::npos; }
 
-bool has_dpp_form(const Step& step) {
+/// On RDNA, the short form of such an instruction reaches only half of the registers.
+bool names_halves(const isa::OpcodeInfo& info, const Chip& chip) {
+  return chip.keeps_high_halves && (info.dst == isa::Type::F16 || info.src[0] == isa::Type::F16 ||
+                                    info.dst == isa::Type::B16 || info.src[0] == isa::Type::B16);
+}
+
+bool has_dpp_form(const Step& step, const Chip& chip) {
   if (step.kind != Step::Kind::Machine || step.dpp) return false;
   const isa::OpcodeInfo& info = isa::info(step.opcode);
   if (info.format != isa::Format::Vop1 && info.format != isa::Format::Vop2) return false;
-  if (info.has(isa::kOneEncoding) || info.has(isa::kCarryOut) || info.has(isa::kReadsDst)) return false;
+  if (info.has(isa::kOneEncoding) || info.has(isa::kCarryOut) || info.has(isa::kReadsDst) ||
+      names_halves(info, chip))
+    return false;
   return is_plain_word(step.dst) && is_plain_word(step.src[0]) &&
          (step.src[1].is_none() || is_plain_word(step.src[1])) &&
          (step.src[2].is_none() || (step.opcode == Opcode::v_cndmask_b32 && step.src[2].is_virtual()));
@@ -47,7 +55,7 @@ class Folder {
     survey();
     for (uint32_t at = 0; at < steps_.size(); ++at) {
       Step& step = steps_[at];
-      if (has_dpp_form(step) && (step.src[2].is_none() || !needs_vcc_[at])) fold_into(step);
+      if (has_dpp_form(step, *program_.chip) && (step.src[2].is_none() || !needs_vcc_[at])) fold_into(step);
       if (step.dst.is_virtual()) std::fill_n(&written_at_[step.dst.slot()], step.dst.size, at);
       if (step.is_control() || step.dst.same(kExec) || isa::info(step.opcode).has(isa::kWritesExec))
         same_lanes_from_ = at;
@@ -102,7 +110,8 @@ class Folder {
       if (!mask.is_none()) {
         if (!mask.same(in_vcc))
           moves.push_back(
-              {count - 1, {.opcode = Opcode::s_mov_b64, .origin = step.origin, .dst = kVcc, .src = {mask}}});
+              {count - 1,
+               {.opcode = program_.chip->masks.mov, .origin = step.origin, .dst = kVcc, .src = {mask}}});
         step.src[2] = kVcc;
       }
       in_vcc = mask;

@@ -28,6 +28,7 @@ Opcode swapped(Opcode opcode) {
     case Opcode::v_min_f16:
     case Opcode::v_max_f16:
     case Opcode::v_add_u32:
+    case Opcode::v_add_co_u32:
     case Opcode::v_add_f32:
     case Opcode::v_mul_f32:
     case Opcode::v_mul_u32_u24:
@@ -75,6 +76,13 @@ void Emitter::copy(const Value& to, const Value& from) {
   }
 }
 
+Value Emitter::snapshot(const Value& value) {
+  Value result = value;
+  result.payload = fresh(value.storage, value.size).payload;
+  copy(result, value);
+  return result;
+}
+
 Value Emitter::moved(const Value& value, Storage bank) {
   const auto like_value = [&](const Value& home) {
     Value result = value;
@@ -109,37 +117,51 @@ void Emitter::legalize_scalar(const isa::OpcodeInfo& info, Sources& sources) {
   }
 }
 
-/// A vector instruction reads at most one scalar register or literal, over the constant bus. Only the first
-/// source of a short form may be a literal.
+unsigned Emitter::room_for_scalars(Opcode opcode) const {
+  const isa::OpcodeInfo& info = isa::info(opcode);
+  if (opcode == Opcode::v_lshlrev_b64 || opcode == Opcode::v_lshrrev_b64 || opcode == Opcode::v_ashrrev_i64)
+    return 1;
+  return chip().scalar_sources - (info.has(isa::kReadsVcc) || info.src[2] == isa::Type::Mask ? 1 : 0);
+}
+
+/// A vector instruction reads only one or two scalar registers and literals, over the constant bus. It has
+/// one literal, which on older chips must be the first source of a short form.
 void Emitter::legalize_vector(Opcode opcode, Sources& sources) {
   const isa::OpcodeInfo& info = isa::info(opcode);
-  Value bus = info.has(isa::kReadsVcc) ? kVcc : info.src[2] == isa::Type::Mask ? sources[2] : Value{};
   const bool modified =
       sources[0].negated || sources[0].absolute || sources[1].negated || sources[1].absolute;
   const bool is_short = !modified && (info.format == isa::Format::Vop1 ||
                                       (info.format == isa::Format::Vop2 && sources[1].is_vector()));
+  std::array<Value, 2> bus;
+  unsigned taken = 0;
   for (unsigned i = 0; i < sources.size(); ++i) {
     Value& source = sources[i];
     if (source.is_none() || source.is_vector() || info.src[i] == isa::Type::Mask ||
-        is_inline(source, info.src[i])) {
+        is_inline(source, info.src[i]) || source.same(bus[0]) || source.same(bus[1])) {
       continue;
     }
-    if (bus.is_none()) {
-      if (i != 0 || !is_short || source.size != 1) source = in_scalar(source);
-      bus = source;
-    } else if (!source.same(bus) || info.src[2] == isa::Type::Mask) {
+    if (taken == room_for_scalars(opcode)) {
       source = in_vector(source);
+      continue;
     }
+    const bool takes_literal = !bus[0].is_constant() && (chip().has_long_literals || (i == 0 && is_short));
+    if (!takes_literal || source.size != 1) source = in_scalar(source);
+    bus[taken++] = source;
   }
 }
 
-bool Emitter::fit_together(Opcode opcode, const Sources& sources) {
-  const Value* bus = nullptr;
+bool Emitter::fit_together(Opcode opcode, const Sources& sources) const {
+  std::array<Value, 2> bus;
+  unsigned taken = 0;
   for (unsigned i = 0; i < sources.size(); ++i) {
     const Value& source = sources[i];
-    if (source.is_vector() || is_inline(source, isa::info(opcode).src[i])) continue;
-    if (source.is_constant() || (bus != nullptr && !bus->same(source))) return false;
-    bus = &source;
+    if (source.is_vector() || is_inline(source, isa::info(opcode).src[i]) || source.same(bus[0]) ||
+        source.same(bus[1])) {
+      continue;
+    }
+    const bool takes_literal = !bus[0].is_constant() && chip().has_long_literals && source.size == 1;
+    if (taken == room_for_scalars(opcode) || (source.is_constant() && !takes_literal)) return false;
+    bus[taken++] = source;
   }
   return true;
 }
@@ -160,7 +182,8 @@ void Emitter::alu_to(const Value& dst, Opcode opcode, Sources sources) {
 Value Emitter::alu(Opcode opcode, const Value& a, const Value& b, const Value& c) {
   const isa::OpcodeInfo& info = isa::info(opcode);
   const bool scalar = info.is_salu() || info.has(isa::kScalarDst);
-  const Value dst = fresh(scalar ? Storage::Scalar : Storage::Vector, isa::registers(info.dst));
+  const Value dst =
+      fresh(scalar ? Storage::Scalar : Storage::Vector, isa::registers(info.dst, chip().generation));
   alu_to(dst, opcode, {a, b, c});
   return dst;
 }
@@ -206,17 +229,33 @@ Value Emitter::gather(std::span<const Value> values) {
   return tuple;
 }
 
-bool Emitter::sources_intact(uint32_t step) const {
-  for (const Value& source : program_.steps[step].src) {
-    if (source.storage == Storage::Fixed) return false;
-    if (!is_variable(source)) continue;
-    if (step < straight_from_) return false;
-    for (unsigned i = 0; i < source.size; ++i) {
-      const uint32_t written = written_by_[source.slot() + i];
-      if (written != kNever && written >= step) return false;
-    }
+bool Emitter::is_intact(const Value& source, uint32_t step) const {
+  if (!is_variable(source)) return source.storage != Storage::Fixed;
+  if (step < straight_from_) return false;
+  for (unsigned i = 0; i < source.size; ++i) {
+    const uint32_t written = written_by_[source.slot() + i];
+    if (written != kNever && written >= step) return false;
   }
   return true;
+}
+
+bool Emitter::sources_intact(uint32_t step) const {
+  return std::ranges::all_of(program_.steps[step].src,
+                             [&](const Value& source) { return is_intact(source, step); });
+}
+
+void Emitter::note_parts(const Value& sum, const BaseAndOffset& parts) {
+  sums_.push_back({sum.slot(), static_cast<uint32_t>(program_.steps.size() - 1), parts});
+}
+
+std::optional<BaseAndOffset> Emitter::parts_of(const Value& sum) const {
+  if (!sum.is_vector()) return std::nullopt;
+  const auto found = std::ranges::lower_bound(sums_, sum.slot(), {}, &Sum::slot);
+  if (found == sums_.end() || found->slot != sum.slot() || !is_intact(found->parts.base, found->step) ||
+      !is_intact(found->parts.offset, found->step)) {
+    return std::nullopt;
+  }
+  return found->parts;
 }
 
 const Step* Emitter::definition(const Value& value) const {
@@ -234,17 +273,16 @@ const Step* Emitter::recent_definition(const Value& value) const {
 
 bool Emitter::set_scc(const Value& mask) {
   if (const Step* step = definition(mask)) {
-    if (step->opcode == Opcode::s_not_b64) return !set_scc(Value(step->src[0]));
+    if (is_complement(step->opcode)) return !set_scc(Value(step->src[0]));
     const uint32_t before = written_by_[mask.slot()] - 1;
-    const bool of_scc =
-        step->opcode == Opcode::s_cselect_b64 && step->src[0].is(UINT64_MAX) && step->src[1].is(0);
+    const bool of_scc = step->opcode == masks().cselect && step->src[0].is_all_ones() && step->src[1].is(0);
     if (of_scc && isa::info(program_.steps[before].opcode).format == isa::Format::Sopc &&
         sources_intact(before)) {
       emit(program_.steps[before]);
       return true;
     }
   }
-  alu_to(kVcc, Opcode::s_and_b64, {mask, kExec});
+  alu_to(kVcc, masks().and_, {mask, kExec});
   return true;
 }
 

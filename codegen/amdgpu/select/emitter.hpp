@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -52,12 +53,35 @@ bool is_inline(const Value& value, isa::Type type);
 /// The opcode that gives the same result with its first two sources swapped, or s_nop.
 isa::Opcode swapped(isa::Opcode opcode);
 
+inline bool is_complement(isa::Opcode opcode) {
+  return opcode == isa::Opcode::s_not_b32 || opcode == isa::Opcode::s_not_b64;
+}
+
+/// A 64-bit scalar plus a 64-bit vector that fits 32 unsigned bits. A global access can take the two apart.
+struct BaseAndOffset {
+  Value base;
+  Value offset;
+};
+
 class Emitter {
  public:
   using Sources = std::array<Value, 3>;
 
   explicit Emitter(VirtualProgram& program) : program_(program) {
     written_by_.reserve(program.temporary_index.capacity());
+  }
+
+  const Chip& chip() const { return *program_.chip; }
+  bool has(isa::Opcode opcode) const { return chip().has(opcode); }
+  const MaskOpcodes& masks() const { return chip().masks; }
+  /// The mask that is `truth` in every lane.
+  Value mask(bool truth) const {
+    const uint64_t bits = truth ? UINT64_MAX : 0;
+    return chip().wave_size == 64 ? constant64(bits) : constant32(bits);
+  }
+  /// What is known of the register that an instruction has written 16 bits to.
+  Value half_result(const Value& value) const {
+    return chip().keeps_high_halves ? value : with_bits(value, 16);
   }
 
   void set_origin(uint32_t origin) { origin_ = origin; }
@@ -76,11 +100,14 @@ class Emitter {
   /// From a vector to a scalar, it takes the first active lane.
   void copy(const Value& to, const Value& from);
 
+  /// A copy in fresh registers, of which as much is known.
+  Value snapshot(const Value& value);
+
   /// An ALU instruction on any operands. Those that it cannot take where they are get moved.
   void alu_to(const Value& dst, isa::Opcode opcode, Sources sources);
   Value alu(isa::Opcode opcode, const Value& a, const Value& b = {}, const Value& c = {});
   /// Whether a VOP3 instruction could take these without a move.
-  static bool fit_together(isa::Opcode opcode, const Sources& sources);
+  bool fit_together(isa::Opcode opcode, const Sources& sources) const;
 
   Value in_vector(const Value& value) { return value.is_vector() ? value : moved(value, Storage::Vector); }
   /// Of anything but a vector.
@@ -99,6 +126,11 @@ class Emitter {
   /// The same, if it is so near that using its sources costs few registers.
   const Step* recent_definition(const Value& value) const;
 
+  /// Notes that the 64-bit `sum`, which has just been made, has these parts.
+  void note_parts(const Value& sum, const BaseAndOffset& parts);
+  /// If they still hold what they did then.
+  std::optional<BaseAndOffset> parts_of(const Value& sum) const;
+
   /// Sets SCC from a mask that the active lanes agree on. Returns the state of SCC that stands for true.
   bool set_scc(const Value& mask);
 
@@ -109,9 +141,17 @@ class Emitter {
     uint32_t step = 0;
   };
 
+  struct Sum {
+    Slot slot = 0;
+    uint32_t step = 0;
+    BaseAndOffset parts;
+  };
+
   Value moved(const Value& value, Storage bank);
   Value half(const Value& value, unsigned index) const;
+  bool is_intact(const Value& source, uint32_t step) const;
   bool sources_intact(uint32_t step) const;
+  unsigned room_for_scalars(isa::Opcode opcode) const;
   void legalize_scalar(const isa::OpcodeInfo& info, Sources& sources);
   void legalize_vector(isa::Opcode opcode, Sources& sources);
 
@@ -122,6 +162,7 @@ class Emitter {
   bool whole_wave_ = false;
   std::array<Move, 16> moves_;  // the latest, for reuse
   uint32_t move_count_ = 0;
+  std::vector<Sum> sums_;  // in the order of their slots
 };
 
 }  // namespace heddle::amdgpu

@@ -47,7 +47,7 @@ Value fused_multiply_add(Emitter& e, const Value& a, const Value& b, const Value
   };
   if (literal(a) && !literal(b)) return fused_multiply_add(e, b, a, c);
   const bool adds_literal = plain(b) && literal(c);
-  if (!plain(a) || (!adds_literal && !(literal(b) && plain(c)))) return e.alu(v_fma_f32, a, b, c);
+  if (!e.has(v_fmaak_f32) || !plain(a) || (!adds_literal && !(literal(b) && plain(c)))) return e.alu(v_fma_f32, a, b, c);
   const Value result = e.fresh(Storage::Vector, 1);
   e.emit({.opcode = adds_literal ? v_fmaak_f32 : v_fmamk_f32, .dst = result, .src = {a, b, c}});
   return result;
@@ -191,8 +191,9 @@ constexpr Conversion kConversions[] = {
 }  // namespace
 
 Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b, const Value& c) {
-  // Unlike v_fma_f16, this form clears the high half of its result rather than keep it.
-  if (type == f16 && op == Op::Fma) return with_bits(e.alu(v_fma_legacy_f16, a, b, c), 16);
+  // On gfx9 only the legacy form clears the high half of its result, as the other f16 instructions do.
+  if (type == f16 && op == Op::Fma)
+    return e.half_result(e.alu(e.chip().keeps_high_halves ? v_fma_f16 : v_fma_legacy_f16, a, b, c));
   if (type != f32 && type != f64) not_selectable(op, type);
   if (type == f64 && op == Op::Sub) return e.alu(v_add_f64, a, negated(b));
   switch (op) {
@@ -208,17 +209,17 @@ Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value&
     const Opcode opcode = type == f32 ? direct.on_f32 : direct.on_f64;
     if (direct.op != op || opcode == s_nop) continue;
     const Value x = with_modifiers(e, a), y = with_modifiers(e, b);
-    const auto fused = op == Op::Min || op == Op::Max ? fuse_either(e, opcode, x, y) : std::nullopt;
-    return fused ? *fused : e.alu(opcode, x, y);
+    return op == Op::Min || op == Op::Max ? fused_or_plain(e, opcode, x, y) : e.alu(opcode, x, y);
   }
   not_selectable(op, type);
 }
 
 Value convert_float(Emitter& e, const Value& a, Type from, Type to) {
-  if (const auto half = to == f16 ? in_half_precision(e, a) : std::nullopt) return with_bits(*half, 16);
+  if (const auto half = to == f16 ? in_half_precision(e, a) : std::nullopt) return e.half_result(*half);
   for (const Conversion& conversion : kConversions) {
-    if (conversion.from == from && conversion.to == to)
-      return with_bits(e.alu(conversion.opcode, a), bits_of(to));
+    if (conversion.from != from || conversion.to != to) continue;
+    const Value result = e.alu(conversion.opcode, a);
+    return to == f16 ? e.half_result(result) : result;
   }
   not_selectable(Op::Convert, from);
 }

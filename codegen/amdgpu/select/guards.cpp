@@ -17,7 +17,8 @@ constexpr Lanes kNoLanes = kAllLanes - 1;
 
 bool reads_other_lanes(const Step& step) {
   const isa::OpcodeInfo& info = isa::info(step.opcode);
-  return step.dpp || info.is_mfma() || (info.format == isa::Format::Ds && info.access == isa::Access::None) ||
+  return step.dpp || info.is_matrix() ||
+         (info.format == isa::Format::Ds && info.access == isa::Access::None) ||
          step.opcode == Opcode::v_readlane_b32 || step.opcode == Opcode::v_readfirstlane_b32;
 }
 

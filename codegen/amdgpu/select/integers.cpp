@@ -20,7 +20,6 @@ using enum isa::Opcode;
 bool any_vector(const Value& a, const Value& b) { return a.is_vector() || b.is_vector(); }
 bool is_wide(const Value& value) { return value.size == 2; }
 Value zero_like(const Value& value) { return is_wide(value) ? constant64(0) : constant32(0); }
-bool is_all_ones(const Value& value) { return value.is(is_wide(value) ? UINT64_MAX : UINT32_MAX); }
 Value zero_extended(Emitter& e, const Value& value) { return e.pair(value, constant32(0)); }
 
 /// outer(inner(x, y), z) in one instruction.
@@ -56,16 +55,13 @@ std::optional<Value> fuse(Emitter& e, Opcode outer, const Value& inner, const Va
     if (fusion.outer != outer || fusion.inner != step->opcode) continue;
     const Emitter::Sources sources = {step->src[fusion.swaps ? 1 : 0], step->src[fusion.swaps ? 0 : 1],
                                       other};
-    if (Emitter::fit_together(fusion.fused, sources))
-      return e.alu(fusion.fused, sources[0], sources[1], sources[2]);
+    if (e.fit_together(fusion.fused, sources)) return e.alu(fusion.fused, sources[0], sources[1], sources[2]);
   }
   return std::nullopt;
 }
 
 Value commutative(Emitter& e, Opcode scalar, Opcode vector, const Value& a, const Value& b) {
-  if (!any_vector(a, b)) return e.alu(scalar, a, b);
-  if (const auto fused = fuse_either(e, vector, a, b)) return *fused;
-  return e.alu(vector, a, b);
+  return any_vector(a, b) ? fused_or_plain(e, vector, a, b) : e.alu(scalar, a, b);
 }
 
 /// A 64-bit operation in two halves, with a carry between them.
@@ -75,6 +71,20 @@ Value with_carry(Emitter& e, Opcode first, Opcode second, const Value& a, const 
   e.alu_to(result.slice(0, 1), first, {e.low(a), e.low(b)});
   e.alu_to(result.slice(1, 1), second, {e.high(a), e.high(b), scalar ? Value{} : kVcc});
   return result;
+}
+
+Value add_wide_vectors(Emitter& e, const Value& a, const Value& b) {
+  const Value sum = e.has(v_lshl_add_u64) ? e.alu(v_lshl_add_u64, a, constant32(0), b)
+                                          : with_carry(e, v_add_co_u32, v_addc_co_u32, a, b);
+  const BaseAndOffset parts = a.is_vector() ? BaseAndOffset{b, a} : BaseAndOffset{a, b};
+  if (parts.base.storage == Storage::Scalar && parts.offset.bits <= 32) e.note_parts(sum, parts);
+  return sum;
+}
+
+/// A vector that is given as a pair lies in an even register.
+Value wide_shift_count(Emitter& e, const Value& count) {
+  return count.is_vector() && e.chip().errata.wide_shift_misreads_count ? e.pair(count, constant32(0))
+                                                                        : count;
 }
 
 bool fits_word(const Value& value) { return value.bits <= 32 || value.signed_bits <= 32; }
@@ -99,12 +109,15 @@ std::optional<Value> fuse_wide_add(Emitter& e, const Value& inner, const Value& 
   if (found == nullptr) return std::nullopt;
   const Step step = *found;
   if ((step.opcode == v_mad_u64_u32 || step.opcode == v_mad_i64_i32) && step.src[2].is(0) &&
-      Emitter::fit_together(step.opcode, {step.src[0], step.src[1], other})) {
+      e.fit_together(step.opcode, {step.src[0], step.src[1], other})) {
     return e.alu(step.opcode, step.src[0], step.src[1], other);
   }
   const auto [shifted, by] = as_scaled(&step, inner);
   if (by == 0 || !shifted.is_vector()) return std::nullopt;
-  if (!fits_word(shifted)) return e.alu(v_lshl_add_u64, shifted, constant32(by), other);
+  if (!fits_word(shifted)) {
+    if (!e.has(v_lshl_add_u64)) return std::nullopt;
+    return e.alu(v_lshl_add_u64, shifted, constant32(by), other);
+  }
   return e.alu(shifted.bits <= 32 ? v_mad_u64_u32 : v_mad_i64_i32, e.low(shifted), constant32(1U << by),
                other);
 }
@@ -118,9 +131,9 @@ std::optional<Value> add_word(Emitter& e, const Value& word, const Value& other)
 
 /// Regroups `scalar + (scalar + offset)`, so that a memory instruction can add the offset itself.
 std::optional<Value> add_to_base(Emitter& e, const Value& sum, const Value& scalar) {
-  const auto parts = scalar.storage == Storage::Scalar ? as_base_and_offset(e, sum) : std::nullopt;
+  const auto parts = scalar.storage == Storage::Scalar ? e.parts_of(sum) : std::nullopt;
   if (!parts) return std::nullopt;
-  return e.alu(v_lshl_add_u64, add(e, parts->base, scalar), constant32(0), parts->offset);
+  return add_wide_vectors(e, add(e, parts->base, scalar), parts->offset);
 }
 
 Value add_wide(Emitter& e, const Value& a, const Value& b) {
@@ -133,7 +146,7 @@ Value add_wide(Emitter& e, const Value& a, const Value& b) {
   if (const auto fused = fuse_wide_add(e, a, b)) return *fused;
   if (const auto fused = add_word(e, b, a)) return *fused;
   if (const auto fused = add_word(e, a, b)) return *fused;
-  return e.alu(v_lshl_add_u64, a, constant32(0), b);
+  return add_wide_vectors(e, a, b);
 }
 
 /// The whole product of two 32-bit values.
@@ -213,18 +226,23 @@ Value extremum(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b
 }
 
 /// The scalar unit can complement the second operand on the way.
-Value combine_masks(Emitter& e, Opcode opcode, const Value& a, const Value& b) {
-  const Opcode fused = opcode == s_and_b64 ? s_andn2_b64 : opcode == s_or_b64 ? s_orn2_b64 : s_xnor_b64;
+Value combine_scalars(Emitter& e, Op op, const Value& a, const Value& b) {
+  // By operation, then width: the plain instruction and the one that complements.
+  constexpr std::pair<Opcode, Opcode> kOpcodes[3][2] = {{{s_and_b32, s_andn2_b32}, {s_and_b64, s_andn2_b64}},
+                                                        {{s_or_b32, s_orn2_b32}, {s_or_b64, s_orn2_b64}},
+                                                        {{s_xor_b32, s_xnor_b32}, {s_xor_b64, s_xnor_b64}}};
+  const auto [opcode, fused] = kOpcodes[op == Op::And ? 0 : op == Op::Or ? 1 : 2][is_wide(a)];
   for (const auto& [plain, other] : {std::pair(a, b), std::pair(b, a)}) {
     const Step* step = e.recent_definition(other);
-    if (step != nullptr && step->opcode == s_not_b64) return e.alu(fused, plain, Value(step->src[0]));
+    if (step != nullptr && is_complement(step->opcode)) return e.alu(fused, plain, Value(step->src[0]));
   }
   return e.alu(opcode, a, b);
 }
 
 Value complement(Emitter& e, const Value& a) {
-  if (const Step* step = e.recent_definition(a); step != nullptr && step->opcode == s_xor_b64)
-    return e.alu(s_xnor_b64, Value(step->src[0]), Value(step->src[1]));
+  const Step* step = e.recent_definition(a);
+  if (step != nullptr && (step->opcode == s_xor_b32 || step->opcode == s_xor_b64))
+    return e.alu(is_wide(a) ? s_xnor_b64 : s_xnor_b32, Value(step->src[0]), Value(step->src[1]));
   if (!a.is_vector()) return e.alu(is_wide(a) ? s_not_b64 : s_not_b32, a);
   return bitwise(e, Op::Xor, a, is_wide(a) ? constant64(UINT64_MAX) : constant32(UINT32_MAX));
 }
@@ -266,19 +284,10 @@ void not_selectable(Op op, Type type) {
   throw InternalError(fmt::format("the AMDGPU back end has no {} of {}", name_of(op), name_of(type)));
 }
 
-std::optional<Value> fuse_either(Emitter& e, Opcode outer, const Value& a, const Value& b) {
-  if (const auto fused = fuse(e, outer, a, b)) return fused;
-  return fuse(e, outer, b, a);
-}
-
-std::optional<BaseAndOffset> as_base_and_offset(const Emitter& e, const Value& value) {
-  const Step* sum = e.definition(value);
-  if (sum == nullptr || sum->opcode != v_lshl_add_u64 || !sum->src[1].is(0)) return std::nullopt;
-  for (const unsigned scalar : {0, 2}) {
-    const BaseAndOffset parts = {sum->src[scalar], sum->src[2 - scalar]};
-    if (parts.base.storage == Storage::Scalar && parts.offset.bits <= 32) return parts;
-  }
-  return std::nullopt;
+Value fused_or_plain(Emitter& e, Opcode outer, const Value& a, const Value& b) {
+  if (const auto fused = fuse(e, outer, a, b)) return *fused;
+  if (const auto fused = fuse(e, outer, b, a)) return *fused;
+  return e.alu(outer, a, b);
 }
 
 Value add(Emitter& e, const Value& a, const Value& b) {
@@ -316,7 +325,7 @@ Value shift_left(Emitter& e, const Value& a, const Value& count) {
     return with_zeros(with_bits(result, bits), a.zeros + (by.is_constant() ? by.payload : 0));
   };
   if (!any_vector(a, by)) return described(e.alu(is_wide(a) ? s_lshl_b64 : s_lshl_b32, a, by));
-  if (is_wide(a)) return described(e.alu(v_lshlrev_b64, by, a));
+  if (is_wide(a)) return described(e.alu(v_lshlrev_b64, wide_shift_count(e, by), a));
   const auto fused = fuse(e, v_lshlrev_b32, a, by);
   return described(fused ? *fused : e.alu(v_lshlrev_b32, by, a));
 }
@@ -334,8 +343,9 @@ Value shift_right(Emitter& e, const Value& a, const Value& count, bool is_signed
     return zero_extended(e, shift_right(e, e.low(a), by, false));
   constexpr Opcode kScalar[2][2] = {{s_lshr_b32, s_ashr_i32}, {s_lshr_b64, s_ashr_i64}};
   constexpr Opcode kVector[2][2] = {{v_lshrrev_b32, v_ashrrev_i32}, {v_lshrrev_b64, v_ashrrev_i64}};
-  const Value result = any_vector(a, by) ? e.alu(kVector[is_wide(a)][is_signed], by, a)
-                                         : e.alu(kScalar[is_wide(a)][is_signed], a, by);
+  const Value result =
+      any_vector(a, by) ? e.alu(kVector[is_wide(a)][is_signed], is_wide(a) ? wide_shift_count(e, by) : by, a)
+                        : e.alu(kScalar[is_wide(a)][is_signed], a, by);
   if (is_signed) return result;
   return with_bits(result, std::min(32 * a.size, +a.bits) - (by.is_constant() ? by.payload : 0));
 }
@@ -343,13 +353,10 @@ Value shift_right(Emitter& e, const Value& a, const Value& count, bool is_signed
 Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
   if (a.is_constant() && !b.is_constant()) return bitwise(e, op, b, a);
   if (b.is(0)) return op == Op::And ? b : a;
-  if (is_all_ones(b) && op != Op::Xor) return op == Op::And ? a : b;
+  if (b.is_all_ones() && op != Op::Xor) return op == Op::And ? a : b;
   const unsigned bits = op == Op::And ? std::min(a.bits, b.bits) : std::max(a.bits, b.bits);
-  const unsigned row = op == Op::And ? 0 : op == Op::Or ? 1 : 2;
-  constexpr Opcode kOpcodes[3][3] = {
-      {s_and_b32, v_and_b32, s_and_b64}, {s_or_b32, v_or_b32, s_or_b64}, {s_xor_b32, v_xor_b32, s_xor_b64}};
   if (is_wide(a)) {
-    if (!any_vector(a, b)) return with_bits(combine_masks(e, kOpcodes[row][2], a, b), bits);
+    if (!any_vector(a, b)) return with_bits(combine_scalars(e, op, a, b), bits);
     const Value low = bitwise(e, op, e.low(a), e.low(b));
     return e.pair(low, bitwise(e, op, e.high(a), e.high(b)));
   }
@@ -362,7 +369,9 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
       return with_bits(e.alu(v_bfe_u32, Value(step->src[1]), Value(step->src[0]), constant32(b.bits)), bits);
     }
   }
-  return with_zeros(with_bits(commutative(e, kOpcodes[row][0], kOpcodes[row][1], a, b), bits),
+  const Opcode vector = op == Op::And ? v_and_b32 : op == Op::Or ? v_or_b32 : v_xor_b32;
+  const Value result = any_vector(a, b) ? fused_or_plain(e, vector, a, b) : combine_scalars(e, op, a, b);
+  return with_zeros(with_bits(result, bits),
                     op == Op::And ? std::max(a.zeros, b.zeros) : std::min(a.zeros, b.zeros));
 }
 
@@ -387,7 +396,7 @@ Value compare(Emitter& e, Op op, bool is_signed, const Value& a, const Value& b)
     mask = e.alu(kVector[is_wide(a)][is_signed][column], a, b);
   } else {
     e.alu_to({}, scalar, {a, b});
-    mask = e.alu(s_cselect_b64, constant64(UINT64_MAX), constant64(0));
+    mask = e.alu(e.masks().cselect, e.mask(true), e.mask(false));
   }
   mask.uniform = !any_vector(a, b);
   return mask;
@@ -400,7 +409,7 @@ Value select(Emitter& e, const Value& mask, const Value& a, const Value& b) {
     const bool as_is = e.set_scc(mask);
     return with_bits(e.alu(is_wide(a) ? s_cselect_b64 : s_cselect_b32, as_is ? a : b, as_is ? b : a), bits);
   }
-  if (const Step* step = e.definition(mask); step != nullptr && step->opcode == s_not_b64) {
+  if (const Step* step = e.definition(mask); step != nullptr && is_complement(step->opcode)) {
     return select(e, Value(step->src[0]), b, a);
   }
   if (!is_wide(a)) return with_bits(e.alu(v_cndmask_b32, b, a, mask), bits);

@@ -1,4 +1,3 @@
-// The cache controls and waits around ordered accesses are those of LLVM's memory model for gfx942.
 #include "amdgpu/select/memory.hpp"
 
 #include <algorithm>
@@ -6,6 +5,7 @@
 #include <utility>
 
 #include "amdgpu/select/arithmetic.hpp"
+#include "amdgpu/select/ordering.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -22,47 +22,6 @@ T by_space(Space space, T global, T shared, T scratch) {
   return space == Space::Shared ? shared : space == Space::Private ? scratch : global;
 }
 
-/// The cache controls that make a load, a store or a cache operation coherent within a scope.
-uint8_t coherent_in(Scope scope) {
-  constexpr uint8_t kControls[] = {0, Step::kSc0, Step::kSc1, Step::kSc0 | Step::kSc1};
-  return kControls[static_cast<size_t>(scope)];
-}
-
-void wait_for(Emitter& e, isa::WaitCounts counts) {
-  e.emit({.opcode = s_waitcnt, .immediate = counts.immediate(isa::Generation::Gfx942)});
-}
-
-/// A workgroup shares one L1 cache, which keeps its global accesses in order.
-void release(Emitter& e, Scope scope) {
-  if (scope == Scope::Wave) return e.emit({.kind = Step::Kind::WaveBarrier});
-  if (scope == Scope::Workgroup) return wait_for(e, {.lgkm = 0});
-  e.emit({.opcode = buffer_wbl2, .cache = coherent_in(scope)});
-  wait_for(e, {.vm = 0, .lgkm = 0});
-}
-
-void invalidate(Emitter& e, Scope scope) {
-  if (scope >= Scope::Device) e.emit({.opcode = buffer_inv, .cache = coherent_in(scope)});
-}
-
-/// Emits an access with what its order asks for around it.
-void emit_in_order(Emitter& e, Step step, const MemoryOperand& at) {
-  if (at.space == Space::Private) return e.emit(step);
-  const bool shared = at.space == Space::Shared, is_volatile = at.order == Order::Volatile;
-  const Scope scope = shared ? std::min(at.scope, Scope::Workgroup) : is_volatile ? Scope::System : at.scope;
-  step.ordered = at.order != Order::Plain;
-  if (!shared && isa::info(step.opcode).is_atomic()) {
-    step.cache = scope == Scope::System ? Step::kSc1 : 0;
-  } else if (!shared && step.ordered) {
-    step.cache = coherent_in(scope);
-  }
-  const bool acquires = at.order == Order::Acquire || at.order == Order::AcquireRelease;
-  if (at.order == Order::Release || at.order == Order::AcquireRelease) release(e, scope);
-  e.emit(step);
-  if (acquires || (is_volatile && !shared))
-    wait_for(e, shared ? isa::WaitCounts{.lgkm = 0} : isa::WaitCounts{.vm = 0});
-  if (acquires) invalidate(e, scope);
-}
-
 /// Scratch instructions take the register as unsigned, so an offset folds only into a base that cannot be
 /// negative.
 void address_scratch(Emitter& e, Step& step, const MemoryOperand& at) {
@@ -71,6 +30,7 @@ void address_scratch(Emitter& e, Step& step, const MemoryOperand& at) {
   const Value base = add(e, at.address, constant32(at.offset - step.immediate));
   if (base.is_constant() && base.payload + step.immediate < kGlobalOffsetLimit) {
     step.immediate += static_cast<int32_t>(base.payload);
+    if (!e.chip().sets_up_scratch) step.src[2] = e.in_scalar(constant32(0));
   } else {
     step.src[0] = e.in_vector(base);
   }
@@ -79,7 +39,7 @@ void address_scratch(Emitter& e, Step& step, const MemoryOperand& at) {
 /// A memory instruction with its address, offset and guard filled in.
 Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
   Step step = {.opcode = opcode, .immediate = at.offset};
-  if (!at.guard.is(UINT64_MAX)) step.src[Step::kGuard] = e.in_scalar(at.guard);
+  if (!at.guard.is_all_ones()) step.src[Step::kGuard] = e.in_scalar(at.guard);
   step.lanes = e.lanes_in(at.guard);
   if (at.space == Space::Private) {
     address_scratch(e, step, at);
@@ -93,7 +53,7 @@ Step access(Emitter& e, Opcode opcode, const MemoryOperand& at) {
   step.immediate = at.offset % kGlobalOffsetLimit;
   const Value excess = constant64(at.offset - step.immediate);
   const auto parts =
-      at.address.is_vector() ? as_base_and_offset(e, at.address) : BaseAndOffset{at.address, constant32(0)};
+      at.address.is_vector() ? e.parts_of(at.address) : BaseAndOffset{at.address, constant32(0)};
   if (parts) {
     step.src[2] = e.in_scalar(add(e, parts->base, excess));
     step.src[0] = e.in_vector(e.low(parts->offset));
@@ -161,6 +121,27 @@ AtomicOpcodes atomic_opcodes(AtomicOp op, Type type) {
                   {global_atomic_swap_x2, ds_wrxchg_rtn_b64, ds_wrxchg_rtn_b64});
 }
 
+/// Each lane guesses the old value, at first 0, until its compare-and-swap finds what it guessed.
+Value add_by_swapping(Emitter& e, const MemoryOperand& at, Type type, const Value& addend) {
+  const Value old = e.add({.size = addend.size, .variable = true});
+  e.copy(old, addend.size == 2 ? constant64(0) : constant32(0));
+  const Value active = e.alu(e.masks().and_saveexec, at.guard);
+  const bool whole_wave = e.whole_wave();
+  e.set_whole_wave(false);
+  e.control(Step::Kind::Loop);
+  MemoryOperand unguarded = at;
+  unguarded.guard = e.mask(true);
+  const Value found = compare_and_swap(e, unguarded, old, float_operation(e, Op::Add, type, old, addend, {}));
+  const Value missed = compare(e, Op::Ne, false, found, old);
+  e.copy(old, found);
+  e.alu_to(kExec, e.masks().and_, {kExec, missed});
+  e.control(Step::Kind::Leave, s_cbranch_execz);
+  e.control(Step::Kind::EndLoop);
+  e.alu_to(kExec, e.masks().mov, {active});
+  e.set_whole_wave(whole_wave);
+  return old;
+}
+
 }  // namespace
 
 Value load(Emitter& e, const MemoryOperand& from, Type type, unsigned count) {
@@ -208,13 +189,12 @@ void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from) {
   from.guard = to.guard;
   Step step = access(e, global_load_lds_dword, from);
   step.ordered = true;
-  const Value m0 = {.payload = isa::kM0.code, .storage = Storage::Fixed, .size = 1};
   const Value start = e.in_scalar(add(e, to.address, constant32(to.offset)));
-  e.emit({.opcode = s_mov_b32, .ordered = true, .dst = m0, .src = {start}});
+  e.emit({.opcode = s_mov_b32, .ordered = true, .dst = fixed(isa::kM0), .src = {start}});
   e.emit(step);
 }
 
-void await_loads_to_lds(Emitter& e) { wait_for(e, {.vm = 0}); }
+void await_loads_to_lds(Emitter& e) { drain(e, {kLoads}); }
 
 Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const Value& operand,
              bool returns) {
@@ -222,6 +202,7 @@ Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const 
   const Opcode opcode = at.space == Space::Global ? opcodes.global
                         : returns                 ? opcodes.shared_returning
                                                   : opcodes.shared;
+  if (!e.has(opcode)) return add_by_swapping(e, at, type, operand);
   Step step = access(e, opcode, at);
   step.src[1] = e.in_vector(operand);
   if (returns || isa::info(opcode).has(isa::kReturns)) return emit_with_result(e, step, at, operand.size);
@@ -241,11 +222,6 @@ Value compare_and_swap(Emitter& e, const MemoryOperand& at, const Value& expecte
     step.src[2] = e.in_vector(desired);
   }
   return emit_with_result(e, step, at, expected.size);
-}
-
-void fence(Emitter& e, Scope scope) {
-  release(e, scope);
-  invalidate(e, scope);
 }
 
 }  // namespace heddle::amdgpu

@@ -1,4 +1,4 @@
-// Loads, stores, atomics and fences.
+// Loads, stores and atomics.
 #pragma once
 
 #include <span>
@@ -29,8 +29,5 @@ void await_loads_to_lds(Emitter& e);
 /// Gives the old value if `returns`.
 Value atomic(Emitter& e, const MemoryOperand& at, AtomicOp op, Type type, const Value& operand, bool returns);
 Value compare_and_swap(Emitter& e, const MemoryOperand& at, const Value& expected, const Value& desired);
-
-/// Orders the wave's earlier accesses before its later ones, for the threads of `scope`.
-void fence(Emitter& e, Scope scope);
 
 }  // namespace heddle::amdgpu

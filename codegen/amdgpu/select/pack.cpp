@@ -22,17 +22,17 @@ struct Packable {
   uint8_t negates = 0;  // a bit for each source
 };
 constexpr Packable kPackables[] = {
-    {v_add_f32, v_pk_add_f32},       {v_sub_f32, v_pk_add_f32, 2},    {v_subrev_f32, v_pk_add_f32, 1},
-    {v_mul_f32, v_pk_mul_f32},       {v_fma_f32, v_pk_fma_f32},       {v_fmamk_f32, v_pk_fma_f32},
-    {v_fmaak_f32, v_pk_fma_f32},     {v_add_f16, v_pk_add_f16},       {v_sub_f16, v_pk_add_f16, 2},
-    {v_subrev_f16, v_pk_add_f16, 1}, {v_mul_f16, v_pk_mul_f16},       {v_min_f16, v_pk_min_f16},
-    {v_max_f16, v_pk_max_f16},       {v_fma_legacy_f16, v_pk_fma_f16}};
+    {v_add_f32, v_pk_add_f32},       {v_sub_f32, v_pk_add_f32, 2},     {v_subrev_f32, v_pk_add_f32, 1},
+    {v_mul_f32, v_pk_mul_f32},       {v_fma_f32, v_pk_fma_f32},        {v_fmamk_f32, v_pk_fma_f32},
+    {v_fmaak_f32, v_pk_fma_f32},     {v_add_f16, v_pk_add_f16},        {v_sub_f16, v_pk_add_f16, 2},
+    {v_subrev_f16, v_pk_add_f16, 1}, {v_mul_f16, v_pk_mul_f16},        {v_min_f16, v_pk_min_f16},
+    {v_max_f16, v_pk_max_f16},       {v_fma_legacy_f16, v_pk_fma_f16}, {v_fma_f16, v_pk_fma_f16}};
 
-const Packable* packable(const Step& step) {
+const Packable* packable(const Step& step, const Chip& chip) {
   if (step.kind != Step::Kind::Machine || step.dpp || !isa::is_float(isa::info(step.opcode).dst))
     return nullptr;
   const auto* found = std::ranges::find(kPackables, step.opcode, &Packable::single);
-  return found != std::end(kPackables) ? found : nullptr;
+  return found != std::end(kPackables) && chip.has(found->packed) ? found : nullptr;
 }
 
 class Packer {
@@ -43,7 +43,7 @@ class Packer {
   bool run() {
     for (uint32_t at = 0; at < steps_.size(); ++at) {
       if (steps_[at].is_boundary()) literals_.clear();
-      if (const Packable* row = packable(steps_[at])) try_to_pack(at, *row);
+      if (const Packable* row = packable(steps_[at], *program_.chip)) try_to_pack(at, *row);
       note(steps_[at]);
     }
     insert_steps(program_, added_);

@@ -4,14 +4,18 @@
 // a uniform condition is a scalar branch. Any other saves EXEC, narrows it, and restores it at the end.
 #include "amdgpu/select/select.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "amdgpu/select/arguments.hpp"
 #include "amdgpu/select/arithmetic.hpp"
+#include "amdgpu/select/inputs.hpp"
 #include "amdgpu/select/lanes.hpp"
 #include "amdgpu/select/matrix.hpp"
 #include "amdgpu/select/memory.hpp"
+#include "amdgpu/select/ordering.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -20,42 +24,13 @@ using isa::Opcode;
 using linear::Kind;
 using Operands = std::span<const linear::Operand>;
 
-unsigned slots_for(Type type) { return type == boolean || size_of(type) == 8 ? 2 : 1; }
-
-bool is_variable(const linear::Symbol& symbol) { return address_type(symbol.space) == u64; }
-
-void describe_memory(const linear::Program& program, KernelInfo& kernel) {
-  constexpr uint32_t kSpillAlignment = 16;
-  kernel.scratch_bytes = (program.private_bytes + kSpillAlignment - 1) / kSpillAlignment * kSpillAlignment;
-  kernel.shared_bytes = program.shared_bytes;
-  for (const linear::Symbol& symbol : program.symbols) {
-    if (is_variable(symbol))
-      kernel.variables.push_back({symbol.name, symbol.alignment, symbol.bytes, symbol.contents});
-    // What the launch adds begins where the kernel's own ends.
-    if (symbol.space == Space::Shared) kernel.shared_bytes = std::max(kernel.shared_bytes, symbol.offset);
-  }
-}
-
-KernelInfo describe_kernel(const linear::Program& program) {
-  KernelInfo kernel = {.name = program.name, .threads = most_threads(program)};
-  if (program.foreign && !program.foreign->most_threads) kernel.required_threads = program.threads;
-  describe_arguments(program, kernel);
-  describe_memory(program, kernel);
-  for (const linear::Instruction& instruction : program.instructions) {
-    if (instruction.kind == Kind::GroupId) kernel.reads_group[instruction.index] = true;
-    if (instruction.kind == Kind::ThreadId && program.threads[instruction.index] > 1)
-      kernel.last_thread_axis = std::max(kernel.last_thread_axis, instruction.index);
-  }
-  return kernel;
-}
-
 uint32_t statement_of(const linear::Instruction& instruction) {
   if (instruction.kind == Kind::Fence || instruction.order > Order::Relaxed) return kFencingStatement;
   return instruction.order == Order::Plain ? instruction.place.statement : kRelaxedStatement;
 }
 
-bool has_whole_waves(const linear::Program& program) {
-  return !(program.foreign && program.foreign->most_threads) && most_threads(program) % 64 == 0;
+bool has_whole_waves(const linear::Program& program, const Chip& chip) {
+  return !(program.foreign && program.foreign->most_threads) && most_threads(program) % chip.wave_size == 0;
 }
 
 /// Whether a later load may see a store of this launch once the instruction has run. In a foreign kernel, the
@@ -74,12 +49,13 @@ class Selector {
       : program_(program),
         out_(out),
         e_(out),
-        arguments_(program, e_, receive_inputs()),
+        inputs_(program, out.kernel, e_),
+        arguments_(program, e_, inputs_.arguments_address()),
         values_(program.registers.size()) {}
 
   void run() {
     survey();
-    e_.set_whole_wave(has_whole_waves(program_));
+    e_.set_whole_wave(has_whole_waves(program_, e_.chip()));
     for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
       const linear::Instruction& instruction = program_.instructions[position_];
       note_origin(instruction);
@@ -109,26 +85,8 @@ class Selector {
     uint32_t cleared_at = 0;  // if the latest write so far made the whole mask zero
   };
 
-  /// Copies what the hardware hands over into ordinary temporaries, and gives the arguments' address.
-  Value receive_inputs() {
-    std::vector<Value> inputs;
-    const auto receive = [&](Storage bank, uint8_t size, int preset) {
-      inputs.push_back(
-          e_.add({.size = size, .bank = bank, .spillable = false, .preset = static_cast<int16_t>(preset)}));
-      e_.emit({.kind = Step::Kind::Entry, .dst = inputs.back()});
-    };
-    receive(Storage::Vector, 1, 0);
-    receive(Storage::Scalar, 2, 0);
-    int next = KernelInfo::kUserSgprs;
-    for (const bool read : out_.kernel.reads_group) {
-      if (read) receive(Storage::Scalar, 1, next++);
-    }
-    for (Value& input : inputs) input = snapshot(input);
-    thread_ids_ = inputs[0];
-    for (unsigned axis = 0, index = 2; axis < 3; ++axis) {
-      if (out_.kernel.reads_group[axis]) group_ids_[axis] = inputs[index++];
-    }
-    return inputs[1];
+  unsigned slots_for(Type type) const {
+    return type == boolean ? e_.chip().mask_words() : size_of(type) == 8 ? 2 : 1;
   }
 
   /// Finds what must be known before the walk reaches it.
@@ -164,7 +122,7 @@ class Selector {
       } else if (kind == Kind::Mma) {
         house_accumulators(program_.results_of(instruction));
       } else if (kind == Kind::Shuffle && lane_address_.is_none() &&
-                 needs_lane_address(instruction.shuffle, operands[1].bits)) {
+                 needs_lane_address(e_.chip(), instruction.shuffle, operands[1].bits)) {
         lane_address_ = lane_address(e_);
       } else if (kind == Kind::Barrier && instruction.barrier.scope == Scope::Workgroup) {
         for (const uint32_t region : open_) regions_[region].has_barrier = true;
@@ -173,8 +131,9 @@ class Selector {
     clear_flags();
     const auto splits_barrier = [](const Region& region) { return region.diverges && region.has_barrier; };
     if (program_.foreign && std::ranges::any_of(regions_, splits_barrier)) {
-      met_every_barrier_ = e_.add({.size = 2, .bank = Storage::Scalar, .variable = true});
-      e_.copy(met_every_barrier_, constant64(UINT64_MAX));
+      met_every_barrier_ =
+          e_.add({.size = e_.chip().mask_words(), .bank = Storage::Scalar, .variable = true});
+      e_.copy(met_every_barrier_, e_.mask(true));
     }
   }
 
@@ -233,7 +192,7 @@ class Selector {
     for (uint32_t flag = 0; flag < flags_.size(); ++flag) {
       const Flag& uses = flags_[flag];
       if (uses.first <= uses.last && uses.last > block_ends_[uses.block])
-        e_.copy(home_of(flag), constant64(0));
+        e_.copy(home_of(flag), e_.mask(false));
     }
   }
 
@@ -261,7 +220,7 @@ class Selector {
 
   Value value_of(const linear::Operand& operand) {
     if (operand.is_constant()) {
-      if (operand.type == boolean) return constant64(operand.bits != 0 ? UINT64_MAX : 0);
+      if (operand.type == boolean) return e_.mask(operand.bits != 0);
       return size_of(operand.type) == 8 ? constant64(operand.bits) : constant32(operand.bits);
     }
     const linear::Register& reg = program_.registers[operand.reg];
@@ -277,16 +236,9 @@ class Selector {
     return {several_.data(), operands.size()};
   }
 
-  Value snapshot(const Value& value) {
-    Value copy = value;
-    copy.payload = e_.fresh(value.storage, value.size).payload;
-    e_.copy(copy, value);
-    return copy;
-  }
-
   void assign(const linear::Operand& result, const Value& value) {
     if (!program_.registers[result.reg].variable) {
-      values_[result.reg] = e_.is_variable(value) ? snapshot(value) : value;
+      values_[result.reg] = e_.is_variable(value) ? e_.snapshot(value) : value;
       return;
     }
     const Value home = home_of(result.reg);
@@ -296,12 +248,12 @@ class Selector {
     if (!merges(result.reg)) {
       e_.copy(home, value);
     } else if (is_clear) {
-      e_.alu_to(home, Opcode::s_and_b64, {value, kExec});
+      e_.alu_to(home, e_.masks().and_, {value, kExec});
     } else if (value.is_constant()) {
-      e_.alu_to(home, value.is(0) ? Opcode::s_andn2_b64 : Opcode::s_or_b64, {home, kExec});
+      e_.alu_to(home, value.is(0) ? e_.masks().andn2 : e_.masks().or_, {home, kExec});
     } else {
-      const Value active = e_.alu(Opcode::s_and_b64, value, kExec);
-      e_.alu_to(home, Opcode::s_or_b64, {e_.alu(Opcode::s_andn2_b64, home, kExec), active});
+      const Value active = e_.alu(e_.masks().and_, value, kExec);
+      e_.alu_to(home, e_.masks().or_, {e_.alu(e_.masks().andn2, home, kExec), active});
     }
   }
 
@@ -323,9 +275,9 @@ class Selector {
       case Kind::ThreadCount:
       case Kind::GroupCount:
       case Kind::Argument: return assign(results[0], arguments_.value_at(position_));
-      case Kind::ThreadId: return assign(results[0], thread_id(instruction.index));
-      case Kind::GroupId: return assign(results[0], with_bits(group_ids_[instruction.index], 31));
-      case Kind::Address: return assign(results[0], address_of(instruction.index));
+      case Kind::ThreadId: return assign(results[0], inputs_.thread_id(instruction.index));
+      case Kind::GroupId: return assign(results[0], inputs_.group_id(instruction.index));
+      case Kind::Address: return assign(results[0], inputs_.address_of(instruction.index));
       case Kind::Load: return assign_each(results, select_load(memory(), results[0].type, results.size()));
       case Kind::Store: return store(e_, memory(), operands[2].type, values_of(operands.subspan(2)));
       case Kind::Atomic: {
@@ -342,7 +294,7 @@ class Selector {
       case Kind::Shuffle:
         return assign(results[0], shuffle(e_, instruction.shuffle, value_of(operands[0]),
                                           value_of(operands[1]), lane_address_));
-      case Kind::Ballot: return assign(results[0], e_.alu(Opcode::s_and_b64, value_of(operands[0]), kExec));
+      case Kind::Ballot: return assign(results[0], e_.alu(e_.masks().and_, value_of(operands[0]), kExec));
       case Kind::Opaque: throw InternalError("an opaque instruction has not been carried over");
       case Kind::Fence: return fence(e_, instruction.scope);
       case Kind::Mma: return select_product(instruction.matrix, results, operands);
@@ -352,10 +304,11 @@ class Selector {
       case Kind::LoadMatrices:
       case Kind::WarpgroupMma:
       case Kind::BulkCopy:
-        throw Error({program_.file, instruction.place.line, instruction.place.column},
-                    "gfx942 has no load of matrices, warpgroup product or bulk copy");
+        throw Error(
+            {program_.file, instruction.place.line, instruction.place.column},
+            fmt::format("{} has no load of matrices, warpgroup product or bulk copy", e_.chip().name));
       case Kind::Barrier:
-        if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier();
+        if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier(instruction.barrier);
         // A wave's own accesses to one kind of memory stay in order.
         return e_.emit({.kind = Step::Kind::WaveBarrier});
       case Kind::TrapUnless: return trap_unless(value_of(operands[0]));
@@ -385,7 +338,7 @@ class Selector {
       if (to.address.is_vector()) to.address = first_lane_of(to.address);
       return load_to_lds(e_, to, from);
     }
-    if (!to.guard.is(UINT64_MAX)) from.guard = e_.alu(Opcode::s_and_b64, from.guard, to.guard);
+    if (!to.guard.is_all_ones()) from.guard = e_.alu(e_.masks().and_, from.guard, to.guard);
     const Value words = load(e_, from, u32, instruction.index / 4);
     std::vector<Value> values(words.size);
     for (unsigned i = 0; i < words.size; ++i) values[i] = words.slice(i, 1);
@@ -397,9 +350,8 @@ class Selector {
     constexpr unsigned kMostScalarWords = 64;  // all may be alive at once
     const unsigned words = size_of(type) * count / 4;
     const bool is_global = from.space == Space::Global || from.space == Space::Constant;
-    if (!is_global || position_ >= pristine_until_ || from.address.is_vector() ||
-        !from.guard.is(UINT64_MAX) || size_of(type) < 4 || from.offset % 4 != 0 ||
-        scalar_words_ + words > kMostScalarWords) {
+    if (!is_global || position_ >= pristine_until_ || from.address.is_vector() || !from.guard.is_all_ones() ||
+        size_of(type) < 4 || from.offset % 4 != 0 || scalar_words_ + words > kMostScalarWords) {
       return load(e_, from, type, count);
     }
     scalar_words_ += words;
@@ -414,7 +366,7 @@ class Selector {
     if (op == Op::Bitcast) return a;
     if (op == Op::Select && result == boolean) {
       const Value taken = bitwise(e_, Op::And, a, b);
-      return bitwise(e_, Op::Or, taken, c.is(0) ? c : e_.alu(Opcode::s_andn2_b64, c, a));
+      return bitwise(e_, Op::Or, taken, c.is(0) ? c : e_.alu(e_.masks().andn2, c, a));
     }
     if (op == Op::Select) return amdgpu::select(e_, a, b, c);
     if (op == Op::Convert) {
@@ -424,34 +376,14 @@ class Selector {
     return is_float(type) ? float_operation(e_, op, type, a, b, c) : integer_operation(e_, op, type, a, b);
   }
 
-  Value thread_id(uint32_t axis) {
-    constexpr uint32_t kFieldBits = 10;
-    const uint32_t count = program_.threads[axis];
-    if (count == 1) return constant32(0);
-    Value id = thread_ids_;
-    if (out_.kernel.last_thread_axis != 0) {
-      id = e_.alu(Opcode::v_bfe_u32, id, constant32(kFieldBits * axis), constant32(kFieldBits));
-    }
-    return with_bits(id, constant32(count - 1).bits);
-  }
-
-  Value address_of(uint32_t symbol) {
-    if (!is_variable(program_.symbols[symbol])) return constant32(program_.symbols[symbol].offset);
-    const auto variable =
-        std::count_if(program_.symbols.begin(), program_.symbols.begin() + symbol, is_variable);
-    const Value address = e_.fresh(Storage::Scalar, 2);
-    e_.emit({.opcode = Opcode::s_getpc_b64, .immediate = static_cast<int32_t>(variable), .dst = address});
-    return address;
-  }
-
   /// The hardware counts waves, and other code counts warps. The two agree until lanes that were away from
   /// one barrier come to a later one, as when the warps of a wave meet in different branches. That traps.
-  void workgroup_barrier() {
+  void workgroup_barrier(const ops::Barrier& barrier) {
     if (!met_every_barrier_.is_none()) {
       trap_unless(met_every_barrier_);
-      e_.alu_to(met_every_barrier_, Opcode::s_mov_b64, {kExec});
+      e_.alu_to(met_every_barrier_, e_.masks().mov, {kExec});
     }
-    e_.emit({.opcode = Opcode::s_barrier});
+    meet(e_, barrier.orders_global);
   }
 
   void select_product(MatrixOp op, Operands results, Operands operands) {
@@ -464,10 +396,10 @@ class Selector {
 
   void trap_unless(const Value& condition) {
     constexpr int32_t kAbort = 2;
-    e_.alu_to(kVcc, Opcode::s_andn2_b64, {kExec, condition});
+    e_.alu_to(kVcc, e_.masks().andn2, {kExec, condition});
     e_.control(Step::Kind::If, Opcode::s_cbranch_scc0);
     // The wave ends here with just the failing lanes active, so a debugger or the simulator can name them.
-    e_.alu_to(kExec, Opcode::s_andn2_b64, {kExec, condition});
+    e_.alu_to(kExec, e_.masks().andn2, {kExec, condition});
     e_.emit({.opcode = Opcode::s_trap, .immediate = kAbort});
     e_.control(Step::Kind::EndIf);
   }
@@ -511,16 +443,15 @@ class Selector {
 
   /// Where all lanes are active there is nothing to save, and the `and` that makes a condition can set EXEC.
   Value narrow_exec(const Value& condition) {
-    if (!e_.whole_wave()) return e_.alu(Opcode::s_and_saveexec_b64, condition);
+    if (!e_.whole_wave()) return e_.alu(e_.masks().and_saveexec, condition);
     const Step* step = e_.recent_definition(condition);
-    if (step != nullptr && (step->opcode == Opcode::s_and_b64 || step->opcode == Opcode::s_or_b64)) {
+    if (step != nullptr && (step->opcode == e_.masks().and_ || step->opcode == e_.masks().or_)) {
       e_.alu_to(kExec, step->opcode, {step->src[0], step->src[1]});
     } else {
-      e_.emit(
-          {.opcode = Opcode::s_mov_b64, .lanes = e_.lanes_in(condition), .dst = kExec, .src = {condition}});
+      e_.emit({.opcode = e_.masks().mov, .lanes = e_.lanes_in(condition), .dst = kExec, .src = {condition}});
     }
     e_.set_whole_wave(false);
-    return constant64(UINT64_MAX);
+    return e_.mask(true);
   }
 
   void begin_if(const Value& condition) {
@@ -545,14 +476,14 @@ class Selector {
     e_.control(Step::Kind::Else, region.diverges ? Opcode::s_cbranch_execz : Opcode::s_branch,
                std::exchange(region.lanes, kAllLanes));
     if (!region.diverges) return;
-    e_.alu_to(kExec, Opcode::s_andn2_b64, {region.saved_exec, kExec});
+    e_.alu_to(kExec, e_.masks().andn2, {region.saved_exec, kExec});
     e_.control(Step::Kind::Skip, Opcode::s_cbranch_execz);
   }
 
   void begin_loop() {
     Region& region = open_region();
     if (region.diverges) {
-      region.saved_exec = e_.whole_wave() ? constant64(UINT64_MAX) : e_.alu(Opcode::s_mov_b64, kExec);
+      region.saved_exec = e_.whole_wave() ? e_.mask(true) : e_.alu(e_.masks().mov, kExec);
       e_.set_whole_wave(false);
     }
     e_.control(Step::Kind::Loop);
@@ -560,7 +491,7 @@ class Selector {
 
   void leave_unless(const Value& condition) {
     if (!regions_[open_.back()].diverges) return e_.control(Step::Kind::Leave, branch_unless(condition));
-    e_.alu_to(kExec, Opcode::s_and_b64, {kExec, condition});
+    e_.alu_to(kExec, e_.masks().and_, {kExec, condition});
     e_.control(Step::Kind::Leave, Opcode::s_cbranch_execz);
   }
 
@@ -569,15 +500,14 @@ class Selector {
     open_.pop_back();
     e_.control(kind, Opcode::s_nop, region.lanes);
     if (!region.diverges) return;
-    e_.alu_to(kExec, Opcode::s_mov_b64, {region.saved_exec});
+    e_.alu_to(kExec, e_.masks().mov, {region.saved_exec});
     e_.set_whole_wave(region.saved_exec.is_constant());
   }
 
   const linear::Program& program_;
   VirtualProgram& out_;
   Emitter e_;
-  Value thread_ids_;
-  std::array<Value, 3> group_ids_;
+  Inputs inputs_;
   ArgumentLoader arguments_;
   Value lane_address_;
   Value met_every_barrier_;    // a mask; none where no barrier can split a wave
@@ -596,13 +526,8 @@ class Selector {
 
 }  // namespace
 
-uint32_t most_threads(const linear::Program& program) {
-  const uint32_t all = program.threads[0] * program.threads[1] * program.threads[2];
-  return program.foreign ? program.foreign->most_threads.value_or(all) : all;
-}
-
-VirtualProgram select_instructions(const linear::Program& program) {
-  VirtualProgram out = {.kernel = describe_kernel(program)};
+VirtualProgram select_instructions(const linear::Program& program, const Chip& chip) {
+  VirtualProgram out = {.chip = &chip, .kernel = describe_kernel(program)};
   const size_t expected = 2 * program.instructions.size() + 16;
   out.steps.reserve(expected);
   out.temporaries.reserve(expected);

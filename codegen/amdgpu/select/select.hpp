@@ -9,7 +9,7 @@ namespace heddle::amdgpu {
 /// In one workgroup.
 uint32_t most_threads(const linear::Program& program);
 
-VirtualProgram select_instructions(const linear::Program& program);
+VirtualProgram select_instructions(const linear::Program& program, const Chip& chip);
 
 /// Removes the steps whose results nothing reads.
 void remove_dead_code(VirtualProgram& program);

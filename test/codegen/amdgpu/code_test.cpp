@@ -1,6 +1,7 @@
 // The emitted code as LLVM, the simulator's checks and the argument tracer see it.
 #include <set>
 
+#include "amdgpu/counters.hpp"
 #include "amdgpu/isa/encoding.hpp"
 #include "codegen/amdgpu/access_kernel.hpp"
 #include "codegen/amdgpu/backend.hpp"
@@ -22,14 +23,14 @@ std::set<std::string> example_names() {
 /// Writes NAME.hsaco and NAME.s, and gives the path of the first.
 std::string write_both(const ScratchFolder& folder, const std::string& name,
                        const amdgpu::MachineKernel& kernel) {
-  write_file(folder / (name + ".hsaco"), amdgpu::to_code(kernel, amdgpu::kGfx942).bytes);
-  write_file(folder / (name + ".s"), amdgpu::print_assembly(kernel.program, kernel.info, amdgpu::kGfx942));
+  write_file(folder / (name + ".hsaco"), amdgpu::to_code(kernel).bytes);
+  write_file(folder / (name + ".s"), amdgpu::print_assembly(kernel.program, kernel.info));
   return " " + folder / (name + ".hsaco");
 }
 
-Finished ask_llvm(const std::string& files) {
-  return shell(
-      fmt::format("python3 -B {} gfx942{}", source_path("test/peers/check_code_object.py").string(), files));
+Finished ask_llvm(const std::string& files, const Target& target = gfx942()) {
+  return shell(fmt::format("python3 -B {} {}{}", source_path("test/peers/check_code_object.py").string(),
+                           target.name, files));
 }
 
 /// Turns the first such instruction into one that does nothing and gives no more than one wait state.
@@ -43,38 +44,39 @@ void weaken_first(amdgpu::MachineKernel& kernel,
   FAIL("there is no such instruction");
 }
 
-bool waits_for_vmcnt(const amdgpu::isa::Instruction& instruction) {
-  return instruction.opcode == Opcode::s_waitcnt &&
-         amdgpu::isa::WaitCounts::from(instruction.immediate, amdgpu::isa::Generation::Gfx942).vm !=
-             amdgpu::isa::WaitCounts::kMaxVm;
+bool waits_for_loads(const amdgpu::isa::Instruction& instruction, const Target& target) {
+  const auto counts = amdgpu::counts_awaited_by(instruction, chip_of(target).generation);
+  return counts && (*counts)[amdgpu::kLoads] < amdgpu::isa::WaitCounts::kMaxVm;
 }
 
 }  // namespace
 
 TEST_CASE("LLVM makes the same code object and misses no wait or padding") {
   if (llvm_tool("llc").empty()) return;
+  HEDDLE_FOR_EACH_CHIP(target);
   const ScratchFolder folder;
   std::string files;
   for (const std::string& name : example_names())
-    files += write_both(folder, name, machine_kernel(example(name)));
+    files += write_both(folder, name, machine_kernel(example(name), target));
   for (const Type type : {i8, i64, f16, f32, f64}) {
     files += write_both(folder, std::string(name_of(type)),
-                        machine_kernel(parse(operations_kernel(type, type == i64).text)));
+                        machine_kernel(parse(operations_kernel(type, type == i64).text), target));
   }
   for (uint64_t seed = 0; seed < 4; ++seed) {
     const std::string text = AccessKernel(seed, seed % 2 == 0 ? f32 : f16, 64).text;
-    files += write_both(folder, fmt::format("accesses{}", seed), machine_kernel(parse(text)));
+    files += write_both(folder, fmt::format("accesses{}", seed), machine_kernel(parse(text), target));
   }
   const amdgpu::RegisterBudget tight = {.scalars = 28, .vectors = 32, .accumulators = 64};
-  files += write_both(folder, "random", machine_kernel(parse(RandomKernel(7, 62).text), tight));
-  files += write_both(folder, "spilling_linear", machine_kernel(example("linear"), tight));
-  files += write_both(folder, "crowded", machine_kernel(parse(crowded_kernel(1200, 1024, false))));
-  files += write_both(folder, "large_product", machine_kernel(parse(kLargeProduct)));
+  files += write_both(folder, "random", machine_kernel(parse(RandomKernel(7, 62).text), target, tight));
+  files += write_both(folder, "spilling_linear", machine_kernel(example("linear"), target, tight));
+  files += write_both(folder, "crowded", machine_kernel(parse(crowded_kernel(1200, 1024, false)), target));
+  files += write_both(folder, "large_product", machine_kernel(parse(kLargeProduct), target));
   // No arguments, and names that the assembler or YAML might take for something else.
   for (const std::string name : {"null", "v0", "s_endpgm", "exec"}) {
-    files += write_both(folder, name, machine_kernel(parse("kernel " + name + "() grid(1) threads(1) {}")));
+    files += write_both(folder, name,
+                        machine_kernel(parse("kernel " + name + "() grid(1) threads(1) {}"), target));
   }
-  const Finished finished = ask_llvm(files);
+  const Finished finished = ask_llvm(files, target);
   CHECK(finished.output == "");
   CHECK(finished.status == 0);
 }
@@ -83,7 +85,7 @@ TEST_CASE("LLVM notices a missing wait and missing padding") {
   if (llvm_tool("llc").empty()) return;
   const ScratchFolder folder;
   amdgpu::MachineKernel kernel = machine_kernel(example("saxpy"));
-  weaken_first(kernel, waits_for_vmcnt);
+  weaken_first(kernel, [](const auto& instruction) { return waits_for_loads(instruction, gfx942()); });
   CHECK_THAT(ask_llvm(write_both(folder, "wait", kernel)).output, HEDDLE_CONTAINS("vmcnt"));
 
   kernel = machine_kernel(
@@ -94,12 +96,24 @@ TEST_CASE("LLVM notices a missing wait and missing padding") {
   CHECK_THAT(ask_llvm(write_both(folder, "padding", kernel)).output, HEDDLE_CONTAINS("S_NOP"));
 }
 
+TEST_CASE("LLVM notices a missing wait between ALU instructions") {
+  if (llvm_tool("llc").empty()) return;
+  const Target& target = Target::named(GENERATE("gfx1100", "gfx1201"));
+  const ScratchFolder folder;
+  amdgpu::MachineKernel kernel = machine_kernel(example("softmax"), target);
+  for (amdgpu::Line& line : kernel.program.lines) {
+    if (line.instruction.opcode == Opcode::s_wait_alu) line.instruction = {.opcode = Opcode::s_nop};
+  }
+  CHECK_THAT(ask_llvm(write_both(folder, "alu", kernel), target).output, HEDDLE_CONTAINS("DEPCTR"));
+}
+
 TEST_CASE("the simulator reports each wait that is taken out") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const auto [name, words] =
       GENERATE(table<std::string, std::string>({{"saxpy", "n=100 a=2"}, {"tree_sum", "n=700"}}));
   const Graph graph = example(name);
   const Inputs inputs = inputs_for(graph, words);
-  const amdgpu::MachineKernel whole = machine_kernel(graph);
+  const amdgpu::MachineKernel whole = machine_kernel(graph, target);
   CHECK_NOTHROW(simulate(graph, whole, inputs));
   int removed = 0;
   for (size_t index = 0; index < whole.program.lines.size(); ++index) {
@@ -140,10 +154,11 @@ TEST_CASE("a wait lets later loads stay in flight, and says what it is for") {
 }
 
 TEST_CASE("the next trip's tiles stay in flight while this trip's are multiplied") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const std::string name = GENERATE("gemm", "attention");
-  const std::vector<amdgpu::Line> lines = machine_kernel(example(name)).program.lines;
+  const std::vector<amdgpu::Line> lines = machine_kernel(example(name), target).program.lines;
   const auto multiplies = [](const amdgpu::Line& line) {
-    return amdgpu::isa::info(line.instruction.opcode).is_mfma();
+    return amdgpu::isa::info(line.instruction.opcode).is_matrix();
   };
   const auto loads_tile = [](const amdgpu::Line& line) {
     return line.instruction.opcode == Opcode::global_load_dwordx4;
@@ -153,26 +168,27 @@ TEST_CASE("the next trip's tiles stay in flight while this trip's are multiplied
   const auto last_load = std::find_if(std::reverse_iterator(first_product), lines.rend(), loads_tile).base();
   REQUIRE(last_load < last_product);
   CHECK(std::none_of(last_load, last_product,
-                     [](const amdgpu::Line& line) { return waits_for_vmcnt(line.instruction); }));
+                     [&](const amdgpu::Line& line) { return waits_for_loads(line.instruction, target); }));
 }
 
 TEST_CASE("the code reads just the arguments that the tracer says the device needs") {
+  HEDDLE_FOR_EACH_CHIP(target);
   for (const std::string& name : example_names()) {
     INFO(name);
     Graph graph = example(name);
-    const Kernel kernel = compile(graph, gfx942());
-    lower(graph, gfx942());
+    const Kernel kernel = compile(graph, target);
+    lower(graph, target);
     std::set<std::string> traced;
     for (const ParameterId id : ArgumentTrace(graph).with_use(ArgumentUse::Device))
       traced.insert(graph[id].name);
 
-    const std::vector<uint32_t> words = amdgpu::encode(machine_kernel(example(name)).program).words;
+    const std::vector<uint32_t> words = amdgpu::encode(machine_kernel(example(name), target).program).words;
     std::set<std::string> read;
     bool has_address = true;  // of the arguments, in s[0:1]
     for (size_t at = 0; at < words.size();) {
       const amdgpu::isa::Instruction instruction =
-          amdgpu::isa::decode(std::span(words).subspan(at), amdgpu::isa::Generation::Gfx942).value();
-      at += amdgpu::isa::size_in_words(instruction, amdgpu::isa::Generation::Gfx942);
+          amdgpu::isa::decode(std::span(words).subspan(at), chip_of(target).generation).value();
+      at += amdgpu::isa::size_in_words(instruction, chip_of(target).generation);
       const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(instruction.opcode);
       const bool is_argument_load = has_address && info.format == amdgpu::isa::Format::Smem &&
                                     instruction.src[0] == amdgpu::isa::sgpr(0);
@@ -218,17 +234,18 @@ TEST_CASE("only an offset that surely fits 32 bits goes beside a scalar base") {
 }
 
 TEST_CASE("uniform control flow and arithmetic stay on the scalar unit") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const amdgpu::MachineKernel kernel = machine_kernel(parse(R"(
     kernel k(n: i32, y: i32[64]) grid(1) threads(64) {
       var sum = 0
       for i in 0..n { if (i & 3) == group.x { sum += i * n } }
       y[thread.x] = sum
-    })"));
+    })"),
+                                                      target);
   int vector_instructions = 0;
   for (const amdgpu::Line& line : kernel.program.lines) {
     vector_instructions += amdgpu::isa::info(line.instruction.opcode).is_valu() ? 1 : 0;
-    CHECK_THAT(amdgpu::isa::to_text(line.instruction, amdgpu::isa::Generation::Gfx942),
-               !HEDDLE_CONTAINS("exec"));
+    CHECK_THAT(amdgpu::isa::to_text(line.instruction, chip_of(target).generation), !HEDDLE_CONTAINS("exec"));
   }
   CHECK(vector_instructions <= 2);
 }

@@ -13,11 +13,12 @@ namespace {
 
 /// The opcodes of a kernel's code, once it has matched the reference.
 std::vector<Opcode> checked_code(const std::string& text, std::string_view words = {}, double tolerance = 0,
-                                 std::optional<amdgpu::RegisterBudget> budget = {}) {
+                                 std::optional<amdgpu::RegisterBudget> budget = {},
+                                 const Target& target = gfx942()) {
   INFO(text);
   const Graph graph = parse(text);
   const Inputs inputs = inputs_for(graph, words);
-  const amdgpu::MachineKernel machine = machine_kernel(graph, budget);
+  const amdgpu::MachineKernel machine = machine_kernel(graph, target, budget);
   check_same(simulate(graph, machine, inputs), run_reference(graph, inputs), tolerance);
   std::vector<Opcode> opcodes;
   opcodes.reserve(machine.program.lines.size());
@@ -35,6 +36,7 @@ ptrdiff_t position(const std::vector<Opcode>& code, Opcode opcode, ptrdiff_t fro
 }  // namespace
 
 TEST_CASE("random runs of neighbouring accesses and twin operations are right") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const char* wanted = std::getenv("HEDDLE_RANDOM_KERNELS");  // NOLINT(concurrency-mt-unsafe)
   const uint64_t kernels = wanted != nullptr ? std::strtoull(wanted, nullptr, 10) : 60;
   std::set<Opcode> seen;
@@ -42,7 +44,7 @@ TEST_CASE("random runs of neighbouring accesses and twin operations are right") 
     const Type type = std::array{f32, f16, f32, u8}[seed % 4];
     const auto budget = seed % 5 == 0 ? std::optional<amdgpu::RegisterBudget>({40, 28}) : std::nullopt;
     const int threads = std::array{64, 128, 50}[seed % 3];
-    for (const Opcode opcode : checked_code(AccessKernel(seed, type, threads).text, {}, 0, budget))
+    for (const Opcode opcode : checked_code(AccessKernel(seed, type, threads).text, {}, 0, budget, target))
       seen.insert(opcode);
   }
   for (const Opcode opcode :
@@ -50,7 +52,7 @@ TEST_CASE("random runs of neighbouring accesses and twin operations are right") 
         Opcode::v_pk_fma_f16, Opcode::v_max_f16, Opcode::v_max3_f32, Opcode::v_perm_b32, Opcode::ds_read2_b32,
         Opcode::ds_write2_b32}) {
     INFO(amdgpu::isa::info(opcode).name);
-    CHECK(seen.contains(opcode));
+    CHECK(seen.contains(opcode) == chip_of(target).has(opcode));
   }
 }
 

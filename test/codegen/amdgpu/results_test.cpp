@@ -16,10 +16,10 @@ namespace {
 constexpr amdgpu::RegisterBudget kTight = {.scalars = 28, .vectors = 32};
 constexpr amdgpu::RegisterBudget kTightWithAccumulators = {.scalars = 32, .vectors = 28, .accumulators = 64};
 
-amdgpu::KernelInfo check_kernel(const Graph& graph, std::string_view words,
+amdgpu::KernelInfo check_kernel(const Graph& graph, const Target& target, std::string_view words,
                                 std::optional<amdgpu::RegisterBudget> budget = {}, double tolerance = 0) {
   const Inputs inputs = inputs_for(graph, words);
-  const amdgpu::MachineKernel machine = machine_kernel(graph, budget);
+  const amdgpu::MachineKernel machine = machine_kernel(graph, target, budget);
   check_same(simulate(graph, machine, inputs), run_reference(graph, inputs), tolerance);
   return machine.info;
 }
@@ -71,6 +71,7 @@ void check_rows(const OperationsKernel& kernel, const Outcome& got, const Outcom
 }  // namespace
 
 TEST_CASE("every operation on every type gives the reference's bits") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const auto type = static_cast<Type>(GENERATE(range(0, static_cast<int>(f64) + 1)));
   INFO(name_of(type));
   const std::vector<Scalar> values = edge_values(type);
@@ -80,11 +81,11 @@ TEST_CASE("every operation on every type gives the reference's bits") {
     Array x = Array::zeros(type, {values.size()});
     for (size_t i = 0; i < values.size(); ++i) x.set(i, values[i]);
     const Inputs inputs = inputs_for(graph, "", {{"x", x}});
-    check_rows(kernel, simulate(graph, machine_kernel(graph), inputs), run_reference(graph, inputs));
+    check_rows(kernel, simulate(graph, machine_kernel(graph, target), inputs), run_reference(graph, inputs));
   }
   const OperationsKernel kernel = operations_kernel(type, true);
   const Graph graph = parse(kernel.text);
-  const Device simulator = Device::simulator(gfx942()), reference = Device::reference();
+  const Device simulator = Device::simulator(target), reference = Device::reference();
   const LoadedKernel compiled = simulator.load(graph), interpreted = reference.load(graph);
   for (size_t i = 0; i < 3 * values.size(); ++i) {
     const Scalar a = values[i / 3], b = values[(i * 7 + 3) % values.size()],
@@ -97,6 +98,7 @@ TEST_CASE("every operation on every type gives the reference's bits") {
 }
 
 TEST_CASE("division and sqrt round correctly next to ties") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const Type type = GENERATE(f32, f64);
   const Graph graph = parse(fmt::format(R"(
     kernel ties(x: {0}[256], q: {0}[256, 256], r: {0}[256]) grid(256) threads(256) {{
@@ -109,10 +111,11 @@ TEST_CASE("division and sqrt round correctly next to ties") {
   for (uint64_t i = 0; i < 256; ++i)
     x.set(i, {type, Scalar::of_float(type, i < 128 ? 1 : 2).bits + i % 128 - 64});
   const Inputs inputs = inputs_for(graph, "", {{"x", x}});
-  check_same(simulate(graph, machine_kernel(graph), inputs), run_reference(graph, inputs));
+  check_same(simulate(graph, machine_kernel(graph, target), inputs), run_reference(graph, inputs));
 }
 
 TEST_CASE("a shift count wraps when only its low word is known") {
+  HEDDLE_FOR_EACH_CHIP(target);
   check_kernel(parse(R"(kernel k(x: u64[2], y: u64[2, 3]) grid(1) threads(2) {
     let count = u64(thread.x) << 32 | 0xFFFFFFFF
     let v = ~x[thread.x]
@@ -120,7 +123,7 @@ TEST_CASE("a shift count wraps when only its low word is known") {
     y[thread.x, 1] = (v | 1) << count
     y[thread.x, 2] = u64(i64(v) >> count)
   })"),
-               "");
+               target, "");
 }
 
 TEST_CASE("every matrix instruction multiplies") {
@@ -133,20 +136,23 @@ TEST_CASE("every matrix instruction multiplies") {
                                         in, out));
   CHECK_THAT(compile_to_assembly(graph, gfx942()),
              HEDDLE_CONTAINS("v_mfma_" + out) && HEDDLE_CONTAINS("_" + in + " v["));
-  check_kernel(graph, "", {}, 1e-5);
+  check_kernel(graph, gfx942(), "", {}, 1e-5);
 }
 
 TEST_CASE("every shuffle reads the right lane") {
-  std::string text =
-      "kernel k(x: i32[128], y: i32[2, 64, 128]) grid(1) threads(128) wave(64) {\nlet v = x[thread.x]\n";
-  for (uint32_t lane = 0; lane < 64; ++lane) {
+  HEDDLE_FOR_EACH_CHIP(target);
+  std::string text = fmt::format(
+      "kernel k(x: i32[128], y: i32[2, 64, 128]) grid(1) threads(128) wave({}) {{\nlet v = x[thread.x]\n",
+      target.wave_size);
+  for (uint32_t lane = 0; lane < target.wave_size; ++lane) {
     text += fmt::format(
         "y[0, {0}, thread.x] = shuffle_xor(v, {0})\ny[1, {0}, thread.x] = shuffle_index(v, {0})\n", lane);
   }
-  check_kernel(parse(text + "}\n"), "");
+  check_kernel(parse(text + "}\n"), target, "");
 }
 
 TEST_CASE("every atomic works in both memories") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const std::string type = GENERATE("i32", "u32", "i64", "u64", "f32", "f64");
   std::string text = fmt::format(
       "kernel atomics(x: {0}[70], g: {0}[14, 70], old: {0}[21, 70]) grid(1) threads(70) {{\n"
@@ -162,10 +168,36 @@ TEST_CASE("every atomic works in both memories") {
         row++, op);
   }
   INFO(type);
-  check_kernel(parse(text + "}\n"), "");
+  check_kernel(parse(text + "}\n"), target, "");
+}
+
+TEST_CASE(
+    "sums of f64 are right where many lanes add to one element, with or without an instruction for it") {
+  HEDDLE_FOR_EACH_CHIP(target);
+  check_kernel(parse(R"(kernel k(g: f64[3], y: f64[3]) grid(1) threads(70) {
+    shared s: f64[3]
+    if thread.x < 3 { s[thread.x] = 0.5; g[thread.x] = 0 }
+    if thread.x % 5 != 0 {
+      atomic_add(g[thread.x % 3], f64(thread.x))
+      atomic_add(s[thread.x % 2], 2)
+    }
+    if thread.x < 3 { y[thread.x] = s[thread.x] }
+  })"),
+               target, "");
+}
+
+TEST_CASE("each workgroup knows its place along every axis") {
+  HEDDLE_FOR_EACH_CHIP(target);
+  for (const char* place :
+       {"group.x, group.y, group.z", "0, group.y, 0", "0, 0, group.z", "group.x, 0, group.z"}) {
+    check_kernel(parse(fmt::format(
+                     "kernel k(y: i32[2, 3, 4]) grid(2, 3, 4) threads(1) {{ atomic_add(y[{}], 1) }}", place)),
+                 target, "");
+  }
 }
 
 TEST_CASE("offsets beyond an instruction's reach still address the right bytes") {
+  HEDDLE_FOR_EACH_CHIP(target);
   check_kernel(parse(R"(
     kernel far(n: i32, x: u8[200000], y: u8[7, 64]) grid(1) threads(64) {
       shared s: u8[65000]
@@ -180,34 +212,36 @@ TEST_CASE("offsets beyond an instruction's reach still address the right bytes")
       y[5, t] = s[64963 - t]
       y[6, t] = s[t + n + 64800]
     })"),
-               "n=100");
+               target, "n=100");
 }
 
 TEST_CASE("a failed assertion traps only if an active lane fails it") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const Graph graph = parse(R"(
     kernel checked(n: i32, y: i32[64]) grid(1) threads(64) {
       if thread.x < n { assert thread.x != 40 }
       y[thread.x] = 1
     })");
-  check_kernel(graph, "n=40");
-  CHECK_THROWS_AS(simulate(graph, machine_kernel(graph), inputs_for(graph, "n=41")), Fault);
-  CHECK_THROWS_WITH(simulate(graph, machine_kernel(graph), inputs_for(graph, "n=64")),
+  check_kernel(graph, target, "n=40");
+  CHECK_THROWS_AS(simulate(graph, machine_kernel(graph, target), inputs_for(graph, "n=41")), Fault);
+  CHECK_THROWS_WITH(simulate(graph, machine_kernel(graph, target), inputs_for(graph, "n=64")),
                     HEDDLE_CONTAINS("thread (40, 0, 0)"));
 }
 
 TEST_CASE("random nested control flow is right with many registers and with few") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const char* wanted = std::getenv("HEDDLE_RANDOM_KERNELS");
-  const auto count = static_cast<uint32_t>(wanted != nullptr ? std::stoul(wanted) : 60);
+  const auto count = static_cast<uint32_t>(wanted != nullptr ? std::stoul(wanted) : 24);
   uint32_t spilled_scalars = 0, spilled_vectors = 0;
   for (uint32_t seed = 0; seed < count; ++seed) {
-    const std::string text = RandomKernel(seed, 6 + seed % 8 * 8).text;
+    const std::string text = RandomKernel(seed + 1000 * chip_of(target).elf_flags, 6 + seed % 8 * 8).text;
     INFO(text);
     const Graph graph = parse(text);
     const std::string words =
         fmt::format("p={} q={}", int64_t{seed} * 77 - 1000, int64_t{seed} * -987654321987);
-    check_kernel(graph, words);
+    check_kernel(graph, target, words);
     const amdgpu::KernelInfo info =
-        check_kernel(graph, words, seed % 2 == 0 ? kTight : kTightWithAccumulators);
+        check_kernel(graph, target, words, seed % 2 == 0 ? kTight : kTightWithAccumulators);
     spilled_scalars += info.spilled_scalars;
     spilled_vectors += info.spilled_vectors;
   }
@@ -216,28 +250,30 @@ TEST_CASE("random nested control flow is right with many registers and with few"
 }
 
 TEST_CASE("the examples are right with few registers") {
+  HEDDLE_FOR_EACH_CHIP(target);
   for (const ExampleLaunch& launch : example_launches()) {
     INFO(launch.kernel);
     const Graph graph = example(launch.kernel);
-    check_kernel(graph, launch.words, amdgpu::RegisterBudget{.scalars = 32, .vectors = 40},
+    check_kernel(graph, target, launch.words, amdgpu::RegisterBudget{.scalars = 32, .vectors = 40},
                  runtime::tolerance_for(graph));
   }
 }
 
 TEST_CASE("what does not fit the registers is spilled") {
   SECTION("scalars to lanes") {
-    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(200, 64, true)), "n=3");
+    HEDDLE_FOR_EACH_CHIP(target);
+    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(200, 64, true)), target, "n=3");
     CHECK(info.spilled_scalars > 64);
     CHECK(info.scratch_bytes == 0);
   }
   SECTION("vectors to accumulation registers") {
-    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(300, 64, false)), "n=3");
+    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(300, 64, false)), gfx942(), "n=3");
     CHECK(info.accumulation_registers > 0);
     CHECK(info.scratch_bytes == 0);
   }
   SECTION("the sums of a product first, which then need no moves") {
     const Graph graph = parse(kLargeProduct);
-    const amdgpu::KernelInfo info = check_kernel(graph, "k=48", {}, 1e-5);
+    const amdgpu::KernelInfo info = check_kernel(graph, gfx942(), "k=48", {}, 1e-5);
     CHECK(info.accumulation_registers == 256);
     CHECK(info.scratch_bytes == 0);
     for (const amdgpu::Line& line : machine_kernel(graph).program.lines) {
@@ -245,16 +281,18 @@ TEST_CASE("what does not fit the registers is spilled") {
     }
   }
   SECTION("sooner in a large workgroup") {
-    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(150, 1024, false)), "n=2");
+    const amdgpu::KernelInfo info = check_kernel(parse(crowded_kernel(150, 1024, false)), gfx942(), "n=2");
     CHECK(amdgpu::unified_registers(info) <= 128);
     CHECK(info.scratch_bytes > 0);
   }
   SECTION("beyond the reach of a scratch offset") {
-    CHECK(check_kernel(parse(crowded_kernel(1700, 64, false)), "n=2").scratch_bytes > 4096);
+    HEDDLE_FOR_EACH_CHIP(target);
+    CHECK(check_kernel(parse(crowded_kernel(1700, 64, false)), target, "n=2").scratch_bytes > 4096);
   }
 }
 
 TEST_CASE("a branch may go further than 16 bits reach") {
+  HEDDLE_FOR_EACH_CHIP(target);
   const Graph graph = parse(R"(
     kernel long(n: i32, y: u32[70]) grid(1) threads(70) {
       var v = u32(thread.x)
@@ -265,15 +303,15 @@ TEST_CASE("a branch may go further than 16 bits reach") {
       }
       y[thread.x] = v
     })");
-  CHECK(compile(graph, gfx942()).code.bytes.size() > 4 * 32768 * 3 / 2);
-  check_kernel(graph, "n=3");
+  CHECK(compile(graph, target).code.bytes.size() > 4 * 32768 * 3 / 2);
+  check_kernel(graph, target, "n=3");
 }
 
 TEST_CASE("the validator rejects two live values in one register") {
-  const amdgpu::RegisterBudget budget = amdgpu::register_budget(amdgpu::kGfx942, 64);
+  const amdgpu::RegisterBudget budget = amdgpu::register_budget(chip_of(gfx942()), 64);
   const bool uniform = GENERATE(false, true);
   amdgpu::VirtualProgram program =
-      amdgpu::select_instructions(linear_program(parse(crowded_kernel(4, 64, uniform))));
+      amdgpu::select_instructions(linear_program(parse(crowded_kernel(4, 64, uniform))), chip_of(gfx942()));
   amdgpu::remove_dead_code(program);
   amdgpu::Allocation allocation = amdgpu::allocate_registers(program, budget).value();
   CHECK_NOTHROW(amdgpu::validate_allocation(program, allocation, budget));
@@ -290,7 +328,7 @@ TEST_CASE("the validator rejects two live values in one register") {
 }
 
 TEST_CASE("a kernel that outgrows scratch memory is refused") {
-  amdgpu::Chip chip = amdgpu::kGfx942;
+  amdgpu::Chip chip = chip_of(gfx942());
   chip.max_scratch_bytes = 16;
   const linear::Program program = linear_program(parse(crowded_kernel(60, 64, false)));
   CHECK_THROWS_WITH(amdgpu::compile_to_machine(program, chip, kTight, amdgpu::Validation::On),

@@ -280,6 +280,7 @@ TEST_CASE("a device that Heddle has no target for is passed over") {
     const Setting old("STAND_IN_CHIP", is_hip ? "gfx803,gfx600" : "61,52");
     CHECK_THROWS_WITH(Device::gpu(), HEDDLE_CONTAINS(is_hip ? "gfx803" : "sm_61") &&
                                          HEDDLE_CONTAINS(is_hip ? "gfx600" : "sm_52"));
+    CHECK_THROWS_WITH(Device::open(), HEDDLE_CONTAINS(is_hip ? "gfx803" : "sm_61"));
   });
 }
 

@@ -105,19 +105,25 @@ bool agree(uint64_t a, uint64_t b, Type type, uint64_t ulps) {
   return true;
 }
 
+void check_outputs(const Words& inputs, const Words& want, const Words& got, Type result, uint64_t ulps) {
+  size_t i = 0;
+  while (i < want.size() && agree(want[i], got[i], i % 2 == 0 ? result : u64, ulps)) ++i;
+  const uint64_t* in = inputs.data() + i / kOutputsOfThread * kInputsOfThread;
+  INFO((i == want.size() ? ""
+                         : fmt::format("{:#x}, {:#x}, {:#x}, {:#x} give {:#x}, not {:#x}", in[0], in[1],
+                                       in[2], in[3], got[i], want[i])));
+  CHECK(i == want.size());
+}
+
 void check_forms(Type input, Type result, const std::vector<std::string>& patterns, uint64_t ulps = 0) {
   const Words inputs = inputs_of(input);
   for (const std::string& pattern : patterns) {
     for (const std::string& form : forms(pattern)) {
-      INFO(form);
-      const auto [want, got] = run_both_ways(kernel_around(form), inputs, {.threads = {256, 1, 1}});
-      size_t i = 0;
-      while (i < want.size() && agree(want[i], got[i], i % 2 == 0 ? result : u64, ulps)) ++i;
-      const uint64_t* in = inputs.data() + i / kOutputsOfThread * kInputsOfThread;
-      INFO((i == want.size() ? ""
-                             : fmt::format("{:#x}, {:#x}, {:#x}, {:#x} give {:#x}, not {:#x}", in[0], in[1],
-                                           in[2], in[3], got[i], want[i])));
-      CHECK(i == want.size());
+      const BothWays both = run_both_ways(kernel_around(form), inputs, {.threads = {256, 1, 1}});
+      for (const auto& [target, got] : both.carried) {
+        INFO(fmt::format("{} on {}", form, target));
+        check_outputs(inputs, both.original, got, result, ulps);
+      }
     }
   }
 }

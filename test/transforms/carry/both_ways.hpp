@@ -1,9 +1,10 @@
-// Runs a PTX kernel as it is in the PTX simulator, and carried over in the gfx942 simulator.
+// Runs a PTX kernel as it is in the PTX simulator, and carried over in the AMDGPU simulator.
 #pragma once
 
 #include <fmt/format.h>
 
 #include <cstring>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "sim/amdgpu/simulator.hpp"
 #include "sim/ptx/simulator.hpp"
 #include "support/catch.hpp"
+#include "support/kernels.hpp"
 
 namespace heddle::test {
 
@@ -47,10 +49,12 @@ st.global.v2.b64 [%out], {%R, %X0};
 })";
 }
 
-inline Code compiled(const Graph& graph) {
-  return compile(graph, Target::named("gfx942"), {.verify_each = true}).code;
+inline Code compiled(const Graph& graph, const Target& target = Target::named("gfx942")) {
+  return compile(graph, target, {.verify_each = true}).code;
 }
-inline Code carried(const std::string& text) { return compiled(import_ptx(text, "k.ptx")); }
+inline Code carried(const std::string& text, const Target& target = Target::named("gfx942")) {
+  return compiled(import_ptx(text, "k.ptx"), target);
+}
 
 /// As many workgroups run as there are inputs for.
 template <class Engine>
@@ -71,12 +75,15 @@ Words outputs_of(Engine engine, const Code& code, const Words& inputs, sim::Laun
 
 struct BothWays {
   Words original;
-  Words carried;
+  std::map<std::string_view, Words> carried;  // by target
 };
 
 inline BothWays run_both_ways(const std::string& text, const Words& inputs, const sim::Launch& launch) {
-  return {outputs_of(sim::run_ptx, {.bytes = text, .entry = "k", .source_file = "k.ptx"}, inputs, launch),
-          outputs_of(sim::run_amdgpu, carried(text), inputs, launch)};
+  BothWays results = {
+      outputs_of(sim::run_ptx, {.bytes = text, .entry = "k", .source_file = "k.ptx"}, inputs, launch)};
+  for (const Target* target : amd_targets())
+    results.carried[target->name] = outputs_of(sim::run_amdgpu, carried(text, *target), inputs, launch);
+  return results;
 }
 
 }  // namespace heddle::test

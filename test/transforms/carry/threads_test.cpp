@@ -1,6 +1,5 @@
 // Warps within waves, the kinds of memory, and what is refused.
 #include <random>
-#include <sstream>
 
 #include "heddle/rewrite.hpp"
 #include "heddle/text.hpp"
@@ -26,8 +25,11 @@ void check_same(const std::string& body, const std::string& declarations = "",
                 const sim::Launch& launch = {.threads = {12, 4, 2}}) {
   INFO(body);
   const Words inputs = random_inputs(size_t{2} * launch.threads[0] * launch.threads[1] * launch.threads[2]);
-  const auto [want, got] = run_both_ways(kernel_around(body, declarations), inputs, launch);
-  CHECK(got == want);
+  const BothWays both = run_both_ways(kernel_around(body, declarations), inputs, launch);
+  for (const auto& [target, got] : both.carried) {
+    INFO(target);
+    CHECK(got == both.original);
+  }
 }
 
 void check_traps(const std::string& body) {
@@ -78,28 +80,6 @@ std::string message_passing(const std::string& space, const std::string& publish
                                   "; nanosleep.u32 20; setp.eq.u32 %y1, %x0, 0; @%y1 bra spin;"
                                   "ld.{0}.u32 %r, [%X0+4]; done: mov.b32 %x0, 0"),
                      space);
-}
-
-std::string assembly_of(const std::string& body, const std::string& declarations = "") {
-  return compile_to_assembly(import_ptx(kernel_around(body, declarations), "k.ptx"), Target::named("gfx942"));
-}
-
-/// The instructions on memory that follow the kernel's own two loads, without their operands.
-std::string memory_instructions(const std::string& body) {
-  std::istringstream lines(assembly_of(body));
-  std::string found;
-  bool in_body = false;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("\t; line")) in_body = line == "\t; line 20";
-    const bool orders = line.find("ordered access") != std::string::npos;
-    if (!in_body || !(orders || line.starts_with("\tglobal_") || line.starts_with("\tbuffer_"))) continue;
-    std::istringstream words(line.substr(0, line.find(';')));
-    for (std::string word; words >> word;) {
-      if (word.find('_') != std::string::npos || word.starts_with("sc") || word.ends_with("(0)"))
-        found += (found.empty() ? "" : " ") + word;
-    }
-  }
-  return found;
 }
 
 }  // namespace
@@ -356,24 +336,10 @@ TEST_CASE("ordered accesses and fences pass a message between waves") {
   }
 }
 
-TEST_CASE("orders get the cache controls and waits that LLVM gives them") {
-  const auto [ptx, wanted] = GENERATE(table<std::string, std::string>(
-      {{"ld.relaxed.cta.global.u32 %x0, [%in]", "global_load_dword sc0"},
-       {"ld.acquire.gpu.global.u32 %x0, [%in]", "global_load_dword sc1 s_waitcnt vmcnt(0) buffer_inv sc1"},
-       {"ld.volatile.global.u32 %x0, [%in]", "global_load_dword sc0 sc1 s_waitcnt vmcnt(0)"},
-       {"st.release.sys.global.u32 [%in], %t",
-        "buffer_wbl2 sc0 sc1 s_waitcnt vmcnt(0) lgkmcnt(0) global_store_dword sc0 sc1"},
-       {"red.sys.global.add.u32 [%in], %t", "global_atomic_add sc1"},
-       {"atom.acq_rel.gpu.global.exch.b32 %r, [%in], %t",
-        "buffer_wbl2 sc1 s_waitcnt vmcnt(0) lgkmcnt(0) global_atomic_swap sc0 s_waitcnt vmcnt(0) buffer_inv "
-        "sc1"},
-       {"membar.gl", "buffer_wbl2 sc1 s_waitcnt vmcnt(0) lgkmcnt(0) buffer_inv sc1"},
-       {"membar.cta", "s_waitcnt lgkmcnt(0)"}}));
-  CHECK(memory_instructions(ptx) == wanted);
-}
-
 TEST_CASE("LLVM makes the same code object of a carried kernel, and misses no wait") {
   if (llvm_tool("llc").empty()) return;
+  const Target& target = *GENERATE(from_range(amd_targets()));
+  INFO(target.name);
   const ScratchFolder folder;
   const std::pair<std::string, std::string> kernels[] = {
       {kUseOfVariables, kVariables},
@@ -389,12 +355,13 @@ TEST_CASE("LLVM makes the same code object of a carried kernel, and misses no wa
   std::string files;
   for (const auto& [body, declarations] : kernels) {
     const std::string name = folder / fmt::to_string(files.size());
-    write_file(name + ".hsaco", carried(kernel_around(body, declarations)).bytes);
-    write_file(name + ".s", assembly_of(body, declarations));
+    write_file(name + ".hsaco", carried(kernel_around(body, declarations), target).bytes);
+    write_file(name + ".s",
+               compile_to_assembly(import_ptx(kernel_around(body, declarations), "k.ptx"), target));
     files += " " + name + ".hsaco";
   }
-  const Finished finished = shell(
-      fmt::format("python3 -B {} gfx942{}", source_path("test/peers/check_code_object.py").string(), files));
+  const Finished finished = shell(fmt::format(
+      "python3 -B {} {}{}", source_path("test/peers/check_code_object.py").string(), target.name, files));
   CHECK(finished.output == "");
   CHECK(finished.status == 0);
 }

@@ -81,12 +81,6 @@ uint64_t executed_barriers(const Graph& graph, std::string_view target, std::str
   return counters ? counters->barriers / counters->workgroups : UINT64_MAX;
 }
 
-BufferId buffer_named(const Graph& graph, std::string_view name) {
-  const auto& buffers = graph.coordinates.buffers;
-  const auto found = std::ranges::find(buffers, name, &Buffer::name);
-  return {static_cast<uint32_t>(std::distance(buffers.begin(), found))};
-}
-
 TEST_CASE("each kind of dependence between threads gets a barrier") {
   CHECK(checked("shared s: i32[128]; s[t] = x[t]; y[t] = s[127 - t]").says("read after write on 's'"));
   CHECK(checked("let v = x[127 - t]; x[t] = t; y[t] = v").says("write after read on 'x'"));
