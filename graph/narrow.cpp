@@ -5,27 +5,21 @@
 #include "expression/displaced.hpp"
 
 namespace heddle {
-namespace {
 
-/// `e / 2^power`, for a multiple of that. It divides the terms of a sum, so that the result is the expression
-/// that a walk of the bytes themselves would give.
-Expr exact_quotient(ExprPool& pool, Expr e, int power) {
-  const Expression x = pool[e];
-  const auto divides = [&](int i) { return pool[x.operand[i]].trailing_zeros >= power; };
-  const auto quotient = [&](int i) { return exact_quotient(pool, x.operand[i], power); };
-  if (x.op == Op::Add && (divides(0) || divides(1))) {
-    const Expr left = quotient(0);
-    return pool.add(left, quotient(1));
-  }
-  if (x.op == Op::Mul && divides(1)) return pool.mul(x.operand[0], quotient(1));
-  return pool.with(Op::Shr, e, power);
-}
-
-}  // namespace
-
+// It takes the terms of a sum one by one, so that the result is the expression that a walk of the bytes
+// themselves would give.
 Expr bytes_of_elements(ExprPool& pool, Expr count, Type type) {
   const PackedGroup group = group_of(type);
-  return pool.with(Op::Mul, exact_quotient(pool, count, std::countr_zero(group.elements)), group.bytes);
+  const int power = std::countr_zero(group.elements);
+  const Expression x = pool[count];
+  const auto is_whole = [&](int i) { return pool[x.operand[i]].trailing_zeros >= power; };
+  const auto bytes = [&](int i) { return bytes_of_elements(pool, x.operand[i], type); };
+  if (x.op == Op::Add && (is_whole(0) || is_whole(1))) {
+    const Expr left = bytes(0);
+    return pool.add(left, bytes(1));
+  }
+  if (x.op == Op::Mul && is_whole(1)) return pool.mul(x.operand[0], bytes(1));
+  return pool.with(Op::Mul, pool.with(Op::Shr, count, power), group.bytes);
 }
 
 PackedPlace place_in_bytes(ExprPool& pool, Expr index, Type type) {

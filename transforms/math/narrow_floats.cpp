@@ -25,12 +25,13 @@ Term f32_to_scale(Term x) {
 // With its fields in the places of an f32's, a code differs from its value only by the bias, subnormal or
 // not.
 Term code_to_f32(Term code, const NarrowFloat& format) {
-  const Term magnitude = code & (format.sign - 1);
-  const Term sign = (code & format.sign) << (31 - std::countr_zero(format.sign));
-  const Term value = (magnitude << (kFractionBits - format.fraction_bits) | sign).as(f32) *
-                     std::ldexp(1.0, kBias - format.bias);
+  const uint32_t magnitude = format.sign - 1, lowest = kFractionBits - format.fraction_bits;
+  const int to_top = 31 - std::countr_zero(format.sign);
+  const Term spread = (code << to_top).to(i32) >> (to_top - lowest);
+  const Term value =
+      (spread & (1U << 31 | magnitude << lowest)).as(f32) * std::ldexp(1.0, kBias - format.bias);
   if (!format.nan) return value;
-  return select(differ(format.has_negative_zero() ? magnitude : code, *format.nan), value, NAN);
+  return select(differ(format.has_negative_zero() ? code & magnitude : code, *format.nan), value, NAN);
 }
 
 // Adding a number whose last digit is worth one step of the format rounds to whole steps, and counts them.

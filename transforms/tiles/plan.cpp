@@ -11,10 +11,12 @@
 #include <bit>
 #include <numeric>
 #include <set>
+#include <tuple>
 
 #include "heddle/views.hpp"
 #include "tiles/memory.hpp"
 #include "tiles/operands.hpp"
+#include "tiles/packing.hpp"
 
 namespace heddle::tiles {
 namespace {
@@ -54,6 +56,7 @@ struct Link {
   size_t leaf;
   Axes axes;  // the leaf's, for each of the user's
   bool is_result = false;
+  Stretch stretch;  // of one of the user's axes, where one of the two is the other's bytes
 };
 
 class Planner {
@@ -213,17 +216,23 @@ class Planner {
   void link_leaves(size_t user, Expr root, Axes root_axes) {
     note_use(root, {});
     if (!pool_[root].is_tile()) return;
-    std::set<std::pair<Expr, Axes>> seen;
-    std::vector<std::pair<Expr, Axes>> work{{root, std::move(root_axes)}};
+    using Path = std::tuple<Expr, Axes, Stretch>;
+    std::set<Path> seen;
+    std::vector<Path> work{{root, std::move(root_axes), {}}};
     while (!work.empty()) {
-      auto [e, axes] = std::move(work.back());
+      auto [e, axes, stretch] = std::move(work.back());
       work.pop_back();
-      if (!seen.emplace(e, axes).second) continue;
-      if (pool_[e].op == Op::Value && !axes.empty()) link({user, values_.at(e), axes});
+      if (!seen.emplace(e, axes, stretch).second) continue;
+      if (pool_[e].op == Op::Value && !axes.empty()) link({user, values_.at(e), axes, false, stretch});
+      if (changes_packing(pool_[e].op)) {
+        const auto packed = std::ranges::find(axes, std::ssize(pool_.shape(e)) - 1);
+        if (packed == axes.end() || stretch != Stretch{}) axes.clear();
+        if (!axes.empty()) stretch = stretch_to_operand(pool_, e, static_cast<int>(packed - axes.begin()));
+      }
       for (const Expr operand : pool_[e].operands()) {
         note_use(operand, e);
         if (pool_[operand].is_tile())
-          work.emplace_back(operand, through(axes, operand_axes(pool_, e, operand)));
+          work.emplace_back(operand, through(axes, operand_axes(pool_, e, operand)), stretch);
       }
     }
   }
@@ -331,9 +340,11 @@ class Planner {
         const Slot& user = slots_[link.user];
         const Slot& leaf = slots_[link.leaf];
         if (user.layout && !leaf.layout && (link.is_result || !leaf.follows_only)) {
-          settle(link.leaf, moved(*user.layout, link.axes));
+          if (const auto layout = link.stretch.of(*user.layout)) settle(link.leaf, moved(*layout, link.axes));
         } else if (!user.layout && leaf.layout && !link.is_result && spans(link)) {
-          settle(link.user, moved(*leaf.layout, inverse(link.axes, leaf.shape.size())));
+          if (auto layout =
+                  link.stretch.inverse().of(moved(*leaf.layout, inverse(link.axes, leaf.shape.size()))))
+            settle(link.user, *std::move(layout));
         }
       }
     }

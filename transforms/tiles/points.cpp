@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <tuple>
 #include <utility>
 
+#include "expression/displaced.hpp"
 #include "heddle/views.hpp"
 #include "tiles/layouts.hpp"
 #include "tiles/packing.hpp"
@@ -43,14 +45,24 @@ std::optional<std::vector<int>> reshaped_axes(const Shape& shape, const Shape& o
   return axes;
 }
 
+// The quotient and the remainder. The elements of an aligned run share one division, and stay a run.
+std::pair<Expr, Expr> divided(ExprPool& pool, Expr number, uint32_t divisor) {
+  const auto [stem, distance] = displaced(pool, number);
+  if (!stem || distance <= 0 || pool[stem].range.low < 0)
+    return {pool.with(Op::Div, number, divisor), pool.with(Op::Rem, number, divisor)};
+  const int64_t run = int64_t{1} << std::min<int>(pool[stem].trailing_zeros, std::countr_zero(divisor));
+  const Expr start = pool.with(Op::Add, stem, distance % divisor / run * run);
+  return {pool.with(Op::Add, pool.with(Op::Div, start, divisor), distance / divisor),
+          pool.with(Op::Add, pool.with(Op::Rem, start, divisor), distance % run)};
+}
+
 void write_reshaped(ExprPool& pool, std::span<const Expr> point, const Shape& from, const Shape& to,
                     std::span<Expr> out) {
   Expr flat = point[0];
   for (size_t axis = 1; axis < from.size(); ++axis)
     flat = pool.add(pool.with(Op::Mul, flat, from[axis]), point[axis]);
   for (size_t axis = to.size(); axis-- > 1;) {
-    out[axis] = pool.with(Op::Rem, flat, to[axis]);
-    flat = pool.with(Op::Div, flat, to[axis]);
+    std::tie(flat, out[axis]) = divided(pool, flat, to[axis]);
   }
   out[0] = flat;
 }
@@ -143,13 +155,12 @@ Points shifted(ExprPool& pool, Points points, size_t axis, int64_t by) {
 std::optional<std::vector<int>> operand_axes(const ExprPool& pool, Expr e, Expr operand) {
   const Shape& shape = pool.shape(e);
   const Shape& inner = pool.shape(operand);
-  if (changes_packing(pool[e].op)) return std::nullopt;
   if (pool[e].op == Op::Reshape) return reshaped_axes(shape, inner);
 
   std::vector<int> axes(shape.size(), Digit::kBroadcast);
   const size_t added = shape.size() - inner.size();
   for (size_t axis = 0; axis < inner.size(); ++axis) {
-    if (pool[e].op == Op::Transpose || inner[axis] == shape[added + axis])
+    if (pool[e].op == Op::Transpose || changes_packing(pool[e].op) || inner[axis] == shape[added + axis])
       axes[added + axis] = static_cast<int>(axis);
   }
   if (pool[e].op == Op::Transpose) std::swap(axes.back(), axes[axes.size() - 2]);
