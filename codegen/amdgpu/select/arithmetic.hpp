@@ -28,6 +28,10 @@ Value fused_or_plain(Emitter& e, isa::Opcode outer, const Value& a, const Value&
 Value integer_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b);
 Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value& b, const Value& c);
 Value convert_float(Emitter& e, const Value& a, Type from, Type to);
+/// Between f32 and a type of Target::converts.
+Value convert_narrow(Emitter& e, const Value& a, Type from, Type to);
+/// `low | high` as one conversion, if they are two that it can make at once.
+std::optional<Value> convert_pair(Emitter& e, const Value& low, const Value& high);
 
 [[noreturn]] void not_selectable(Op op, Type type);
 

@@ -47,7 +47,8 @@ Value fused_multiply_add(Emitter& e, const Value& a, const Value& b, const Value
   };
   if (literal(a) && !literal(b)) return fused_multiply_add(e, b, a, c);
   const bool adds_literal = plain(b) && literal(c);
-  if (!e.has(v_fmaak_f32) || !plain(a) || (!adds_literal && !(literal(b) && plain(c)))) return e.alu(v_fma_f32, a, b, c);
+  if (!e.has(v_fmaak_f32) || !plain(a) || (!adds_literal && !(literal(b) && plain(c))))
+    return e.alu(v_fma_f32, a, b, c);
   const Value result = e.fresh(Storage::Vector, 1);
   e.emit({.opcode = adds_literal ? v_fmaak_f32 : v_fmamk_f32, .dst = result, .src = {a, b, c}});
   return result;
@@ -215,6 +216,7 @@ Value float_operation(Emitter& e, Op op, Type type, const Value& a, const Value&
 }
 
 Value convert_float(Emitter& e, const Value& a, Type from, Type to) {
+  if (to == bf16 || is_narrow(from) || is_narrow(to)) return convert_narrow(e, a, from, to);
   if (const auto half = to == f16 ? in_half_precision(e, a) : std::nullopt) return e.half_result(*half);
   for (const Conversion& conversion : kConversions) {
     if (conversion.from != from || conversion.to != to) continue;

@@ -360,6 +360,8 @@ Value bitwise(Emitter& e, Op op, const Value& a, const Value& b) {
     const Value low = bitwise(e, op, e.low(a), e.low(b));
     return e.pair(low, bitwise(e, op, e.high(a), e.high(b)));
   }
+  if (const auto pair = op == Op::Or && e.has(v_cvt_pk_bf16_f32) ? convert_pair(e, a, b) : std::nullopt)
+    return *pair;
   if (const auto permuted = op == Op::Or ? permute_bytes(e, a, b) : std::nullopt)
     return with_bits(*permuted, bits);
   if (op == Op::And && b.is_constant() && (b.payload & (b.payload + 1)) == 0) {
