@@ -6,7 +6,7 @@
 namespace heddle::sim {
 namespace {
 
-constexpr uint32_t kBanks = 32, kWordBytes = 4;
+constexpr uint32_t kMostBanks = 64, kWordBytes = 4;
 constexpr uint32_t kMostWordsOfALane = 9;  // 32 bytes that are not aligned
 
 template <uint32_t kLanes, uint32_t kWaveSize>
@@ -27,19 +27,30 @@ constexpr auto kWideReadPhases = [] {
   return phases;
 }();
 
+/// With twice the banks, lanes 0-3, 12-15 and 20-27 go together, and so do the rest of each half.
+constexpr std::array<uint64_t, 4> kDoubledReadPhases = {0x0ff0f00f, 0xf00f0ff0, uint64_t{0x0ff0f00f} << 32,
+                                                        uint64_t{0xf00f0ff0} << 32};
+
 }  // namespace
 
-std::span<const uint64_t> nvidia_phases(uint32_t bytes) {
-  if (bytes <= 4) return kRunsOf<32, 32>;
-  if (bytes <= 8) return kRunsOf<16, 32>;
-  if (bytes <= 16) return kRunsOf<8, 32>;
-  return kRunsOf<4, 32>;
+Banking banking_in_runs(uint32_t bytes) {
+  if (bytes <= 4) return {kRunsOf<32, 32>};
+  if (bytes <= 8) return {kRunsOf<16, 32>};
+  if (bytes <= 16) return {kRunsOf<8, 32>};
+  return {kRunsOf<4, 32>};
 }
 
-std::span<const uint64_t> gfx942_phases(uint32_t bytes, bool is_read) {
-  if (bytes <= 4) return kRunsOf<32, 64>;
-  if (bytes <= 8) return kRunsOf<16, 64>;
-  return is_read ? kWideReadPhases : kRunsOf<8, 64>;
+Banking gfx942_banking(uint32_t bytes, bool is_read) {
+  if (bytes <= 4) return {kRunsOf<32, 64>};
+  if (bytes <= 8) return {kRunsOf<16, 64>};
+  return {is_read ? kWideReadPhases : kRunsOf<8, 64>};
+}
+
+/// Only reads of 8 and 16 bytes use all 64 banks.
+Banking gfx950_banking(uint32_t bytes, bool is_read) {
+  if (is_read && bytes == 8) return {kRunsOf<32, 64>, 64};
+  if (is_read && bytes == 16) return {kDoubledReadPhases, 64};
+  return gfx942_banking(bytes, is_read);
 }
 
 uint32_t count_distinct(std::span<uint64_t> numbers) {
@@ -48,23 +59,23 @@ uint32_t count_distinct(std::span<uint64_t> numbers) {
 }
 
 /// The usual case, decided without sorting.
-bool LaneAccesses::takes_one_pass(uint64_t lanes) const {
-  std::array<uint64_t, kBanks> served;  // set only for `busy`
-  uint32_t busy = 0;
+bool LaneAccesses::takes_one_pass(uint64_t lanes, uint32_t banks) const {
+  std::array<uint64_t, kMostBanks> served;  // set only for `busy`
+  uint64_t busy = 0;
   for (; lanes != 0; lanes &= lanes - 1) {
     const int lane = std::countr_zero(lanes);
     for (uint64_t word = first_[lane] / kWordBytes; word <= last_[lane] / kWordBytes; ++word) {
-      const uint32_t bank = word % kBanks;
+      const uint32_t bank = word & (banks - 1);
       if ((busy >> bank & 1) != 0 && served[bank] != word) return false;
-      busy |= 1U << bank;
+      busy |= uint64_t{1} << bank;
       served[bank] = word;
     }
   }
   return true;
 }
 
-uint32_t LaneAccesses::passes(uint64_t lanes, bool atomic) const {
-  if (!atomic && takes_one_pass(lanes)) return 1;
+uint32_t LaneAccesses::passes(uint64_t lanes, uint32_t banks, bool atomic) const {
+  if (!atomic && takes_one_pass(lanes, banks)) return 1;
   std::array<uint64_t, size_t{64} * kMostWordsOfALane> words;
   uint32_t count = 0;
   for (; lanes != 0; lanes &= lanes - 1) {
@@ -73,15 +84,15 @@ uint32_t LaneAccesses::passes(uint64_t lanes, bool atomic) const {
       words[count++] = word;
   }
   if (!atomic) count = count_distinct(std::span(words).first(count));
-  std::array<uint32_t, kBanks> waiting{};
-  for (const uint64_t word : std::span(words).first(count)) ++waiting[word % kBanks];
+  std::array<uint32_t, kMostBanks> waiting{};
+  for (const uint64_t word : std::span(words).first(count)) ++waiting[word & (banks - 1)];
   return std::ranges::max(waiting);
 }
 
-uint32_t LaneAccesses::bank_conflicts(std::span<const uint64_t> phases, bool atomic) const {
+uint32_t LaneAccesses::bank_conflicts(Banking banking, bool atomic) const {
   uint32_t conflicts = 0;
-  for (const uint64_t phase : phases) {
-    if ((phase & lanes_) != 0) conflicts += passes(phase & lanes_, atomic) - 1;
+  for (const uint64_t phase : banking.phases) {
+    if ((phase & lanes_) != 0) conflicts += passes(phase & lanes_, banking.banks, atomic) - 1;
   }
   return conflicts;
 }

@@ -14,9 +14,10 @@ namespace {
 
 constexpr uint64_t kMaxImageBytes = 256 << 20;
 constexpr uint32_t kMaxArgumentBytes = 1 << 20;
-constexpr uint32_t kMaxScratchBytes = 128 << 10;  // the hardware's limit for a wave, shared among 64 lanes
+constexpr uint32_t kMaxScratchBytes = 128 << 10;  // CDNA's limit for a wave, shared among 64 lanes
 constexpr uint8_t kHsaAbi = 64;
-constexpr uint32_t kMetadataNote = 32, kGfx942 = 0x4c;
+constexpr uint32_t kMetadataNote = 32;
+constexpr uint32_t kRdnaSgprs = 106;  // every wave has them all
 constexpr uint32_t kAbsolute64 = 3, kRelative64 = 13;
 
 struct RawDescriptor {
@@ -103,6 +104,17 @@ class Reader {
     if (version < 4 || version > 6) fail(fmt::format("its version is {}, not 4, 5 or 6", version));
     require(header_.e_phentsize == sizeof(Elf64_Phdr) && header_.e_shentsize == sizeof(Elf64_Shdr),
             "its headers have the wrong size");
+    read_machine(field(header_.e_flags, 0, 8));
+  }
+
+  void read_machine(uint32_t machine) {
+    std::string known;
+    for (const Chip& chip : chips()) {
+      if (chip.elf_machine == machine) chip_ = &chip;
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", chip.name);
+    }
+    if (chip_ == nullptr)
+      fail(fmt::format("it is for ELF machine {:#x}, and the simulator runs only {}", machine, known));
   }
 
   void read_segment(const Elf64_Phdr& segment) {
@@ -194,29 +206,57 @@ class Reader {
     }
   }
 
-  Descriptor unpack_descriptor(const RawDescriptor& raw) const {
+  void unpack_registers(const RawDescriptor& raw, Descriptor& descriptor) const {
     const uint32_t all_vgprs = 8 * (field(raw.rsrc1, 0, 6) + 1);
-    const uint32_t first_agpr = 4 * (field(raw.rsrc3, 0, 6) + 1);
-    require(first_agpr <= all_vgprs, "a descriptor's accum_offset is above its vector register count");
-    require(field(raw.properties, 10, 1) == 0, "a descriptor asks for 32 lanes, which gfx942 lacks");
-    require(raw.shared_bytes <= kMaxSharedBytes, "a descriptor asks for more than 64 KiB of LDS");
+    const bool is_wave32 = field(raw.properties, 10, 1) != 0;
+    if (chip_->is_rdna()) {
+      if (!is_wave32) {
+        fail(
+            fmt::format("a kernel has waves of 64 lanes, and the simulator runs {} only with 32; compile it "
+                        "without -mwavefrontsize64",
+                        chip_->name));
+      }
+      require(all_vgprs <= 256, "a descriptor asks for more than 256 vector registers");
+      descriptor.sgprs = kRdnaSgprs;
+      descriptor.vgprs = all_vgprs;
+      return;
+    }
+    if (is_wave32) fail(fmt::format("a descriptor asks for 32 lanes, which {} lacks", chip_->name));
+    descriptor.sgprs = 16 * (field(raw.rsrc1, 6, 4) / 2 + 1);
+    descriptor.vgprs = 4 * (field(raw.rsrc3, 0, 6) + 1);
+    require(descriptor.vgprs <= all_vgprs, "a descriptor's accum_offset is above its vector register count");
+    descriptor.agprs = std::min(all_vgprs - descriptor.vgprs, 256U);
+  }
+
+  uint32_t first_mode(uint32_t rsrc1) const {
+    const uint32_t mode = field(rsrc1, 12, 8) | field(rsrc1, 26, 1) << 23;
+    return chip_->has_ieee_mode ? mode | field(rsrc1, 21, 1) << 8 | field(rsrc1, 23, 1) << 9 : mode;
+  }
+
+  /// The workgroup's ids are enabled in the same way where they come in other registers.
+  uint32_t system_sgpr_set(uint32_t rsrc2) const {
+    const uint32_t wave_offset = chip_->sets_up_scratch ? 0 : field(rsrc2, 0, 1);
+    return field(rsrc2, 7, 4) | wave_offset << static_cast<unsigned>(SystemSgpr::ScratchOffset);
+  }
+
+  Descriptor unpack_descriptor(const RawDescriptor& raw) const {
+    if (raw.shared_bytes > chip_->shared_bytes)
+      fail(fmt::format("a descriptor asks for more than {} KiB of LDS", chip_->shared_bytes >> 10));
     require(raw.scratch_bytes <= kMaxScratchBytes,
             "a descriptor asks for more than 128 KiB of scratch a thread");
+    require(raw.preload == 0 || !chip_->is_rdna(), "a descriptor preloads arguments, which RDNA cannot");
     const bool has_scratch = field(raw.rsrc2, 0, 1) != 0;
-    const Descriptor descriptor{.shared_bytes = raw.shared_bytes,
-                                .scratch_bytes = has_scratch ? raw.scratch_bytes : 0,
-                                .sgprs = 16 * (field(raw.rsrc1, 6, 4) / 2 + 1),
-                                .vgprs = first_agpr,
-                                .agprs = std::min(all_vgprs - first_agpr, 256U),
-                                .mode = field(raw.rsrc1, 12, 8) | field(raw.rsrc1, 21, 1) << 8 |
-                                        field(raw.rsrc1, 23, 1) << 9 | field(raw.rsrc1, 26, 1) << 23,
-                                .user_sgprs = field(raw.rsrc2, 1, 5),
-                                .user_sgpr_set = field(raw.properties, 0, 7),
-                                .preload_start = field(raw.preload, 7, 9),
-                                .preload_count = field(raw.preload, 0, 7),
-                                .system_sgpr_set = field(raw.rsrc2, 7, 4),
-                                .thread_id_axes = std::min(field(raw.rsrc2, 11, 2) + 1, 3U),
-                                .dynamic_stack = has_scratch && field(raw.properties, 11, 1) != 0};
+    Descriptor descriptor{.shared_bytes = raw.shared_bytes,
+                          .scratch_bytes = has_scratch ? raw.scratch_bytes : 0,
+                          .mode = first_mode(raw.rsrc1),
+                          .user_sgprs = field(raw.rsrc2, 1, 5),
+                          .user_sgpr_set = field(raw.properties, 0, 7),
+                          .preload_start = field(raw.preload, 7, 9),
+                          .preload_count = field(raw.preload, 0, 7),
+                          .system_sgpr_set = system_sgpr_set(raw.rsrc2),
+                          .thread_id_axes = std::min(field(raw.rsrc2, 11, 2) + 1, 3U),
+                          .dynamic_stack = has_scratch && field(raw.properties, 11, 1) != 0};
+    unpack_registers(raw, descriptor);
     uint32_t wanted = descriptor.preload_count;
     for (unsigned i = 0; i < kUserSgprWidths.size(); ++i)
       wanted += field(descriptor.user_sgpr_set, i, 1) * kUserSgprWidths[i];
@@ -245,14 +285,9 @@ class Reader {
       kernel.code.end = entry + std::min(function->size, segment->end - entry);
   }
 
-  std::string target() const {
-    if (field(header_.e_flags, 0, 8) == kGfx942) return "gfx942";
-    fail(fmt::format("the simulator runs gfx942 (ELF machine {:#x}), not machine {:#x}", kGfx942,
-                     field(header_.e_flags, 0, 8)));
-  }
-
   Kernel read_kernel(const Packed& metadata) const {
-    Kernel kernel{.summary = {.name = text(metadata, ".name"), .target = target()}};
+    Kernel kernel{.chip = chip_,
+                  .summary = {.name = text(metadata, ".name"), .target = std::string(chip_->name)}};
     read_descriptor(text(metadata, ".symbol"), kernel);
     read_arguments(metadata, kernel);
     kernel.summary.max_threads = number(metadata, ".max_flat_workgroup_size", 1024);
@@ -269,6 +304,7 @@ class Reader {
   std::string_view bytes_;
   const std::string& file_;
   Elf64_Ehdr header_{};
+  const Chip* chip_ = nullptr;
   std::vector<Symbol> symbols_;
   std::vector<Extent> executable_;
   std::optional<Packed> metadata_;

@@ -7,11 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "sim/amdgpu/chip.hpp"
 #include "sim/amdgpu/simulator.hpp"
 
 namespace heddle::sim::amdgpu {
-
-constexpr uint32_t kMaxSharedBytes = 64 * 1024;
 
 /// A stretch of the image.
 struct Extent {
@@ -29,7 +28,7 @@ struct Descriptor {
   uint32_t user_sgprs = 0;
   uint32_t user_sgpr_set = 0;                     // a bit for each UserSgpr
   uint32_t preload_start = 0, preload_count = 0;  // in words of the kernel's arguments
-  uint32_t system_sgpr_set = 0;  // a bit for each axis of the workgroup id, then workgroup info
+  uint32_t system_sgpr_set = 0;                   // a bit for each SystemSgpr
   uint32_t thread_id_axes = 1;
   bool dynamic_stack = false;
 };
@@ -46,7 +45,11 @@ enum class UserSgpr : uint8_t {
 };
 constexpr std::array<uint8_t, 7> kUserSgprWidths = {4, 2, 2, 2, 2, 2, 1};
 
+/// What follows them, in this order.
+enum class SystemSgpr : uint8_t { GroupX, GroupY, GroupZ, GroupInfo, ScratchOffset };
+
 struct Kernel {
+  const Chip* chip = nullptr;
   AmdgpuKernel summary;
   std::vector<AmdgpuArgument> hidden_arguments;
   std::optional<Dim3> required_threads;

@@ -7,7 +7,7 @@
 namespace heddle::sim::amdgpu {
 
 /// Moves a DPP source of one or two registers between lanes. Gives the lanes that write their result.
-uint64_t move_lanes(const isa::Dpp& dpp, uint64_t exec, const uint32_t* from, unsigned registers,
+uint64_t move_lanes(const isa::Instruction& in, uint64_t exec, const uint32_t* from, unsigned registers,
                     uint32_t* to);
 
 }  // namespace heddle::sim::amdgpu

@@ -50,6 +50,10 @@ struct Fields {
   Bits bits;
 };
 
+float widen_quietly(Half number) {
+  return Fields(number).is_nan() ? Fields(number).quieted().value() : number.value();
+}
+
 /// Saturates, and takes NaN to 0.
 template <typename T>
 T to_integer(double value) {
@@ -123,15 +127,24 @@ T extreme(T a, T b, bool ieee) {
   return less != kMaximum ? a : b;
 }
 
-template <bool kMaximum, typename T>
-void extreme2(LaneFrame& frame) {
-  map_lanes<T, T>(frame, [ieee = frame.ieee](T a, T b) { return extreme<kMaximum>(a, b, ieee); });
+/// Minimum and Maximum are IEEE 754's of 2019, which any NaN wins.
+enum class Pick : uint8_t { Min, Max, Minimum, Maximum };
+
+template <Pick kPick, typename T>
+T pick(T a, T b, bool ieee) {
+  if (kPick >= Pick::Minimum && (Fields(a).is_nan() || Fields(b).is_nan()))
+    return Fields(Fields(a).is_nan() ? a : b).quieted();
+  return extreme < kPick == Pick::Max || kPick == Pick::Maximum > (a, b, ieee);
 }
-template <bool kMaximum, typename T>
-void extreme3(LaneFrame& frame) {
-  map_lanes<T, T, T>(frame, [ieee = frame.ieee](T a, T b, T c) {
-    return extreme<kMaximum>(extreme<kMaximum>(a, b, ieee), c, ieee);
-  });
+
+template <typename T, Pick kPick>
+void pick_of_two(LaneFrame& frame) {
+  map_lanes<T, T>(frame, [ieee = frame.ieee](T a, T b) { return pick<kPick>(a, b, ieee); });
+}
+template <typename T, Pick kFirst, Pick kSecond = kFirst>
+void pick_of_three(LaneFrame& frame) {
+  map_lanes<T, T, T>(
+      frame, [ieee = frame.ieee](T a, T b, T c) { return pick<kSecond>(pick<kFirst>(a, b, ieee), c, ieee); });
 }
 template <typename T>
 void median3(LaneFrame& frame) {
@@ -156,6 +169,16 @@ Half unfused_multiply_add(Half a, Half b, Half c) {
   };
   const Half product = normal(to_f16(normal(a.bits).value() * normal(b.bits).value()));
   return normal(to_f16(double{product.value()} + normal(c.bits).value()));
+}
+
+double dot_of_pairs(u32 a, u32 b, float (*widen)(uint16_t)) {
+  return double{widen(a)} * widen(b) + double{widen(a >> 16)} * widen(b >> 16);
+}
+
+void pack_halves(LaneFrame& frame) {
+  map_lanes<float, float>(frame, [&frame](float a, float b) {
+    return round_to_half(frame, a) | u32{round_to_half(frame, b)} << 16;
+  });
 }
 
 // Division is v_div_scale, Newton steps, v_div_fmas and v_div_fixup. The first keeps the steps clear of
@@ -247,8 +270,8 @@ LaneKernel from_byte() {
 LaneKernel conversion_kernel(isa::Opcode opcode) {
   using enum isa::Opcode;
   switch (opcode) {
-    case v_cvt_f32_i32: return kernel([](i32 a) { return static_cast<float>(a); });
-    case v_cvt_f32_u32: return kernel([](u32 a) { return static_cast<float>(a); });
+    case v_cvt_f32_i32: case s_cvt_f32_i32: return kernel([](i32 a) { return static_cast<float>(a); });
+    case v_cvt_f32_u32: case s_cvt_f32_u32: return kernel([](u32 a) { return static_cast<float>(a); });
     case v_cvt_f64_i32: return kernel([](i32 a) { return static_cast<double>(a); });
     case v_cvt_f64_u32: return kernel([](u32 a) { return static_cast<double>(a); });
     case v_cvt_f16_i16: return kernel([](int16_t a) { return ToHalf{static_cast<double>(a)}; });
@@ -257,16 +280,16 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_f32_ubyte1: return from_byte<1>();
     case v_cvt_f32_ubyte2: return from_byte<2>();
     case v_cvt_f32_ubyte3: return from_byte<3>();
-    case v_cvt_i32_f32: return kernel([](float a) { return to_integer<i32>(a); });
-    case v_cvt_u32_f32: return kernel([](float a) { return to_integer<u32>(a); });
+    case v_cvt_i32_f32: case s_cvt_i32_f32: return kernel([](float a) { return to_integer<i32>(a); });
+    case v_cvt_u32_f32: case s_cvt_u32_f32: return kernel([](float a) { return to_integer<u32>(a); });
     case v_cvt_rpi_i32_f32: return kernel([](float a) { return to_integer<i32>(std::floor(a + 0.5)); });
     case v_cvt_flr_i32_f32: return kernel([](float a) { return to_integer<i32>(std::floor(a)); });
     case v_cvt_i32_f64: return kernel([](double a) { return to_integer<i32>(a); });
     case v_cvt_u32_f64: return kernel([](double a) { return to_integer<u32>(a); });
     case v_cvt_i16_f16: return kernel([](Half a) { return to_integer<int16_t>(a.value()); });
     case v_cvt_u16_f16: return kernel([](Half a) { return to_integer<uint16_t>(a.value()); });
-    case v_cvt_f16_f32: return kernel([](float a) { return ToHalf{a}; });
-    case v_cvt_f32_f16: return kernel([](Half a) { return Fields(a).is_nan() ? Fields(a).quieted().value() : a.value(); });
+    case v_cvt_f16_f32: case s_cvt_f16_f32: return kernel([](float a) { return ToHalf{a}; });
+    case v_cvt_f32_f16: case s_cvt_f32_f16: return kernel([](Half a) { return widen_quietly(a); });
     case v_cvt_f32_f64: return kernel([](double a) { return static_cast<float>(a); });
     case v_cvt_f64_f32: return kernel([](float a) { return double{a}; });
     case v_cvt_f32_fp8: return kernel([](u32 a) { return from_byte_float(a, kFp8); });
@@ -275,51 +298,94 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_pk_f32_bf8: return kernel([](u32 a) { return std::array{from_byte_float(a, kBf8), from_byte_float(a >> 8, kBf8)}; });
     case v_cvt_pk_fp8_f32: return pack_byte_floats<kFp8>;
     case v_cvt_pk_bf8_f32: return pack_byte_floats<kBf8>;
-    case v_cvt_pkrtz_f16_f32:
+    case s_cvt_hi_f32_f16: return kernel([](u32 a) { return widen_quietly(Half{static_cast<uint16_t>(a >> 16)}); });
+    case v_cvt_f32_bf16: return kernel([](uint16_t a) { return from_bf16(a); });
+    case v_cvt_pk_f16_f32: return pack_halves;
+    case v_cvt_pk_bf16_f32: return kernel([](float a, float b) { return to_bf16(a) | u32{to_bf16(b)} << 16; });
+    case v_cvt_pkrtz_f16_f32: case s_cvt_pk_rtz_f16_f32:
       return kernel([](float a, float b) { return to_f16(a, Rounding::TowardZero) | u32{to_f16(b, Rounding::TowardZero)} << 16; });
     default: return nullptr;
+  }
+}
+
+LaneKernel picking_kernel(isa::Opcode opcode) {
+  using enum isa::Opcode;
+  using enum Pick;
+  switch (opcode) {
+    case v_min_f16: case v_pk_min_f16: case s_min_num_f16: return pick_of_two<Half, Min>;
+    case v_max_f16: case v_pk_max_f16: case s_max_num_f16: return pick_of_two<Half, Max>;
+    case v_minimum_f16: case v_pk_minimum_f16: case s_minimum_f16: return pick_of_two<Half, Minimum>;
+    case v_maximum_f16: case v_pk_maximum_f16: case s_maximum_f16: return pick_of_two<Half, Maximum>;
+    case v_min3_f16: return pick_of_three<Half, Min>;
+    case v_max3_f16: return pick_of_three<Half, Max>;
+    case v_minmax_f16: return pick_of_three<Half, Min, Max>;
+    case v_maxmin_f16: return pick_of_three<Half, Max, Min>;
+    case v_minimum3_f16: case v_pk_minimum3_f16: return pick_of_three<Half, Minimum>;
+    case v_maximum3_f16: case v_pk_maximum3_f16: return pick_of_three<Half, Maximum>;
+    case v_minimummaximum_f16: return pick_of_three<Half, Minimum, Maximum>;
+    case v_maximumminimum_f16: return pick_of_three<Half, Maximum, Minimum>;
+    case v_med3_f16: return median3<Half>;
+
+    case v_min_f32: case s_min_num_f32: return pick_of_two<float, Min>;
+    case v_max_f32: case s_max_num_f32: return pick_of_two<float, Max>;
+    case v_minimum_f32: case s_minimum_f32: return pick_of_two<float, Minimum>;
+    case v_maximum_f32: case s_maximum_f32: return pick_of_two<float, Maximum>;
+    case v_min3_f32: return pick_of_three<float, Min>;
+    case v_max3_f32: return pick_of_three<float, Max>;
+    case v_minmax_f32: return pick_of_three<float, Min, Max>;
+    case v_maxmin_f32: return pick_of_three<float, Max, Min>;
+    case v_minimum3_f32: return pick_of_three<float, Minimum>;
+    case v_maximum3_f32: return pick_of_three<float, Maximum>;
+    case v_minimummaximum_f32: return pick_of_three<float, Minimum, Maximum>;
+    case v_maximumminimum_f32: return pick_of_three<float, Maximum, Minimum>;
+    case v_med3_f32: return median3<float>;
+
+    case v_min_f64: return pick_of_two<double, Min>;
+    case v_max_f64: return pick_of_two<double, Max>;
+    case v_minimum_f64: return pick_of_two<double, Minimum>;
+    case v_maximum_f64: return pick_of_two<double, Maximum>;
+    default: return conversion_kernel(opcode);
   }
 }
 
 LaneKernel half_kernel(isa::Opcode opcode) {
   using enum isa::Opcode;
   switch (opcode) {
-    case v_add_f16: case v_pk_add_f16: return kernel([](Half a, Half b) { return ToHalf{double{a.value()} + b.value()}; });
-    case v_sub_f16: return kernel([](Half a, Half b) { return ToHalf{double{a.value()} - b.value()}; });
+    case v_add_f16: case s_add_f16: case v_pk_add_f16: return kernel([](Half a, Half b) { return ToHalf{double{a.value()} + b.value()}; });
+    case v_sub_f16: case s_sub_f16: return kernel([](Half a, Half b) { return ToHalf{double{a.value()} - b.value()}; });
     case v_subrev_f16: return kernel([](Half a, Half b) { return ToHalf{double{b.value()} - a.value()}; });
-    case v_mul_f16: case v_pk_mul_f16: return kernel([](Half a, Half b) { return ToHalf{a.value() * b.value()}; });
-    case v_fma_f16: case v_fma_legacy_f16: case v_pk_fma_f16:
+    case v_mul_f16: case s_mul_f16: case v_pk_mul_f16: return kernel([](Half a, Half b) { return ToHalf{a.value() * b.value()}; });
+    case v_fma_f16: case v_fma_legacy_f16: case v_pk_fma_f16: case v_fmac_f16: case v_fmamk_f16:
+    case v_fmaak_f16: case v_pk_fmac_f16: case s_fmac_f16:
       return kernel([](Half a, Half b, Half c) { return ToHalf{odd_fma(a.value(), b.value(), c.value())}; });
     case v_mad_f16: case v_mad_legacy_f16: case v_mac_f16: case v_madmk_f16: case v_madak_f16:
       return kernel([](Half a, Half b, Half c) { return unfused_multiply_add(a, b, c); });
     case v_fma_mixlo_f16: case v_fma_mixhi_f16:
       return kernel([](float a, float b, float c) { return ToHalf{std::fma(a, b, c)}; });
-    case v_min_f16: case v_pk_min_f16: return extreme2<false, Half>;
-    case v_max_f16: case v_pk_max_f16: return extreme2<true, Half>;
-    case v_min3_f16: return extreme3<false, Half>;
-    case v_max3_f16: return extreme3<true, Half>;
-    case v_med3_f16: return median3<Half>;
-    case v_trunc_f16: return kernel([](Half a) { return ToHalf{std::trunc(a.value())}; });
-    case v_ceil_f16: return kernel([](Half a) { return ToHalf{std::ceil(a.value())}; });
-    case v_floor_f16: return kernel([](Half a) { return ToHalf{std::floor(a.value())}; });
-    case v_rndne_f16: return kernel([](Half a) { return ToHalf{round_to_even(a.value())}; });
+    case v_trunc_f16: case s_trunc_f16: return kernel([](Half a) { return ToHalf{std::trunc(a.value())}; });
+    case v_ceil_f16: case s_ceil_f16: return kernel([](Half a) { return ToHalf{std::ceil(a.value())}; });
+    case v_floor_f16: case s_floor_f16: return kernel([](Half a) { return ToHalf{std::floor(a.value())}; });
+    case v_rndne_f16: case s_rndne_f16: return kernel([](Half a) { return ToHalf{round_to_even(a.value())}; });
     case v_fract_f16: return kernel([](Half a) { return ToHalf{fraction(a.value(), 1 - 0x1p-11F)}; });
     case v_frexp_mant_f16: return kernel([](Half a) { return ToHalf{mantissa(a.value())}; });
     case v_frexp_exp_i16_f16: return kernel([](Half a) { return exponent(a.value()); });
     case v_ldexp_f16: return kernel([](Half a, int16_t b) { return ToHalf{std::ldexp(double{a.value()}, std::clamp<int>(b, -99, 99))}; });
-    case v_rcp_f16: return kernel([](Half a) { return ToHalf{1.0 / a.value()}; });
-    case v_sqrt_f16: return kernel([](Half a) { return ToHalf{std::sqrt(double{a.value()})}; });
-    case v_rsq_f16: return kernel([](Half a) { return ToHalf{1 / std::sqrt(double{a.value()})}; });
-    case v_exp_f16: return kernel([](Half a) { return ToHalf{std::exp2(double{a.value()})}; });
-    case v_log_f16: return kernel([](Half a) { return ToHalf{std::log2(double{a.value()})}; });
+    case v_rcp_f16: case v_s_rcp_f16: return kernel([](Half a) { return ToHalf{1.0 / a.value()}; });
+    case v_sqrt_f16: case v_s_sqrt_f16: return kernel([](Half a) { return ToHalf{std::sqrt(double{a.value()})}; });
+    case v_rsq_f16: case v_s_rsq_f16: return kernel([](Half a) { return ToHalf{1 / std::sqrt(double{a.value()})}; });
+    case v_exp_f16: case v_s_exp_f16: return kernel([](Half a) { return ToHalf{std::exp2(double{a.value()})}; });
+    case v_log_f16: case v_s_log_f16: return kernel([](Half a) { return ToHalf{std::log2(double{a.value()})}; });
     case v_sin_f16: return kernel([](Half a) { return ToHalf{sine(a.value())}; });
     case v_cos_f16: return kernel([](Half a) { return ToHalf{cosine(a.value())}; });
     case v_div_fixup_f16: return kernel([](Half a, Half b, Half c) { return ToHalf{divide_fixup(a.value(), b.value(), c.value())}; });
     case v_dot2_f32_f16: case v_dot2c_f32_f16:
-      return kernel([](u32 a, u32 b, float c) {
-        return static_cast<float>(double{from_f16(a) * from_f16(b)} + double{from_f16(a >> 16) * from_f16(b >> 16)} + c);
-      });
-    default: return conversion_kernel(opcode);
+      return kernel([](u32 a, u32 b, float c) { return static_cast<float>(dot_of_pairs(a, b, from_f16) + c); });
+    case v_dot2_f32_bf16: case v_dot2c_f32_bf16:
+      return kernel([](u32 a, u32 b, float c) { return static_cast<float>(dot_of_pairs(a, b, from_bf16) + c); });
+    case v_dot2_f16_f16: return kernel([](u32 a, u32 b, Half c) { return to_f16(dot_of_pairs(a, b, from_f16) + c.value()); });
+    case v_dot2_bf16_bf16:
+      return kernel([](u32 a, u32 b, uint16_t c) { return to_bf16(dot_of_pairs(a, b, from_bf16) + from_bf16(c)); });
+    default: return picking_kernel(opcode);
   }
 }
 
@@ -328,31 +394,29 @@ LaneKernel half_kernel(isa::Opcode opcode) {
 LaneKernel float_kernel(isa::Opcode opcode) {
   using enum isa::Opcode;
   switch (opcode) {
-    case v_add_f32: case v_pk_add_f32: return kernel([](float a, float b) { return a + b; });
-    case v_sub_f32: return kernel([](float a, float b) { return a - b; });
+    case v_add_f32: case s_add_f32: case v_pk_add_f32: return kernel([](float a, float b) { return a + b; });
+    case v_sub_f32: case s_sub_f32: return kernel([](float a, float b) { return a - b; });
     case v_subrev_f32: return kernel([](float a, float b) { return b - a; });
-    case v_mul_f32: case v_pk_mul_f32: return kernel([](float a, float b) { return a * b; });
+    case v_mul_f32: case s_mul_f32: case v_pk_mul_f32: return kernel([](float a, float b) { return a * b; });
     case v_mul_legacy_f32: return kernel([](float a, float b) { return a == 0 || b == 0 ? 0 : a * b; });
     case v_fma_f32: case v_fmac_f32: case v_fmamk_f32: case v_fmaak_f32: case v_pk_fma_f32: case v_fma_mix_f32:
+    case s_fmac_f32: case s_fmamk_f32: case s_fmaak_f32:
       return [](LaneFrame& frame) { fma_f32(frame); };
-    case v_min_f32: return extreme2<false, float>;
-    case v_max_f32: return extreme2<true, float>;
-    case v_min3_f32: return extreme3<false, float>;
-    case v_max3_f32: return extreme3<true, float>;
-    case v_med3_f32: return median3<float>;
-    case v_trunc_f32: return kernel([](float a) { return std::trunc(a); });
-    case v_ceil_f32: return kernel([](float a) { return std::ceil(a); });
-    case v_floor_f32: return kernel([](float a) { return std::floor(a); });
-    case v_rndne_f32: return kernel([](float a) { return round_to_even(a); });
+    case v_mad_f32: case v_mac_f32: case v_madmk_f32: case v_madak_f32:
+      return kernel([](float a, float b, float c) { return flush(flush(flush(a) * flush(b)) + flush(c)); });
+    case v_trunc_f32: case s_trunc_f32: return kernel([](float a) { return std::trunc(a); });
+    case v_ceil_f32: case s_ceil_f32: return kernel([](float a) { return std::ceil(a); });
+    case v_floor_f32: case s_floor_f32: return kernel([](float a) { return std::floor(a); });
+    case v_rndne_f32: case s_rndne_f32: return kernel([](float a) { return round_to_even(a); });
     case v_fract_f32: return kernel([](float a) { return fraction(a, 1 - 0x1p-24F); });
     case v_frexp_mant_f32: return kernel([](float a) { return mantissa(a); });
     case v_frexp_exp_i32_f32: return kernel([](float a) { return exponent(a); });
     case v_ldexp_f32: return kernel([](float a, i32 b) { return std::ldexp(a, b); });
-    case v_rcp_f32: case v_rcp_iflag_f32: return kernel([](float a) { return flush(1 / flush(a)); });
-    case v_sqrt_f32: return kernel([](float a) { return std::sqrt(flush(a)); });
-    case v_rsq_f32: return kernel([](float a) { return flush(1 / std::sqrt(double{flush(a)})); });
-    case v_exp_f32: return kernel([](float a) { return flush(std::exp2(a)); });
-    case v_log_f32: return kernel([](float a) { return std::log2(flush(a)); });
+    case v_rcp_f32: case v_s_rcp_f32: case v_rcp_iflag_f32: return kernel([](float a) { return flush(1 / flush(a)); });
+    case v_sqrt_f32: case v_s_sqrt_f32: return kernel([](float a) { return std::sqrt(flush(a)); });
+    case v_rsq_f32: case v_s_rsq_f32: return kernel([](float a) { return flush(1 / std::sqrt(double{flush(a)})); });
+    case v_exp_f32: case v_s_exp_f32: return kernel([](float a) { return flush(std::exp2(a)); });
+    case v_log_f32: case v_s_log_f32: return kernel([](float a) { return std::log2(flush(a)); });
     case v_sin_f32: return kernel([](float a) { return static_cast<float>(sine(a)); });
     case v_cos_f32: return kernel([](float a) { return static_cast<float>(cosine(a)); });
     case v_div_scale_f32: return kernel([](float a, float b, float c) { return divide_scale(a, b, c); });
@@ -362,8 +426,6 @@ LaneKernel float_kernel(isa::Opcode opcode) {
     case v_add_f64: return kernel([](double a, double b) { return a + b; });
     case v_mul_f64: return kernel([](double a, double b) { return a * b; });
     case v_fma_f64: case v_fmac_f64: return [](LaneFrame& frame) { fma_f64(frame); };
-    case v_min_f64: return extreme2<false, double>;
-    case v_max_f64: return extreme2<true, double>;
     case v_trunc_f64: return kernel([](double a) { return std::trunc(a); });
     case v_ceil_f64: return kernel([](double a) { return std::ceil(a); });
     case v_floor_f64: return kernel([](double a) { return std::floor(a); });
@@ -385,7 +447,7 @@ LaneKernel float_kernel(isa::Opcode opcode) {
 // clang-format on
 
 LaneKernel comparison_kernel(const isa::OpcodeInfo& row) {
-  if (row.format != isa::Format::Vopc) return nullptr;
+  if (row.format != isa::Format::Vopc && row.format != isa::Format::Sopc) return nullptr;
   const bool is_class = !isa::is_float(row.src[1]);
   const bool is_unsigned = (row.number & 8) != 0;
   switch (row.src[0]) {

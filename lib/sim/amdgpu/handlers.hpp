@@ -12,11 +12,14 @@ bool choose_cross_lane(Step& step);
 void choose_vector_alu(Step& step);
 void choose_memory(Step& step);
 
+void leave_code(Wave& wave, const Step& step);
 void run_scalar_alu(Wave& wave, const Step& step);
 void run_matrix(Wave& wave, const Step& step);
 
 /// Whether a 16-bit result leaves the other half of its register alone, rather than clearing it.
-bool keeps_other_half(const isa::OpcodeInfo& row);
+bool keeps_other_half(const Step& step);
+/// Whether a scalar instruction works on floats, and so borrows the vector unit's arithmetic.
+bool is_scalar_float(const isa::OpcodeInfo& row);
 
 /// Runs a step and works out which bits of its outputs are undefined.
 void run_with_undefined(Wave& wave, const Step& step);

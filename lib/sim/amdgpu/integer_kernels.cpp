@@ -66,6 +66,37 @@ void count_lanes_below(LaneFrame& frame) {
   }
 }
 
+/// Bit 4a + 2b + c of the table is the result for those bits of the sources.
+void apply_truth_table(LaneFrame& frame) {
+  map_lanes<u32, u32, u32>(frame, [table = frame.variant](u32 a, u32 b, u32 c) {
+    const auto choose = [](u32 bits, u32 set, u32 clear) { return (bits & set) | (~bits & clear); };
+    const auto by_c = [&](unsigned row) { return choose(c, -(table >> (row + 1) & 1), -(table >> row & 1)); };
+    return choose(a, choose(b, by_c(6), by_c(4)), choose(b, by_c(2), by_c(0)));
+  });
+}
+
+/// The instruction says of each source whether its elements are signed.
+template <unsigned kBits, bool kSaturates>
+void dot_with_signs(LaneFrame& frame) {
+  map_lanes<u32, u32, i32>(frame, [signs = frame.variant](u32 a, u32 b, i32 c) {
+    i64 sum = c;
+    for (unsigned shift = 0; shift < 32; shift += kBits) {
+      const auto element = [&](u32 word, bool is_signed) -> i64 {
+        return is_signed ? sign_extend(word >> shift, kBits) : i64{bit_field(word, shift, kBits)};
+      };
+      sum += element(a, (signs & 1) != 0) * element(b, (signs & 2) != 0);
+    }
+    return kSaturates ? saturate<i32>(sum) : static_cast<i32>(sum);
+  });
+}
+
+template <typename T>
+LaneKernel shift_and_pack() {
+  return kernel([](i32 a, i32 b, u32 c) {
+    return (saturate<T>(a >> (c & 31)) & 255) | (saturate<T>(b >> (c & 31)) & 255) << 8;
+  });
+}
+
 template <typename T>
 LaneKernel minimum() {
   return kernel([](T a, T b) { return a < b ? a : b; });
@@ -102,9 +133,12 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
   using enum isa::Opcode;
   switch (opcode) {
     case v_mov_b32: case v_pk_mov_b32: case v_accvgpr_mov_b32: case v_accvgpr_read_b32: case v_accvgpr_write_b32:
+    case v_mov_b16: case v_movrels_b32: case v_movreld_b32:
       return kernel([](u32 a) { return a; });
     case v_mov_b64: return kernel([](u64 a) { return a; });
-    case v_cndmask_b32: return kernel([](u32 a, u32 b, u32 c) { return c != 0 ? b : a; });
+    case v_cvt_i32_i16: return kernel([](i16 a) { return i32{a}; });
+    case v_cvt_u32_u16: return kernel([](u16 a) { return u32{a}; });
+    case v_cndmask_b32: case v_cndmask_b16: return kernel([](u32 a, u32 b, u32 c) { return c != 0 ? b : a; });
 
     case v_add_u32: case v_add_i32: case v_add_u16: case v_add_i16: case v_pk_add_u16: case v_pk_add_i16:
       return kernel([](u32 a, u32 b) { return a + b; });
@@ -152,6 +186,8 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
     case v_dot4_i32_i8: case v_dot4c_i32_i8: return kernel([](u32 a, u32 b, u32 c) { return low(dot<int8_t>(a, b)) + c; });
     case v_dot4_u32_u8: return kernel([](u32 a, u32 b, u32 c) { return low(dot<uint8_t>(a, b)) + c; });
     case v_dot8_i32_i4: case v_dot8c_i32_i4: return kernel([](i32 a, i32 b, u32 c) { return dot_nibbles(a, b) + c; });
+    case v_dot4_i32_iu8: return dot_with_signs<8, false>;
+    case v_dot8_i32_iu4: return dot_with_signs<4, false>;
     case v_dot8_u32_u4: return kernel([](u32 a, u32 b, u32 c) { return dot_nibbles(a, b) + c; });
 
     case v_min_u32: return minimum<u32>();
@@ -170,16 +206,22 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
     case v_max3_i32: return maximum3<i32>();
     case v_max3_u16: return maximum3<u16>();
     case v_max3_i16: return maximum3<i16>();
+    case v_minmax_u32: return kernel([](u32 a, u32 b, u32 c) -> u32 { return std::max(std::min(a, b), c); });
+    case v_minmax_i32: return kernel([](i32 a, i32 b, i32 c) -> i32 { return std::max(std::min(a, b), c); });
+    case v_maxmin_u32: return kernel([](u32 a, u32 b, u32 c) -> u32 { return std::min(std::max(a, b), c); });
+    case v_maxmin_i32: return kernel([](i32 a, i32 b, i32 c) -> i32 { return std::min(std::max(a, b), c); });
     case v_med3_u32: return median3<u32>();
     case v_med3_i32: return median3<i32>();
     case v_med3_u16: return median3<u16>();
     case v_med3_i16: return median3<i16>();
 
-    case v_not_b32: return kernel([](u32 a) { return ~a; });
-    case v_and_b32: return kernel([](u32 a, u32 b) { return a & b; });
-    case v_or_b32: return kernel([](u32 a, u32 b) { return a | b; });
-    case v_xor_b32: return kernel([](u32 a, u32 b) { return a ^ b; });
+    case v_not_b32: case v_not_b16: return kernel([](u32 a) { return ~a; });
+    case v_and_b32: case v_and_b16: return kernel([](u32 a, u32 b) { return a & b; });
+    case v_or_b32: case v_or_b16: return kernel([](u32 a, u32 b) { return a | b; });
+    case v_xor_b32: case v_xor_b16: return kernel([](u32 a, u32 b) { return a ^ b; });
     case v_xnor_b32: return kernel([](u32 a, u32 b) { return ~(a ^ b); });
+    case v_bitop3_b32: case v_bitop3_b16: return apply_truth_table;
+    case v_xor3_b32: return kernel([](u32 a, u32 b, u32 c) { return a ^ b ^ c; });
     case v_or3_b32: return kernel([](u32 a, u32 b, u32 c) { return a | b | c; });
     case v_and_or_b32: return kernel([](u32 a, u32 b, u32 c) { return (a & b) | c; });
     case v_lshl_or_b32: return kernel([](u32 a, u32 b, u32 c) { return a << (b & 31) | c; });
@@ -202,6 +244,8 @@ LaneKernel integer_kernel(isa::Opcode opcode) {
     case v_perm_b32: return kernel([](u32 a, u32 b, u32 c) { return permute_bytes(a, b, c); });
     case v_pack_b32_f16: return kernel([](u16 a, u32 b) { return a | b << 16; });
     case v_cvt_pk_u16_u32: return kernel([](u32 a, u32 b) { return saturate<u16>(a) | u32{saturate<u16>(b)} << 16; });
+    case v_ashr_pk_i8_i32: return shift_and_pack<int8_t>();
+    case v_ashr_pk_u8_i32: return shift_and_pack<uint8_t>();
     case v_sat_pk_u8_i16:
       return kernel([](i32 a) { return saturate<uint8_t>(static_cast<i16>(a)) | saturate<uint8_t>(a >> 16) << 8; });
     case v_cvt_pk_i16_i32:
@@ -237,6 +281,8 @@ LaneKernel saturating_kernel(isa::Opcode opcode) {
     case v_dot2_i32_i16: return kernel([](u32 a, u32 b, i32 c) { return saturate<i32>(dot<i16>(a, b) + c); });
     case v_dot2_u32_u16: return kernel([](u32 a, u32 b, u32 c) { return saturate<u32>(dot<u16>(a, b) + c); });
     case v_dot4_i32_i8: return kernel([](u32 a, u32 b, i32 c) { return saturate<i32>(dot<int8_t>(a, b) + c); });
+    case v_dot4_i32_iu8: return dot_with_signs<8, true>;
+    case v_dot8_i32_iu4: return dot_with_signs<4, true>;
     case v_dot4_u32_u8: return kernel([](u32 a, u32 b, u32 c) { return saturate<u32>(dot<uint8_t>(a, b) + c); });
     default: return nullptr;
   }

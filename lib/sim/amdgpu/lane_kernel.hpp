@@ -1,5 +1,5 @@
-// A lane kernel is the arithmetic of a vector instruction, over all 64 lanes. Operand fetching, modifiers and
-// the EXEC mask are vector_alu.cpp's business. kernel() makes one from a function of one lane's values.
+// A lane kernel is the arithmetic of a vector instruction, over all the lanes. Operand fetching, modifiers
+// and the EXEC mask are vector_alu.cpp's business. kernel() makes one from a function of one lane's values.
 #pragma once
 
 #include <algorithm>
@@ -22,6 +22,8 @@ struct LaneFrame {
   alignas(64) LaneWords result;
   alignas(64) std::array<uint32_t, kLanes> flags;  // a comparison's result or a carry, as 0 or 1
   uint32_t relations;                              // a comparison holds for these: kLess and the like
+  uint32_t variant;  // v_bitop3's truth table, or a bit for each signed source of a dot
+  unsigned lanes;    // of the wave
   Rounding half_rounding;
   bool saturates;  // an f16 or 8-bit float that overflows becomes the largest number
   bool ieee;       // whether min and max pass on a signalling NaN
@@ -47,7 +49,7 @@ struct Flagged {
 };
 
 template <typename T>
-inline T read_lane(const uint32_t* words, unsigned lane) {
+inline T read_lane(const uint32_t* words, size_t lane) {
   if constexpr (sizeof(T) == 8) {
     return std::bit_cast<T>(words[lane] | uint64_t{words[kLanes + lane]} << 32);
   } else if constexpr (sizeof(T) == 4) {
@@ -57,15 +59,18 @@ inline T read_lane(const uint32_t* words, unsigned lane) {
   }
 }
 
+inline uint16_t round_to_half(const LaneFrame& frame, double exact) {
+  constexpr double kLargest = 65504;
+  const bool clamps = frame.saturates && std::isfinite(exact);
+  return to_f16(clamps ? std::clamp(exact, -kLargest, kLargest) : exact, frame.half_rounding);
+}
+
 template <typename T>
-inline void write_lane(LaneFrame& frame, unsigned lane, T value) {
+inline void write_lane(LaneFrame& frame, size_t lane, T value) {
   if constexpr (std::is_same_v<T, bool>) {
     frame.flags[lane] = value ? 1 : 0;
   } else if constexpr (std::is_same_v<T, ToHalf>) {
-    constexpr double kLargest = 65504;
-    const bool clamps = frame.saturates && std::isfinite(value.exact);
-    frame.result[lane] =
-        to_f16(clamps ? std::clamp(value.exact, -kLargest, kLargest) : value.exact, frame.half_rounding);
+    frame.result[lane] = round_to_half(frame, value.exact);
   } else if constexpr (requires { value.flag; }) {
     write_lane(frame, lane, value.value);
     write_lane(frame, lane, value.flag);
@@ -83,12 +88,16 @@ inline void write_lane(LaneFrame& frame, unsigned lane, T value) {
 template <typename... Sources, typename Function>
 [[gnu::always_inline]] inline void map_lanes(LaneFrame& frame, Function function) {
   const std::array<const uint32_t*, 4> sources = frame.sources;
+  const unsigned lanes = frame.lanes;
   const auto run = [&]<size_t... I>(std::index_sequence<I...>) {
+    // Loops of a constant length become vector code.
+    for (size_t first = 0; first < lanes; first += 32) {
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC ivdep  // no source lies in the frame
 #endif
-    for (unsigned lane = 0; lane < kLanes; ++lane)
-      write_lane(frame, lane, function(read_lane<Sources>(sources[I], lane)...));
+      for (size_t i = 0; i < 32; ++i)
+        write_lane(frame, first + i, function(read_lane<Sources>(sources[I], first + i)...));
+    }
   };
   run(std::index_sequence_for<Sources...>());
 }

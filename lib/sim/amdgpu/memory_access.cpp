@@ -8,6 +8,7 @@
 
 #include "sim/amdgpu/bits.hpp"
 #include "sim/amdgpu/handlers.hpp"
+#include "sim/amdgpu/stragglers.hpp"
 #include "sim/arithmetic.hpp"
 #include "sim/traffic.hpp"
 
@@ -67,8 +68,8 @@ uint64_t combine(const isa::OpcodeInfo& row, uint64_t old, uint64_t data, uint64
 
 void check_address(const Wave& wave, const Step& step, unsigned source, uint64_t lanes) {
   const isa::Operand first = step.in.src[source];
-  for (unsigned i = 0;
-       first.is_register() && i < isa::source_registers(step.in, source, isa::Generation::Gfx942); ++i) {
+  if (!first.is_register() || first == isa::kNull) return;
+  for (unsigned i = 0; i < isa::source_registers(step.in, source, step.generation); ++i) {
     const uint64_t undefined = wave.undefined[first.code + i] & lanes;
     if (undefined != 0)
       wave.group->fault(wave.actor(std::countr_zero(undefined)), "uses an undefined value as an address");
@@ -81,6 +82,8 @@ uint32_t shadow_of_bytes(ByteMask bytes) {
   return shadow;
 }
 
+bool is_signed_and_narrow(Element element) { return element == Element::I8 || element == Element::I16; }
+
 bool is_argument(const Wave& wave, uint64_t address) {
   return address >= wave.machine.arguments.start && address < wave.machine.arguments.end;
 }
@@ -91,13 +94,13 @@ void run_scalar_load(Wave& wave, const Step& step) {
   check_address(wave, step, 1, lane);
   const uint64_t address = wave.uniform(step, 0) + wave.uniform(step, 1) + step.in.immediate;
   Workgroup& group = *wave.group;
-  if (address % 4 != 0)
+  uint32_t size = step.row->bytes();
+  if (address % std::min(size, 4U) != 0)
     wave.fault(fmt::format("makes a misaligned scalar load of {}", group.describe(Space::Global, address)));
 
   // Compilers widen a scalar load where its alignment keeps it within the page.
-  uint32_t size = step.row->bytes();
   const Memory::Allocation* allocation = wave.machine.memory.find(address, 1);
-  if (allocation != nullptr && !allocation->holds(address, size) && address % size == 0 &&
+  if (allocation != nullptr && !allocation->holds(address, size) && address % std::bit_ceil(size) == 0 &&
       wave.machine.foreign()) {
     wave.complain("reads past the end of an allocation, within the same page");
     size = allocation->address + allocation->size - address;
@@ -105,7 +108,7 @@ void run_scalar_load(Wave& wave, const Step& step) {
   std::array<uint32_t, 16> words{};
   const ByteMask undefined =
       group.load(Space::Global, address, words.data(), size, wave.actor(wave.first_lane(), step.coherent)) |
-      ~low_bits(size);
+      (low_bits(step.row->bytes()) & ~low_bits(size));
   if (!is_argument(wave, address)) {
     group.counters.global_load_bytes += size;
     group.counters.memory_transactions += (address % kCacheLineBytes + size - 1) / kCacheLineBytes + 1;
@@ -115,10 +118,15 @@ void run_scalar_load(Wave& wave, const Step& step) {
           group.describe(Space::Global, address)));
     }
   }
+  if (step.in.dst == isa::kNull) return;
   for (unsigned i = 0; i < step.row->elements; ++i) {
     *wave.values[step.in.dst + i] = words[i];
     *wave.shadows[step.in.dst + i] = shadow_of_bytes(undefined >> 4 * i);
     wave.summarize(step.in.dst + i);
+  }
+  if (is_signed_and_narrow(step.row->element)) {
+    for (RegisterFile* file : {&wave.values, &wave.shadows})
+      *(*file)[step.in.dst] = sign_extend(*(*file)[step.in.dst], 8 * size);
   }
 }
 
@@ -168,15 +176,20 @@ class VectorAccess {
     const unsigned parts = row_.has(isa::kTwoAddresses) ? 2 : 1;
     // All addresses come first, since a load may overwrite them.
     for (unsigned part = 0; part < parts; ++part) find_places(part);
-    if (row_.access == Access::Load) {
+    if (releases_unseen()) wave_.fence({}, exec_ & -exec_);
+    const bool to_half = row_.has(isa::kLoadsHalf);
+    if (row_.access == Access::Load && !to_half) {
       for (unsigned i = 0; i < results; ++i) wave_.define(in_.dst + i, exec_);
     }
     for (unsigned part = 0; part < parts; ++part) {
       count_traffic(part);
+      if (wave_.machine.chip.is_rdna()) note_touches(part);
       for (const unsigned lane : LanesOf{exec_}) {
         const Place& place = places_[part][lane];
         if (to_lds) {
           transfer(place, lane);
+        } else if (to_half) {
+          put_half(lane, load(place, lane));
         } else if (row_.access == Access::Load) {
           put(in_.dst + part * words_, lane, load(place, lane));
         } else if (row_.access == Access::Store) {
@@ -189,6 +202,27 @@ class VectorAccess {
   }
 
  private:
+  /// Where a wait is all that a release takes, a compiler leaves it out if nothing is pending. So without
+  /// origins to tell, every atomic write may be a release.
+  bool releases_unseen() const {
+    return !wave_.machine.chip.releases_by_write_back && wave_.footprint.in_global &&
+           row_.access != Access::Load &&
+           (step_.fences || (wave_.machine.code.origins.empty() && (row_.is_atomic() || step_.coherent)));
+  }
+
+  /// Holds the lanes against the stragglers, and lists them in case this access becomes one.
+  void note_touches(unsigned part) {
+    if (row_.format == Format::Ds && !wave_.has_signalled && !wave_.stragglers->any_in(Space::Shared)) return;
+    std::vector<Touch>& touches = wave_.footprint.touches;
+    touches.reserve(touches.size() + std::popcount(exec_));
+    for (const unsigned lane : LanesOf{exec_}) {
+      const Place& place = places_[part][lane];
+      if (place.area == Area::Scratch || place.size == 0) continue;
+      touches.push_back({place.address, place.size, static_cast<uint8_t>(lane), place.space()});
+      if (wave_.stragglers->any_in(place.space())) wave_.stragglers->check(wave_, touches.back());
+    }
+  }
+
   uint32_t offset_in(unsigned lane, unsigned word = 0) const { return wave_.values[in_.src[0] + word][lane]; }
   uint64_t pointer_in(unsigned lane) const { return offset_in(lane) | uint64_t{offset_in(lane, 1)} << 32; }
 
@@ -202,6 +236,7 @@ class VectorAccess {
         footprint.lds_end = std::max<uint32_t>(footprint.lds_end, place.address + size_);
       } else {
         footprint.outside_lds = true;
+        footprint.in_global |= place.area == Area::Global;
       }
     }
   }
@@ -242,18 +277,48 @@ class VectorAccess {
             static_cast<uint32_t>(pointer + in_.immediate), size_};
   }
 
+  /// The only swizzled buffer that is modelled is the one through which gfx90a reaches scratch. Its scalar
+  /// offsets count the bytes of the whole wave.
+  void find_swizzled_places(const uint32_t* resource, uint64_t base) {
+    const uint64_t start = kScratchBacking + wave_.scratch_offset();
+    if (wave_.machine.chip.sets_up_scratch || in_.idxen || resource[3] != kScratchResourceTop >> 32)
+      wave_.refuse("swizzled buffers are not modelled");
+    if (base < start || (base - start) % (4 * wave_.lanes) != 0)
+      wave_.fault("uses a scratch buffer that does not start at its wave's offset");
+    place_lanes(0, [&](unsigned lane) {
+      const uint32_t offset = (in_.offen ? offset_in(lane) : 0) + in_.immediate;
+      return Place{Area::Scratch, static_cast<uint32_t>((base - start) / wave_.lanes + offset), size_};
+    });
+  }
+
+  /// In the order of RDNA's OOB_SELECT. CDNA checks the index if there is a stride, and else the offset.
+  enum class RangeCheck : uint8_t { IndexAndOffset, Index, Emptiness, Offset };
+
   void find_buffer_places() {
     const uint32_t* resource = wave_.values[in_.src[2]];
-    if (resource[1] >> 31 != 0 || (resource[3] >> 23 & 1) != 0)
-      wave_.refuse("swizzled buffers are not modelled");
-    if ((resource[3] >> 15 & 15) == 0) wave_.fault("uses a buffer resource that has no data format");
+    const bool is_rdna = wave_.machine.chip.is_rdna();
     const uint64_t base = (wave_.pair(in_.src[2]) & low_bits(48)) + wave_.uniform(step_, 3);
-    const uint32_t stride = in_.idxen ? resource[1] >> 16 & 0x3fff : 0, records = resource[2];
+    if (resource[1] >> (is_rdna ? 30 : 31) != 0 || (resource[3] >> 23 & 1) != 0)
+      return find_swizzled_places(resource, base);
+    if ((is_rdna ? resource[3] >> 12 & 63 : resource[3] >> 15 & 15) == 0)
+      wave_.fault("uses a buffer resource that has no data format");
+    const uint32_t stride = resource[1] >> 16 & 0x3fff, records = resource[2];
+    const RangeCheck check = is_rdna                    ? static_cast<RangeCheck>(resource[3] >> 28 & 3)
+                             : in_.idxen && stride != 0 ? RangeCheck::Index
+                                                        : RangeCheck::Offset;
+    const auto room_at = [&](uint64_t index, uint32_t offset) -> uint32_t {
+      switch (check) {
+        case RangeCheck::IndexAndOffset: return index < records ? stride - std::min(stride, offset) : 0;
+        case RangeCheck::Index: return index < records ? size_ : 0;
+        case RangeCheck::Emptiness: return records != 0 ? size_ : 0;
+        default: return records - std::min(records, offset);
+      }
+    };
     place_lanes(0, [&](unsigned lane) {
       const uint64_t index = in_.idxen ? offset_in(lane) : 0;
       const uint32_t offset = (in_.offen ? offset_in(lane, in_.idxen ? 1 : 0) : 0) + in_.immediate;
       // The scalar offset is no part of the range check, and each word of a wide access has its own.
-      const uint32_t room = stride != 0 ? (index < records ? size_ : 0) : records - std::min(records, offset);
+      const uint32_t room = room_at(index, offset);
       return Place{Area::Global, base + index * stride + offset,
                    room >= size_      ? size_
                    : row_.is_atomic() ? 0
@@ -270,7 +335,7 @@ class VectorAccess {
       if (area == Area::Global && size != 0 && !is_argument(wave_, address)) global.add(lane, address, size);
     }
     group_.counters.bank_conflicts +=
-        lds.bank_conflicts(gfx942_phases(size_, row_.access == Access::Load), row_.is_atomic());
+        lds.bank_conflicts(wave_.machine.chip.banking(size_, row_.access == Access::Load), row_.is_atomic());
     group_.counters.memory_transactions += global.transactions(kCacheLineBytes);
   }
 
@@ -294,7 +359,26 @@ class VectorAccess {
     }
   }
 
+  /// On CDNA the other half is kept or cleared as SRAM ECC is off or on, so code cannot rely on it.
+  void put_half(unsigned lane, const Data& data) {
+    const unsigned shift = row_.has(isa::kHighHalf) ? 16 : 0;
+    const auto merge = [&](uint32_t word, uint32_t half) {
+      return (word & 0xffff0000 >> shift) | (half & 0xffff) << shift;
+    };
+    const uint32_t shadow = wave_.machine.chip.is_rdna() ? wave_.shadows[in_.dst][lane] : UINT32_MAX;
+    const Data merged{{merge(wave_.values[in_.dst][lane], data.words[0])}, {merge(shadow, data.shadows[0])}};
+    wave_.define(in_.dst, uint64_t{1} << lane);
+    put(in_.dst, lane, merged);
+  }
+
+  void check_flat_scratch() const {
+    if (wave_.machine.chip.sets_up_scratch || row_.format == Format::Mubuf) return;
+    if (wave_.pair(isa::kFlatScratch) != kScratchBacking + wave_.scratch_offset())
+      wave_.fault("reaches scratch memory, but flat_scratch is not its first value plus the wave's offset");
+  }
+
   size_t scratch_offset(const Place& place, unsigned lane) const {
+    check_flat_scratch();
     const uint32_t limit = wave_.machine.scratch_bytes;
     if (place.address + size_ > limit) {
       group_.fault(wave_.actor(lane), fmt::format("goes out of bounds: the {}-byte access at byte {} reaches "
@@ -318,7 +402,7 @@ class VectorAccess {
       if (place.area == Area::Global && !is_argument(wave_, place.address))
         group_.counters.global_load_bytes += place.size;
     }
-    if (row_.element == Element::I8 || row_.element == Element::I16) {
+    if (is_signed_and_narrow(row_.element)) {
       data.words[0] = sign_extend(data.words[0], 8 * size_);
       data.shadows[0] = sign_extend(data.shadows[0], 8 * size_);
     }
@@ -386,9 +470,12 @@ class VectorAccess {
   void transfer(const Place& place, unsigned lane) {
     if (wave_.undefined[isa::kM0.code] != 0) wave_.fault("uses an undefined value as an address");
     const Data data = load(place, lane);
-    const uint32_t offset = *wave_.values[isa::kM0] + in_.immediate + 4 * lane;
-    group_.begin_async_store(offset, 4, wave_.actor(lane));
-    wave_.footprint.transfers.push_back({offset, data.words[0], data.undefined_bytes(4), wave_.actor(lane)});
+    // A narrow load fills a word, and three words take the room of four.
+    const uint32_t size = 4 * words_,
+                   offset = *wave_.values[isa::kM0] + in_.immediate + std::bit_ceil(size) * lane;
+    group_.begin_async_store(offset, size, wave_.actor(lane));
+    wave_.footprint.transfers.push_back(
+        {offset, size, data.words, data.undefined_bytes(size), wave_.actor(lane)});
   }
 
   Wave& wave_;
@@ -408,7 +495,7 @@ void run_vector_access(Wave& wave, const Step& step) { VectorAccess(wave, step).
 void choose_memory(Step& step) {
   step.run = step.row->format == Format::Smem ? run_scalar_load : run_vector_access;
   step.flow = Flow::Memory;
-  step.coherent = step.in.sc0 || step.in.sc1;
+  step.coherent = step.in.sc0 || step.in.sc1 || step.in.scope != 0;
 }
 
 }  // namespace heddle::sim::amdgpu

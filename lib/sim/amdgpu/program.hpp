@@ -11,8 +11,6 @@
 
 namespace heddle::sim::amdgpu {
 
-namespace isa = heddle::amdgpu::isa;
-
 struct Step;
 struct Wave;
 struct LaneFrame;
@@ -31,23 +29,32 @@ enum class Flow : uint8_t {
 // Where flat addresses find LDS and scratch. Global memory lies below both.
 constexpr uint64_t kSharedAperture = uint64_t{1} << 48, kScratchAperture = uint64_t{2} << 48;
 
+// Where a chip does not set up scratch, the kernel is given this address for it, and a swizzled buffer there
+// that adds the lane to its index. No allocation lies so high.
+constexpr uint64_t kScratchBacking = uint64_t{3} << 46, kSwizzledBuffer = uint64_t{1} << 63;
+constexpr uint64_t kScratchResourceTop = 0x00ea4facffffffff;
+
 struct Step {
   Handler run = nullptr;
   LaneKernel kernel = nullptr;  // of a vector ALU instruction
   const isa::OpcodeInfo* row = nullptr;
   isa::Instruction in;
   isa::RegisterList inputs, outputs;
-  std::array<uint64_t, 4> constants{};  // of the sources that are constant
-  uint32_t address = 0;                 // in the image
-  uint32_t target = 0;                  // the step that a branch goes to
+  std::array<uint64_t, isa::kMaxSources> constants{};  // of the sources that are constant
+  uint32_t address = 0;                                // in the image
+  uint32_t target = 0;                                 // the step that a branch goes to
+  uint32_t statement = 0;                              // see Origin
+  isa::Generation generation{};
   Flow flow = Flow::Whole;
-  bool coherent = false;  // a load or store that counts as atomic
-  bool fences = false;    // a wait that stands for a fence
-  uint8_t cost = 1;       // in Counters::instructions
+  bool coherent = false;         // a load or store that counts as atomic
+  bool fences = false;           // a wait that stands for a fence
+  bool indexes = false;          // M0 offsets one of its registers
+  uint8_t cost = 1;              // in Counters::instructions
+  std::vector<Step> operations;  // the two of a dual instruction
 };
 
 /// Picks the handler, and lists the registers.
-Step prepare(const isa::Instruction& instruction);
+Step prepare(const isa::Instruction& instruction, isa::Generation generation);
 
 /// The first register of the step that the descriptor does not give the wave, or an empty range.
 isa::RegisterRange undeclared_register(const Step& step, const Descriptor& descriptor);

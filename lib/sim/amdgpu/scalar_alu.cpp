@@ -64,7 +64,9 @@ Outputs compute(const isa::Instruction& in, const Inputs& inputs) {
     case s_max_u32: return {std::max(a, b), a > b};
     case s_abs_i32: return tested(std::abs(sa));
     case s_absdiff_i32: return tested(std::abs(sign_extend(a - b, 32)));
-    case s_mul_i32: return {a * b};
+    case s_add_nc_u64: return {a + b};
+    case s_sub_nc_u64: return {a - b};
+    case s_mul_i32: case s_mul_u64: return {a * b};
     case s_mulk_i32: return {old * k};
     case s_mul_hi_u32: return {a * b >> 32};
     case s_mul_hi_i32: return {static_cast<uint64_t>(sa * sb) >> 32};
@@ -79,6 +81,7 @@ Outputs compute(const isa::Instruction& in, const Inputs& inputs) {
     case s_sext_i32_i16: return {static_cast<uint64_t>(sign_extend(a, 16))};
     case s_pack_ll_b32_b16: return {(a & 0xffff) | b << 16};
     case s_pack_lh_b32_b16: return {(a & 0xffff) | (b & 0xffff0000)};
+    case s_pack_hl_b32_b16: return {a >> 16 | b << 16};
     case s_pack_hh_b32_b16: return {a >> 16 | (b & 0xffff0000)};
 
     case s_not_b32: case s_not_b64: return tested(~a);
@@ -90,16 +93,16 @@ Outputs compute(const isa::Instruction& in, const Inputs& inputs) {
     case s_nand_b32: case s_nand_b64: return tested(~(a & b));
     case s_nor_b32: case s_nor_b64: return tested(~(a | b));
     case s_xnor_b32: case s_xnor_b64: return tested(~(a ^ b));
-    case s_and_saveexec_b64: return tested(a & exec);
-    case s_or_saveexec_b64: return tested(a | exec);
-    case s_xor_saveexec_b64: return tested(a ^ exec);
-    case s_andn1_saveexec_b64: return tested(~a & exec);
-    case s_andn2_saveexec_b64: return tested(a & ~exec);
-    case s_orn1_saveexec_b64: return tested(~a | exec);
-    case s_orn2_saveexec_b64: return tested(a | ~exec);
-    case s_nand_saveexec_b64: return tested(~(a & exec));
-    case s_nor_saveexec_b64: return tested(~(a | exec));
-    case s_xnor_saveexec_b64: return tested(~(a ^ exec));
+    case s_and_saveexec_b64: case s_and_saveexec_b32: return tested(a & exec);
+    case s_or_saveexec_b64: case s_or_saveexec_b32: return tested(a | exec);
+    case s_xor_saveexec_b64: case s_xor_saveexec_b32: return tested(a ^ exec);
+    case s_andn1_saveexec_b64: case s_and_not0_saveexec_b32: return tested(~a & exec);
+    case s_andn2_saveexec_b64: case s_and_not1_saveexec_b32: return tested(a & ~exec);
+    case s_orn1_saveexec_b64: case s_or_not0_saveexec_b32: return tested(~a | exec);
+    case s_orn2_saveexec_b64: case s_or_not1_saveexec_b32: return tested(a | ~exec);
+    case s_nand_saveexec_b64: case s_nand_saveexec_b32: return tested(~(a & exec));
+    case s_nor_saveexec_b64: case s_nor_saveexec_b32: return tested(~(a | exec));
+    case s_xnor_saveexec_b64: case s_xnor_saveexec_b32: return tested(~(a ^ exec));
 
     case s_lshl_b32: case s_lshl_b64: return tested(a << shift);
     case s_lshr_b32: case s_lshr_b64: return tested(a >> shift);
@@ -139,18 +142,17 @@ void run_scalar_alu(Wave& wave, const Step& step) {
   const isa::OpcodeInfo& row = *step.row;
   const isa::Operand dst = step.in.dst;
   const bool wide = isa::registers(row.dst) == 2;
-  const uint64_t exec = wave.exec();
-  const Outputs result = compute(
-      step.in, {wave.uniform(step, 0), wave.uniform(step, 1), row.has(isa::kReadsDst) ? wave.pair(dst) : 0,
-                exec, *wave.values[isa::kScc] != 0, wide ? 64U : 32U});
+  const uint64_t exec = wave.pair(isa::kExec);
+  const Outputs result = compute(step.in, {wave.uniform(step, 0), wave.uniform(step, 1),
+                                           row.has(isa::kReadsDst) && dst != isa::kNull ? wave.pair(dst) : 0,
+                                           exec, *wave.values[isa::kScc] != 0, wide ? 64U : 32U});
   if (row.has(isa::kWritesScc)) *wave.values[isa::kScc] = result.scc ? 1 : 0;
+  const unsigned registers = wide ? 2 : 1;
   if (row.has(isa::kWritesExec)) {
-    wave.set_pair(dst, exec);
-    wave.set_pair(isa::kExec, result.value);
-  } else if (wide) {
-    wave.set_pair(dst, result.value);
+    wave.set_scalar(dst, exec, registers);
+    wave.set_scalar(isa::kExec, result.value, registers);
   } else if (!dst.is_none()) {
-    *wave.values[dst] = result.value;
+    wave.set_scalar(dst, result.value, registers);
   }
 }
 

@@ -6,10 +6,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "sim/amdgpu/bits.hpp"
 #include "sim/amdgpu/code_object.hpp"
+#include "sim/amdgpu/stragglers.hpp"
 #include "sim/amdgpu/wave.hpp"
 
 namespace heddle::sim {
@@ -63,6 +65,8 @@ void check_launch(const Kernel& kernel, const Launch& launch, const std::string&
     if (uint64_t{launch.grid[axis]} * launch.threads[axis] > UINT32_MAX)
       refuse("grid times workgroup must stay below 2^32 on each axis");
   }
+  if (kernel.chip->has_ids_in_ttmps && std::max(launch.grid[1], launch.grid[2]) > 65536)
+    refuse(fmt::format("{} has at most 65536 workgroups along y and z", kernel.chip->name));
   if (threads == 0 || threads > summary.max_threads) {
     refuse(fmt::format("a workgroup has 1 to {} threads, not {}", summary.max_threads,
                        fmt::join(launch.threads, " x ")));
@@ -72,8 +76,8 @@ void check_launch(const Kernel& kernel, const Launch& launch, const std::string&
                        fmt::join(launch.threads, " x ")));
   }
   if (const uint64_t shared = uint64_t{summary.shared_bytes} + launch.dynamic_shared_bytes;
-      shared > kMaxSharedBytes) {
-    refuse(fmt::format("it would take {} bytes of shared memory, of {}", shared, kMaxSharedBytes));
+      shared > kernel.chip->shared_bytes) {
+    refuse(fmt::format("it would take {} bytes of shared memory, of {}", shared, kernel.chip->shared_bytes));
   }
   if (launch.arguments.size() < summary.argument_bytes) {
     refuse(fmt::format("it takes {} bytes of arguments, not {}", summary.argument_bytes,
@@ -115,19 +119,25 @@ void write_arguments(Upload& block, const Kernel& kernel, const Launch& launch) 
   }
 }
 
+std::array<uint64_t, 2> user_value(UserSgpr kind, const Machine& machine) {
+  switch (kind) {
+    case UserSgpr::ScratchResource: return {kScratchBacking | kSwizzledBuffer, kScratchResourceTop};
+    case UserSgpr::Dispatch: return {machine.arguments.start};
+    case UserSgpr::Arguments: return {machine.arguments.start + kPacketBytes};
+    case UserSgpr::FlatScratch: return {kScratchBacking};
+    case UserSgpr::ScratchSize: return {machine.scratch_bytes};
+    default: return {};
+  }
+}
+
 std::vector<uint32_t> user_sgprs(const Machine& machine) {
   const Descriptor& descriptor = machine.descriptor;
   const uint64_t arguments = machine.arguments.start + kPacketBytes;
   std::vector<uint32_t> words;
   for (unsigned i = 0; i < kUserSgprWidths.size(); ++i) {
     if ((descriptor.user_sgpr_set >> i & 1) == 0) continue;
-    const auto kind = static_cast<UserSgpr>(i);
-    uint64_t value = kind == UserSgpr::Dispatch      ? machine.arguments.start
-                     : kind == UserSgpr::Arguments   ? arguments
-                     : kind == UserSgpr::ScratchSize ? machine.scratch_bytes
-                                                     : 0;
-    for (unsigned word = 0; word < kUserSgprWidths[i]; ++word, value >>= 32)
-      words.push_back(static_cast<uint32_t>(value));
+    const auto value = std::bit_cast<std::array<uint32_t, 4>>(user_value(static_cast<UserSgpr>(i), machine));
+    words.insert(words.end(), value.begin(), value.begin() + kUserSgprWidths[i]);
   }
   for (unsigned i = 0; i < descriptor.preload_count; ++i) {
     const uint64_t address = arguments + 4 * (descriptor.preload_start + i);
@@ -146,6 +156,7 @@ class ComputeUnit {
 
   void operator()(Workgroup& group) {
     if (waves_.empty()) make_waves(group);
+    stragglers_.reset(waves_.size());
     for (Wave& wave : waves_) start(wave, group);
     try {
       run_waves(group);
@@ -172,6 +183,8 @@ class ComputeUnit {
       if (!any(Wave::State::AtBarrier)) return;
       group.barrier();
       for (Wave& wave : waves_) {
+        stragglers_.publish(
+            wave, wave.state == Wave::State::Ended ? wave.waits.finished() : wave.finished_at_barrier);
         if (wave.state == Wave::State::AtBarrier) wave.state = Wave::State::Running;
       }
     }
@@ -192,8 +205,8 @@ class ComputeUnit {
   }
 
   void make_waves(const Workgroup& group) {
-    for (uint32_t first = 0; first < group.thread_count(); first += kLanes)
-      waves_.emplace_back(machine_, first);
+    for (uint32_t index = 0; index * machine_.chip.lanes() < group.thread_count(); ++index)
+      waves_.emplace_back(machine_, index);
     for (uint32_t thread = 0; thread < group.thread_count(); ++thread) {
       const Dim3 id = group.thread_id(thread);
       packed_ids_.push_back((id[0] | id[1] << 10 | id[2] << 20) &
@@ -201,24 +214,39 @@ class ComputeUnit {
     }
   }
 
-  void start(Wave& wave, Workgroup& group) const {
-    wave.reset(group);
-    wave.next = first_step_;
-    const auto set = [&](isa::Operand reg, uint32_t value) {
-      *wave.values[reg] = value;
-      wave.define(reg, kAllLanes);
-    };
-    for (unsigned i = 0; i < user_sgprs_.size(); ++i) set(isa::sgpr(i), user_sgprs_[i]);
-    const Dim3 id = group.id();
-    const uint32_t info = (wave.first_thread == 0 ? 1U << 31 : 0) | waves_.size();
-    const std::array<uint32_t, 4> system = {id[0], id[1], id[2], info};
+  static void set(Wave& wave, isa::Operand reg, uint32_t value) {
+    *wave.values[reg] = value;
+    wave.define(reg, kAllLanes);
+  }
+
+  void set_system_sgprs(Wave& wave, const Dim3& id) const {
+    uint32_t enabled = machine_.descriptor.system_sgpr_set;
+    if (machine_.chip.has_ids_in_ttmps) {
+      if ((enabled & 1) != 0) set(wave, isa::ttmp(9), id[0]);
+      if ((enabled & 6) != 0) set(wave, isa::ttmp(7), id[1] | ((enabled & 4) != 0 ? id[2] << 16 : 0));
+      set(wave, isa::ttmp(8), wave.index << 25);
+      enabled &= ~7U;
+    }
+    const uint32_t info = (wave.index == 0 ? 1U << 31 : 0) | waves_.size();
+    const std::array<uint32_t, 5> system = {id[0], id[1], id[2], info, wave.scratch_offset()};
     unsigned next = machine_.descriptor.user_sgprs;
     for (unsigned i = 0; i < system.size(); ++i) {
-      if ((machine_.descriptor.system_sgpr_set >> i & 1) != 0) set(isa::sgpr(next++), system[i]);
+      if ((enabled >> i & 1) != 0) set(wave, isa::sgpr(next++), system[i]);
     }
-    const unsigned lanes = std::min(kLanes, group.thread_count() - wave.first_thread);
-    set(isa::kExec, static_cast<uint32_t>(low_bits(lanes)));
-    set(isa::kExec + 1, low_bits(lanes) >> 32);
+    if (next < machine_.chip.least_first_sgprs) {
+      wave.complain(fmt::format("starts with {} user and system SGPRs, and {} needs them padded to {}", next,
+                                machine_.chip.name, machine_.chip.least_first_sgprs));
+    }
+  }
+
+  void start(Wave& wave, Workgroup& group) {
+    wave.reset(group, stragglers_);
+    wave.site = wave.next = first_step_;
+    const unsigned lanes = std::min(wave.lanes, group.thread_count() - wave.first_thread);
+    set(wave, isa::kExec, static_cast<uint32_t>(low_bits(lanes)));
+    set(wave, isa::kExec + 1, low_bits(lanes) >> 32);
+    for (unsigned i = 0; i < user_sgprs_.size(); ++i) set(wave, isa::sgpr(i), user_sgprs_[i]);
+    set_system_sgprs(wave, group.id());
     std::copy_n(&packed_ids_[wave.first_thread], lanes, wave.values[isa::vgpr(0)]);
     wave.define(isa::vgpr(0), low_bits(lanes));
   }
@@ -228,13 +256,14 @@ class ComputeUnit {
   std::vector<uint32_t> user_sgprs_;
   std::vector<uint32_t> packed_ids_;
   std::vector<Wave> waves_;
+  Stragglers stragglers_;
   const Wave* current_ = nullptr;
 };
 
 ProgramFacts facts_of(const Code& code, const Kernel& kernel, const Program& program, const Launch& launch) {
   ProgramFacts facts{.file = code.source_file,
                      .describe_site = [&](uint32_t site) { return program.describe(site); },
-                     .wave_size = kLanes,
+                     .wave_size = kernel.chip->lanes(),
                      .waves_in_step = true,
                      .shared_bytes = kernel.descriptor.shared_bytes + launch.dynamic_shared_bytes};
   for (const Step& step : program.steps())
@@ -259,7 +288,8 @@ Result run(const Code& code, Memory& memory, const Launch& launch) {
 
   Program program(object.image, kernel);
   program.note_orders(code);
-  const Machine machine{code,
+  const Machine machine{*kernel.chip,
+                        code,
                         memory,
                         descriptor,
                         program,

@@ -83,9 +83,9 @@ class Experiment {
     if (step_.row->format == isa::Format::Sopk) return static_cast<int16_t>(in.immediate);
     for (unsigned source = 0; source < 2; ++source) {
       const unsigned word = reg.code - in.src[source].code;
-      if (word >= isa::source_registers(in, source, isa::Generation::Gfx942)) continue;
+      if (word >= isa::source_registers(in, source, step_.generation)) continue;
       const isa::Operand other = in.src[1 - source];
-      if (word >= isa::source_registers(in, 1 - source, isa::Generation::Gfx942)) break;
+      if (word >= isa::source_registers(in, 1 - source, step_.generation)) break;
       return other.is_vector() ? wave_.values[other + word][reg.is_vector() ? lane : wave_.first_lane()]
                                : wave_.uniform(step_, 1 - source) >> 32 * word;
     }
@@ -114,10 +114,55 @@ class Experiment {
   std::vector<uint32_t> before_, results_, changed_;
 };
 
+uint32_t bits_of_operand(const Step& step, isa::Type type, unsigned operand) {
+  return !isa::is_half(type) ? UINT32_MAX : (step.in.op_sel >> operand & 1) != 0 ? 0xffff0000 : 0xffff;
+}
+
+bool any_undefined(const Wave& wave, isa::Operand reg, uint32_t bits) {
+  uint32_t found = 0;
+  for (const unsigned lane : LanesOf{wave.undefined[reg.code] & wave.exec()})
+    found |= wave.shadows[reg][reg.is_vector() ? lane : 0];
+  return (found & bits) != 0;
+}
+
+/// RDNA's 16-bit instructions keep the other half of a register, which often stays undefined for good. That
+/// alone needs no experiment.
+bool meets_only_unused_halves(const Wave& wave, const Step& step) {
+  const isa::OpcodeInfo& row = *step.row;
+  if (!isa::is_rdna(step.generation) || step.flow != Flow::Lanewise || step.kernel == nullptr ||
+      row.has(isa::kMix | isa::kReadsVcc))
+    return false;
+  for (unsigned i = 0; i < 3; ++i) {
+    const isa::Operand source = step.in.src[i];
+    if (!source.is_register() || source == isa::kNull) {
+      if (source.code >= isa::kVccz.code && source.code <= isa::kScc.code) return false;
+      continue;
+    }
+    for (unsigned word = 0; word < isa::source_registers(step.in, i, step.generation); ++word) {
+      if (any_undefined(wave, source + word, bits_of_operand(step, row.src[i], i))) return false;
+    }
+  }
+  return !row.has(isa::kReadsDst) ||
+         (isa::is_half(row.dst) && !any_undefined(wave, step.in.dst, bits_of_operand(step, row.dst, 3)));
+}
+
+void define_outputs(Wave& wave, const Step& step, uint64_t active) {
+  if (!isa::is_half(step.row->dst))
+    return for_each_register(step.outputs, [&](isa::Operand reg) { wave.define(reg, active); });
+  const uint32_t written = bits_of_operand(step, step.row->dst, 3);
+  for (const unsigned lane : LanesOf{active}) wave.shadows[step.in.dst][lane] &= ~written;
+  wave.summarize(step.in.dst);
+}
+
 }  // namespace
 
 void run_with_undefined(Wave& wave, const Step& step) {
   if (step.flow == Flow::Control) wave.fault("takes a jump's target or a mode from an undefined value");
+  if (meets_only_unused_halves(wave, step)) {
+    const uint64_t active = wave.exec();
+    step.run(wave, step);
+    return define_outputs(wave, step, active);
+  }
   Experiment experiment(wave, step);
   for (const Filling filling :
        {Filling::Zeros, Filling::Ones, Filling::Largest, Filling::Smallest, Filling::Random}) {
@@ -127,7 +172,8 @@ void run_with_undefined(Wave& wave, const Step& step) {
   experiment.conclude();
 
   // Narrowing EXEC is how lanes branch.
-  const uint64_t lanes = *wave.shadows[isa::kExec] | uint64_t{*wave.shadows[isa::kExec + 1]} << 32;
+  const uint64_t lanes =
+      (*wave.shadows[isa::kExec] | uint64_t{*wave.shadows[isa::kExec + 1]} << 32) & wave.all_lanes;
   if (lanes != 0) wave.group->fault(wave.actor(std::countr_zero(lanes)), "branches on an undefined value");
 }
 

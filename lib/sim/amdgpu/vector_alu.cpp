@@ -1,5 +1,6 @@
 // A vector ALU instruction runs in three stages: fetch the sources with their modifiers, run the lane kernel
-// over all 64 lanes, and store the result in the active ones. A packed instruction runs the kernel twice.
+// over all the lanes, and store the result in the active ones. A packed instruction runs the kernel twice.
+// gfx12's scalar floats go the same way, and keep the first lane.
 #include <algorithm>
 #include <cfenv>
 #include <cmath>
@@ -43,6 +44,10 @@ void store_lanes(uint32_t* __restrict to, const uint32_t* __restrict from, uint6
     std::memcpy(to, from, kLanes * sizeof *to);
     return;
   }
+  if (lanes == UINT32_MAX) {
+    std::memcpy(to, from, 32 * sizeof *to);
+    return;
+  }
   std::array<uint32_t, kLanes> active;
   spread_mask(lanes, active.data());
   for (unsigned i = 0; i < kLanes; ++i) to[i] ^= (to[i] ^ from[i]) & -active[i];
@@ -54,7 +59,7 @@ void change_lanes(uint32_t* words, Change change) {
 }
 
 bool has_bit(unsigned mask, unsigned which) { return (mask >> which & 1) != 0; }
-bool is_16_bit(Type type) { return type == Type::B16 || type == Type::F16; }
+bool is_packed_16(Type type) { return type == Type::PkF16 || type == Type::PkBf16; }
 
 Type half_of(Type type) {
   return type == Type::PkF32   ? Type::F32
@@ -64,6 +69,7 @@ Type half_of(Type type) {
 }
 
 void flush_denormals(LaneWords& words, Type type) {
+  if (type == Type::Bf16) return;
   const uint32_t exponent = type == Type::F16 ? 0x7c00 : type == Type::F32 ? 0x7f800000 : 0x7ff00000;
   const uint32_t sign = type == Type::F16 ? 0x8000 : 0x80000000;
   uint32_t* top = &words[type == Type::F64 ? kLanes : 0];
@@ -103,6 +109,8 @@ class Execution {
       : wave_(wave), step_(step), in_(step.in), row_(*step.row), mode_{wave.mode}, active_(wave.exec()) {
     // The low bits of a comparison's opcode are the relations for which it holds.
     frame_.relations = row_.number & (isa::is_float(row_.src[0]) ? 15 : 7);
+    frame_.variant = row_.has(isa::kChoosesSigns) ? in_.neg : in_.immediate;
+    frame_.lanes = wave.lanes;
     constexpr std::array kRoundings = {Rounding::NearestEven, Rounding::Up, Rounding::Down,
                                        Rounding::TowardZero};
     frame_.half_rounding = kRoundings[mode_.rounding(Type::F16)];
@@ -110,7 +118,7 @@ class Execution {
     frame_.saturates = mode_.saturates();
   }
 
-  void run_ordinary() {
+  void fetch_and_compute() {
     const bool modified = (in_.neg | in_.abs | in_.op_sel) != 0 || in_.encoding >= isa::Encoding::Dpp ||
                           row_.has(isa::kMix) || !mode_.is_plain();
     for (unsigned i = 0; i < 3 && row_.src[i] != Type::None; ++i) {
@@ -118,19 +126,33 @@ class Execution {
       if (modified && row_.src[i] != Type::Mask) modify_source(i);
     }
     if (row_.has(isa::kReadsDst) && row_.src[2] == Type::None) {
-      frame_.sources[2] = wave_.values[in_.dst];
+      frame_.sources[2] = fetch_result();
+      if (isa::is_half(row_.dst) && has_bit(in_.op_sel, 3)) take_high_half(2);
       if (modified) apply_float_modifiers(2, row_.dst, false);
     }
     if (row_.has(isa::kReadsVcc)) {
-      spread_mask(wave_.pair(isa::kVcc), buffers_[3].data());
+      spread_mask(wave_.mask(isa::kVcc), buffers_[3].data());
       frame_.sources[3] = buffers_[3].data();
     }
     compute(row_.dst);
+  }
+
+  void run_scalar() {
+    fetch_and_compute();
+    if (row_.has(isa::kWritesScc)) {
+      *wave_.values[isa::kScc] = frame_.flags[0];
+    } else {
+      wave_.set_scalar(in_.dst, isa::is_half(row_.dst) ? frame_.result[0] & 0xffff : frame_.result[0], 1);
+    }
+  }
+
+  void run_ordinary() {
+    fetch_and_compute();
     if (row_.dst != Type::Mask) store_result();
     if (row_.dst == Type::Mask || row_.has(isa::kCarryOut)) {
       const uint64_t mask = gather_mask(frame_.flags) & active_;
-      wave_.set_pair(row_.dst == Type::Mask ? in_.dst : in_.carry, mask);
-      if (row_.has(isa::kWritesExec)) wave_.set_pair(isa::kExec, mask);
+      wave_.set_mask(row_.dst == Type::Mask ? in_.dst : in_.carry, mask);
+      if (row_.has(isa::kWritesExec)) wave_.set_mask(isa::kExec, mask);
     }
   }
 
@@ -170,6 +192,13 @@ class Execution {
     return words.data();
   }
 
+  /// What an accumulating instruction adds to.
+  const uint32_t* fetch_result() {
+    if (in_.dst.is_vector()) return wave_.values[in_.dst];
+    std::fill_n(buffers_[2].data(), kLanes, in_.dst == isa::kNull ? 0 : *wave_.values[in_.dst]);
+    return buffers_[2].data();
+  }
+
   /// Moves a source to where it may be changed.
   LaneWords& own(unsigned i, Type type) {
     if (frame_.sources[i] != buffers_[i].data()) {
@@ -184,8 +213,8 @@ class Execution {
   }
 
   void fetch_halves(Type type, unsigned high, unsigned negated) {
-    for (unsigned i = 0; i < 3 && row_.src[i] != Type::None; ++i) {
-      frame_.sources[i] = fetch(i);
+    for (unsigned i = 0; i < 3 && (row_.src[i] != Type::None || row_.has(isa::kReadsDst)); ++i) {
+      frame_.sources[i] = row_.src[i] != Type::None ? fetch(i) : fetch_result();
       if (has_bit(high, i) && type == Type::F32) frame_.sources[i] += kLanes;
       if (has_bit(high, i) && type != Type::F32) take_high_half(i);
       apply_float_modifiers(i, type, has_bit(negated, i));
@@ -195,7 +224,7 @@ class Execution {
   void modify_source(unsigned i) {
     const Type type = row_.has(isa::kMix) && !has_bit(in_.op_sel_hi, i) ? Type::F32 : row_.src[i];
     if (i == 0 && in_.encoding == isa::Encoding::Dpp) {
-      active_ = move_lanes(in_.dpp, active_, frame_.sources[0], isa::registers(type), buffers_[0].data());
+      active_ = move_lanes(in_, active_, frame_.sources[0], isa::registers(type), buffers_[0].data());
       frame_.sources[0] = buffers_[0].data();
     }
     if (in_.encoding == isa::Encoding::Sdwa) {
@@ -206,8 +235,8 @@ class Execution {
         return extends ? static_cast<int32_t>(top) >> (32 - range.width) : top >> (32 - range.width);
       });
     }
-    if (has_bit(in_.op_sel, i) && is_16_bit(type)) take_high_half(i);
-    if (type == Type::PkF16) {
+    if (has_bit(in_.op_sel, i) && isa::is_half(type)) take_high_half(i);
+    if (is_packed_16(type)) {
       const uint32_t keep = has_bit(in_.abs, i) ? 0x7fff7fff : UINT32_MAX;
       const bool negates_high = has_bit(row_.format == isa::Format::Vop3p ? in_.neg_hi : in_.neg, i);
       const uint32_t flip = (has_bit(in_.neg, i) ? 0x8000 : 0) | (negates_high ? 0x80000000 : 0);
@@ -224,13 +253,14 @@ class Execution {
   /// Selections, moves and class tests look only at bits, so the denormal mode does not touch them.
   bool is_arithmetic() const {
     const bool is_class = row_.dst == Type::Mask && !isa::is_float(row_.src[1]);
-    return in_.opcode != Opcode::v_cndmask_b32 && in_.opcode != Opcode::v_pk_mov_b32 && !is_class;
+    return in_.opcode != Opcode::v_cndmask_b32 && in_.opcode != Opcode::v_cndmask_b16 &&
+           in_.opcode != Opcode::v_pk_mov_b32 && !is_class;
   }
 
   void apply_float_modifiers(unsigned i, Type type, bool negate) {
     if (!isa::is_float(type)) return;
     if (negate || has_bit(in_.abs, i)) {
-      const uint32_t sign = type == Type::F16 ? 0x8000 : 0x80000000;
+      const uint32_t sign = isa::is_half(type) ? 0x8000 : 0x80000000;
       const uint32_t keep = has_bit(in_.abs, i) ? ~sign : UINT32_MAX, flip = negate ? sign : 0;
       change_lanes(&own(i, type)[type == Type::F64 ? kLanes : 0],
                    [&](uint32_t word) { return (word & keep) ^ flip; });
@@ -245,7 +275,7 @@ class Execution {
     step_.kernel(frame_);
     if (rounds_on_host) std::fesetround(FE_TONEAREST);
     if (!isa::is_float(type) || !is_arithmetic()) return;
-    if (type == Type::PkF16) {
+    if (is_packed_16(type)) {
       if (in_.clamp || in_.omod != 0) wave_.refuse("output modifiers on a pack are not modelled");
       return;
     }
@@ -257,9 +287,10 @@ class Execution {
     // The hardware ignores omod in IEEE mode, and where it keeps denormals.
     const double factor =
         mode_.ieee() || !mode_.flushes_output(type) ? 1 : std::array{1.0, 2.0, 4.0, 0.5}[in_.omod];
+    const bool clamps_nan = mode_.clamps_nan() || !wave_.machine.chip.has_ieee_mode;
     const auto finish = [&](double value) {
       value *= factor;
-      if (!in_.clamp || (std::isnan(value) && !mode_.clamps_nan())) return value;
+      if (!in_.clamp || (std::isnan(value) && !clamps_nan)) return value;
       return value > 0 ? std::min(value, 1.0) : 0.0;
     };
     const uint32_t* words = frame_.result.data();
@@ -285,10 +316,10 @@ class Execution {
   }
 
   void store_result() {
-    if (is_16_bit(row_.dst)) {
+    if (isa::is_half(row_.dst)) {
       const bool high = has_bit(in_.op_sel, 3) || in_.opcode == Opcode::v_fma_mixhi_f16;
       place_result({high ? 16U : 0U, 16},
-                   keeps_other_half(row_) ? isa::Sdwa::Unused::Preserve : isa::Sdwa::Unused::Pad);
+                   keeps_other_half(step_) ? isa::Sdwa::Unused::Preserve : isa::Sdwa::Unused::Pad);
     }
     if (in_.encoding == isa::Encoding::Sdwa) place_result(range_of(in_.sdwa.dst), in_.sdwa.unused);
     for (unsigned i = 0; i < isa::registers(row_.dst); ++i)
@@ -308,22 +339,52 @@ class Execution {
 
 void run_ordinary(Wave& wave, const Step& step) { Execution(wave, step).run_ordinary(); }
 void run_packed(Wave& wave, const Step& step) { Execution(wave, step).run_packed(); }
+void run_scalar(Wave& wave, const Step& step) { Execution(wave, step).run_scalar(); }
+
+/// The second operation must see the first one's register as it was.
+void run_dual(Wave& wave, const Step& step) {
+  constexpr size_t kWaveLanes = 32;
+  uint32_t* first = wave.values[step.in.dst];
+  std::array<uint32_t, kWaveLanes> aside;
+  std::copy_n(first, kWaveLanes, aside.begin());
+  run_ordinary(wave, step.operations[0]);
+  std::swap_ranges(aside.begin(), aside.end(), first);
+  run_ordinary(wave, step.operations[1]);
+  std::ranges::copy(aside, first);
+}
 
 }  // namespace
 
-bool keeps_other_half(const isa::OpcodeInfo& row) {
-  return is_16_bit(row.dst) && row.has(isa::kOpSel | isa::kReadsDst | isa::kOneEncoding);
+bool keeps_other_half(const Step& step) {
+  return isa::is_half(step.row->dst) &&
+         (isa::is_rdna(step.generation) || step.row->has(isa::kOpSel | isa::kReadsDst | isa::kOneEncoding));
+}
+
+bool is_scalar_float(const isa::OpcodeInfo& row) {
+  return isa::is_float(row.dst) || isa::is_float(row.src[0]);
 }
 
 void choose_vector_alu(Step& step) {
   const isa::OpcodeInfo& row = *step.row;
   const Opcode opcode = step.in.opcode;
+  if (step.in.encoding == isa::Encoding::Dual) {
+    for (const isa::Instruction& operation : isa::operations_of(step.in))
+      step.operations.push_back(prepare(operation, step.generation));
+    step.run = run_dual;
+    step.flow = Flow::Lanewise;
+    return;
+  }
   step.kernel =
       step.in.clamp && row.has(isa::kSaturates) ? saturating_kernel(opcode) : integer_kernel(opcode);
   if (step.kernel == nullptr) step.kernel = float_kernel(opcode);
   if (step.kernel == nullptr) step.kernel = comparison_kernel(row);
   if (step.kernel == nullptr) throw InternalError("the simulator lacks " + std::string(row.name));
-  step.run = row.format == isa::Format::Vop3p && half_of(row.dst) != row.dst ? run_packed : run_ordinary;
+  if (row.is_salu() || (row.has(isa::kScalarDst) && row.dst != Type::Mask)) {
+    step.run = run_scalar;
+    return;
+  }
+  const bool is_packed = row.format == isa::Format::Vop3p || opcode == Opcode::v_pk_fmac_f16;
+  step.run = is_packed && half_of(row.dst) != row.dst ? run_packed : run_ordinary;
   step.flow = step.in.encoding == isa::Encoding::Dpp ? Flow::Whole : Flow::Lanewise;
 }
 

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "amdgpu/isa/encoding.hpp"
+#include "sim/amdgpu/bits.hpp"
 #include "sim/amdgpu/handlers.hpp"
+#include "sim/amdgpu/stragglers.hpp"
 
 namespace heddle::sim::amdgpu {
 namespace {
@@ -20,53 +22,62 @@ unsigned end_code(const Descriptor& descriptor) {
   return (descriptor.agprs != 0 ? isa::agpr(descriptor.agprs) : isa::vgpr(descriptor.vgprs)).code;
 }
 
-bool is_relative_move(Opcode opcode) {
-  return opcode >= Opcode::s_movrels_b32 && opcode <= Opcode::s_movreld_b64;
-}
-
 }  // namespace
 
-Wave::Wave(const Machine& owner, uint32_t first)
+Wave::Wave(const Machine& owner, uint32_t place)
     : machine(owner),
-      first_thread(first),
+      index(place),
+      lanes(owner.chip.lanes()),
+      all_lanes(low_bits(lanes)),
+      first_thread(place * lanes),
       values(end_code(owner.descriptor)),
       shadows(end_code(owner.descriptor)) {}
 
-void Wave::reset(Workgroup& workgroup) {
+void Wave::reset(Workgroup& workgroup, Stragglers& its_stragglers) {
   const auto forget = [&](isa::Operand first, unsigned count) {
     std::fill_n(values[first], count * RegisterFile::width(first), kGarbage);
     std::fill_n(shadows[first], count * RegisterFile::width(first), UINT32_MAX);
-    std::fill_n(&undefined[first.code], count, kAllLanes);
+    std::fill_n(&undefined[first.code], count, all_lanes);
   };
   forget(isa::sgpr(0), isa::Operand::kFirstVgpr);
   forget(isa::vgpr(0), machine.descriptor.vgprs);
   if (machine.descriptor.agprs != 0) forget(isa::agpr(0), machine.descriptor.agprs);
   *values[isa::kScc] = *shadows[isa::kScc] = 1;
-  scratch.bytes.assign(size_t{machine.scratch_bytes} * kLanes, 0);
+  scratch.bytes.assign(size_t{machine.scratch_bytes} * lanes, 0);
   scratch.shadow.assign(scratch.bytes.size(), UINT8_MAX);
   waits.reset();
   footprint = {};
+  finished_at_barrier = {};
   group = &workgroup;
+  stragglers = &its_stragglers;
   state = State::Running;
   mode = machine.descriptor.mode;
-  indexing = false;
+  indexing = has_signalled = false;
   clock = 0;
 }
 
 void Wave::summarize(isa::Operand reg) {
-  uint64_t lanes = 0;
-  for (unsigned lane = 0; lane < RegisterFile::width(reg); ++lane)
-    lanes |= uint64_t{shadows[reg][lane] != 0} << lane;
-  undefined[reg.code] = reg.is_vector() || lanes == 0 ? lanes : kAllLanes;
+  uint64_t found = 0;
+  for (unsigned lane = 0; lane < (reg.is_vector() ? lanes : 1); ++lane)
+    found |= uint64_t{shadows[reg][lane] != 0} << lane;
+  undefined[reg.code] = reg.is_vector() || found == 0 ? found : all_lanes;
+}
+
+void Wave::fence(Crossing crossing, uint64_t which) {
+  if (!machine.chip.releases_by_write_back) crossing.releases = !waits.has_global_access_pending();
+  for (const unsigned lane : LanesOf{which}) group->fence(actor(lane).thread, crossing);
+  if (has_signalled) return;
+  finished_at_barrier = waits.finished();
+  stragglers->publish(*this, finished_at_barrier);
 }
 
 inline uint64_t Wave::undefined_lanes(const isa::RegisterList& list, bool vectors_only) const {
-  uint64_t lanes = 0;
+  uint64_t found = 0;
   for (const isa::RegisterRange range : list) {
     if (vectors_only && !range.first.is_vector()) continue;
-    for (unsigned i = 0; i < range.count; ++i) lanes |= undefined[range.first.code + i];
+    for (unsigned i = 0; i < range.count; ++i) found |= undefined[range.first.code + i];
   }
-  return lanes;
+  return found;
 }
 
 inline void Wave::execute(const Step& step) {
@@ -93,13 +104,15 @@ void Wave::execute_indexed(const Step& step) {
   const uint32_t m0 = *values[isa::kM0];
   isa::Instruction in = step.in;
   const auto offset = [&](isa::Operand& reg, uint32_t by, unsigned count) {
-    const uint32_t size = reg.is_vector() ? 256 : isa::Operand::kSgprs;
+    const uint32_t size = reg.is_vector() ? 256 : isa::sgpr_count(step.generation);
     if (uint64_t{by} + reg.index() + count > size)
       fault(fmt::format("indexes {} registers past the end of the register file", by));
     reg = reg + by;
   };
-  if (is_relative_move(in.opcode)) {
-    offset(in.opcode <= Opcode::s_movrels_b64 ? in.src[0] : in.dst, m0, isa::registers(step.row->dst));
+  if (step.indexes) {
+    const bool moves_source = in.opcode == Opcode::s_movrels_b32 || in.opcode == Opcode::s_movrels_b64 ||
+                              in.opcode == Opcode::v_movrels_b32;
+    offset(moves_source ? in.src[0] : in.dst, m0, isa::registers(step.row->dst));
   } else {
     for (unsigned i = 0; i < 4; ++i) {
       isa::Operand& reg = i < 3 ? in.src[i] : in.dst;
@@ -107,7 +120,7 @@ void Wave::execute_indexed(const Step& step) {
         offset(reg, m0 & 255, isa::registers(i < 3 ? step.row->src[i] : step.row->dst));
     }
   }
-  const Step indexed = prepare(in);
+  const Step indexed = prepare(in, step.generation);
   check_declared(indexed);
   execute(indexed);
 }
@@ -120,7 +133,7 @@ void Wave::run() {
   for (; state == State::Running && taken < turn; ++taken) {
     site = next++;
     const Step& step = steps[site];
-    if ((indexing && step.row->is_valu()) || is_relative_move(step.in.opcode)) [[unlikely]] {
+    if ((indexing && step.row->is_valu()) || step.indexes) [[unlikely]] {
       execute_indexed(step);
     } else {
       execute(step);

@@ -28,7 +28,7 @@ class Traffic {
   }
   void count(const Warp& warp, bool atomic = false) const {
     Counters& counters = warp.group().counters;
-    if (!shared_.empty()) counters.bank_conflicts += shared_.bank_conflicts(nvidia_phases(bytes_), atomic);
+    if (!shared_.empty()) counters.bank_conflicts += shared_.bank_conflicts(banking_in_runs(bytes_), atomic);
     if (!global_.empty()) counters.memory_transactions += global_.transactions(kSectorBytes);
   }
 

@@ -87,8 +87,10 @@ void check_operation(const std::string& object, const std::string& name, T (*exp
 
 TEST_CASE("expressions of every type give what the host gives") {
   if (llvm_tool("clang").empty()) return;
+  const Chip& chip = each_chip();
+  INFO(chip.name);
   const std::string object =
-      compile_hip("test/lib/sim/amdgpu/operations.hip", "-O2 -ffp-contract=off -fwrapv");
+      compile_hip("test/lib/sim/amdgpu/operations.hip", "-O2 -ffp-contract=off -fwrapv", chip.name);
 #define CHECK_OPERATION(name, T, expression) \
   check_operation<T>(object, #name,          \
                      [](T a, [[maybe_unused]] T b, [[maybe_unused]] T c) { return T(expression); });
@@ -133,20 +135,22 @@ void check_product(AmdgpuRun&& run, int size, int depth, T (*encode)(int)) {
   CHECK(out == want);
 }
 
-void check_lanes(const std::string& object) {
-  std::vector<u32> in = random_values<u32>(64, UINT32_MAX), out(8 * 64), want;
-  kernel_of(object, "shuffles", {1, 1, 1}, {64, 1, 1})(in, out);
+void check_lanes(const std::string& object, u32 lanes) {
+  std::vector<u32> in = random_values<u32>(lanes, UINT32_MAX), out(8 * lanes), want;
+  kernel_of(object, "shuffles", {1, 1, 1}, {lanes, 1, 1})(in, out);
   u32 odd = 0;
-  for (u32 t = 0; t < 64; odd += in[t++] & 1) {
-    want.insert(want.end(), {in[(5 * t + 3) % 64], in[(t - 1) % 64], in[t ^ 5], t % 16 < 2 ? 7 : in[t - 2],
-                             in[t ^ 3], in[37], odd, t / 16 % 2 == 0 ? in[t / 16 * 16 + (t - 3) % 16] : 7});
+  for (u32 t = 0; t < lanes; odd += in[t++] & 1) {
+    want.insert(want.end(),
+                {in[(5 * t + 3) % lanes], in[(t - 1) % lanes], in[t ^ 5], t % 16 < 2 ? 7 : in[t - 2],
+                 in[t ^ 3], in[27], odd, t / 16 % 2 == 0 ? in[t / 16 * 16 + (t - 3) % 16] : 7});
   }
   CHECK(out == want);
 
-  out.assign(51, 0);
-  want.assign(51, 0);
-  kernel_of(object, "scan_by_atomic", {1, 1, 1}, {50, 1, 1})(in, out);
-  for (u32 t = 0; t < 50; ++t) want[1 + t] = std::exchange(want[0], want[0] + in[t]);
+  const u32 threads = lanes - 7;
+  out.assign(1 + threads, 0);
+  want.assign(1 + threads, 0);
+  kernel_of(object, "scan_by_atomic", {1, 1, 1}, {threads, 1, 1})(in, out);
+  for (u32 t = 0; t < threads; ++t) want[1 + t] = std::exchange(want[0], want[0] + in[t]);
   CHECK(out == want);
 }
 
@@ -164,9 +168,6 @@ void check_addressing(const std::string& object) {
     want[t] = (in[t] % 32 == in[0] % 32 ? 1 : in[in[t] % 32] + t) + in[in[1] % 32];
   CHECK(out == want);
 
-  kernel_of(object, "load_into_lds", {1, 1, 1}, {128, 1, 1})(in, out);
-  CHECK(std::equal(out.begin(), out.end(), in.rbegin()));
-
   out.assign(6, 0);
   kernel_of(object, "geometry", {5, 1, 2}, {3, 7, 4})(in, out);
   CHECK(out == std::vector<u32>{7, 15, 5, 7, 15, 5});
@@ -178,25 +179,34 @@ void check_addressing(const std::string& object) {
 
 TEST_CASE("atomics, shuffles, scratch, calls and matrix instructions") {
   if (llvm_tool("clang").empty()) return;
+  const Chip& chip = each_chip();
+  INFO(chip.name);
   const char* flags = GENERATE("-O3 -mllvm -amdgpu-atomic-optimizer-strategy=DPP",
                                "-O2 -munsafe-fp-atomics -mllvm -amdgpu-atomic-optimizer-strategy=None -mllvm "
                                "-amdgpu-kernarg-preload-count=2",
                                "-O1");
   INFO(flags);
-  const std::string object = compile_hip("test/lib/sim/amdgpu/features.hip", flags);
+  const std::string object = compile_hip("test/lib/sim/amdgpu/features.hip", flags, chip.name);
   const auto kernel = [&](const char* name, uint32_t threads) {
     return kernel_of(object, name, {1, 1, 1}, {threads, 1, 1});
   };
   check_atomics<u32, float>(kernel("atomics32", 100));
   check_atomics<u64, double>(kernel("atomics64", 100));
-  check_lanes(object);
+  check_lanes(object, chip.lanes());
   check_addressing(object);
+  if (chip.is_rdna()) return;
+
   check_product<f16, float>(kernel("product_f16_32", 64), 32, 8, [](int x) { return static_cast<f16>(x); });
   check_product<f16, float>(kernel("product_f16", 64), 16, 16, [](int x) { return static_cast<f16>(x); });
   check_product<u16, float>(kernel("product_bf16", 64), 16, 16,
                             [](int x) -> u16 { return std::bit_cast<u32>(static_cast<float>(x)) >> 16; });
   check_product<float, float>(kernel("product_f32", 64), 16, 4, [](int x) { return static_cast<float>(x); });
-  check_product<i8, int>(kernel("product_i8", 64), 16, 32, [](int x) { return static_cast<i8>(x); });
+  if (chip.name != "gfx90a") {
+    std::vector<u32> words = random_values<u32>(128, UINT32_MAX), reversed(128);
+    kernel("load_into_lds", 128)(words, reversed);
+    CHECK(std::equal(reversed.begin(), reversed.end(), words.rbegin()));
+    check_product<i8, int>(kernel("product_i8", 64), 16, 32, [](int x) { return static_cast<i8>(x); });
+  }
 
   std::vector<float> factors(128), products(256);
   std::iota(factors.begin(), factors.end(), 0.0F);
@@ -225,7 +235,9 @@ void check_shared_memory_peers(const std::string& object) {
 
 TEST_CASE("the peer kernels run") {
   if (llvm_tool("clang").empty()) return;
-  const std::string object = compile_hip("test/peers/kernels.cu", GENERATE("-O3", "-O0"));
+  const Chip& chip = each_chip();
+  INFO(chip.name);
+  const std::string object = compile_hip("test/peers/kernels.cu", GENERATE("-O3", "-O0"), chip.name);
 
   std::vector<float> x = random_values<float>(300, 100), y(300, 1);
   AmdgpuRun saxpy = kernel_of(object, "saxpy", {2, 1, 1}, {256, 1, 1});

@@ -5,6 +5,9 @@
 #define THREAD __builtin_amdgcn_workitem_id_x()
 #define GROUP __builtin_amdgcn_workgroup_id_x()
 #define AGENT __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT
+#if defined(__GFX11__) || defined(__GFX12__)
+#define RDNA
+#endif
 using u32 = unsigned;
 using u64 = unsigned long;
 
@@ -52,7 +55,7 @@ KERNEL shuffles(const u32* in, u32* out) {
   out[2] = __builtin_amdgcn_ds_swizzle(x, 5 << 10 | 31);
   out[3] = __builtin_amdgcn_update_dpp(7, x, 0x112, 15, 15, false);
   out[4] = __builtin_amdgcn_mov_dpp(x, 0x1b, 15, 15, true);
-  out[5] = __builtin_amdgcn_readlane(x, 37);
+  out[5] = __builtin_amdgcn_readlane(x, 27);
   const u64 odd = __builtin_amdgcn_ballot_w64(x & 1);
   out[6] = __builtin_amdgcn_mbcnt_hi(odd >> 32, __builtin_amdgcn_mbcnt_lo(odd, 0));
   out[7] = __builtin_amdgcn_update_dpp(7, x, 0x123, 5, 15, false);
@@ -88,14 +91,6 @@ KERNEL geometry(const u32*, u32* out) {
   out[2] = *(const u32*)__builtin_amdgcn_implicitarg_ptr();
 }
 
-KERNEL load_into_lds(u32* in, u32* out) {
-  SHARED u32 shared[128];
-  __builtin_amdgcn_global_load_lds(in + THREAD, shared + THREAD / 64 * 64, 4, 0, 0);
-  __builtin_amdgcn_s_waitcnt(0);
-  synchronize();
-  out[THREAD] = shared[127 - THREAD];
-}
-
 // The last workgroup to arrive adds up what the others wrote.
 KERNEL last_group_sums(const u32* in, u32* out) {
   out[2 + GROUP] = in[GROUP];
@@ -103,6 +98,15 @@ KERNEL last_group_sums(const u32* in, u32* out) {
   u32 total = 0;
   for (u32 i = 0; i < 8; ++i) total += out[2 + i];
   out[1] = total;
+}
+
+#ifndef RDNA
+KERNEL load_into_lds(u32* in, u32* out) {
+  SHARED u32 shared[128];
+  __builtin_amdgcn_global_load_lds(in + THREAD, shared + THREAD / 64 * 64, 4, 0, 0);
+  __builtin_amdgcn_s_waitcnt(0);
+  synchronize();
+  out[THREAD] = shared[127 - THREAD];
 }
 
 // c = a * transposed b, on one wave.
@@ -121,7 +125,9 @@ KERNEL product_f16_32(const _Float16* in, float* out) { product<32, 8, 16, Halve
 KERNEL product_f16(const _Float16* in, float* out) { product<16, 16, 4, Halves>(in, out, MFMA(f32_16x16x16f16)); }
 KERNEL product_bf16(const short* in, float* out) { product<16, 16, 4, Shorts>(in, out, MFMA(f32_16x16x16bf16_1k)); }
 KERNEL product_f32(const float* in, float* out) { product<16, 4, 4, float>(in, out, MFMA(f32_16x16x4f32)); }
+#ifndef __gfx90a__
 KERNEL product_i8(const char* in, int* out) { product<16, 32, 4, long>(in, out, MFMA(i32_16x16x32_i8)); }
+#endif
 
 // Sixteen products of 4 x 4. Each eight take the a of their fourth.
 KERNEL product_shared_a(const float* in, float* out) {
@@ -129,3 +135,4 @@ KERNEL product_shared_a(const float* in, float* out) {
   const Sums sums = __builtin_amdgcn_mfma_f32_4x4x1f32(in[THREAD], in[64 + THREAD], Sums{}, 3, 3, 0);
   for (int r = 0; r < 4; ++r) out[THREAD * 4 + r] = sums[r];
 }
+#endif

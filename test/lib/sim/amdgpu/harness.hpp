@@ -3,16 +3,29 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "sim/amdgpu/chip.hpp"
 #include "sim/amdgpu/simulator.hpp"
 #include "support/catch.hpp"
 #include "support/tools.hpp"
 
 namespace heddle::test {
+
+using sim::amdgpu::Chip;
+
+inline const Chip& chip_named(std::string_view name) {
+  return *std::ranges::find(sim::amdgpu::chips(), name, &Chip::name);
+}
+
+/// The test case runs once for each chip.
+inline const Chip& each_chip() {
+  return sim::amdgpu::chips()[GENERATE(range(size_t{0}, sim::amdgpu::chips().size()))];
+}
 
 /// Runs a command that leaves `out` in a fresh folder, and gives that file.
 inline std::string build_output(const std::string& command, std::string_view input = "") {
@@ -24,11 +37,12 @@ inline std::string build_output(const std::string& command, std::string_view inp
   return read_file(folder / "out");
 }
 
-inline std::string compile_hip(std::string_view source, std::string_view flags) {
+inline std::string compile_hip(std::string_view source, std::string_view flags,
+                               std::string_view target = "gfx942") {
   return build_output(
-      fmt::format("{} -x hip --offload-arch=gfx942 --offload-device-only --no-gpu-bundle-output -nogpulib "
+      fmt::format("{} -x hip --offload-arch={} --offload-device-only --no-gpu-bundle-output -nogpulib "
                   "-nogpuinc -w -c {} {} -o out",
-                  llvm_tool("clang"), flags, source_path(source).string()));
+                  llvm_tool("clang"), target, flags, source_path(source).string()));
 }
 
 /// A launch in which each argument is a number, or a vector that is copied there and back.
