@@ -88,7 +88,7 @@ Types narrow_types(fuzz::Random& random) {
     return random.one_of({f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, f6e2m3, f6e3m2, f4e2m1});
   };
   const Type a = draw();
-  return {a, random.percent(60) ? a : draw(), random.one_of({f32, f32, bf16, f8e4m3, f6e3m2})};
+  return {a, random.percent(60) ? a : draw(), random.one_of({f32, f32, bf16, f8e4m3, i4})};
 }
 
 void try_drawn_gemm(Trial& trial, Types types) {
