@@ -235,8 +235,8 @@ Array Builder::State::declare(Space space, std::string name, Type element, const
                               const SharedOptions& options) {
   const std::string_view kind = space == Space::Shared ? "shared" : "private";
   if (extents.size() > kMaxTileRank) fail("a {} buffer has at most {} axes", kind, kMaxTileRank);
-  // Elsewhere a value has a byte to itself.
-  if (is_packed(element) && space == Space::Shared && !options.staging) {
+  // In private memory a value has a byte to itself.
+  if (is_packed(element) && space == Space::Shared) {
     if (extents.empty())
       fail("a shared buffer of {} needs an axis to pack it along", heddle::name_of(element));
     Args bytes = extents;

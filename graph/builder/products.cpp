@@ -52,6 +52,11 @@ Value Builder::matmul(const Arg& a, const Arg& b) {
   std::array factors{s.as_factor(left, 1), s.as_factor(right, 0)};
   const auto type = [&](size_t side) { return s.pool.type(factors[side].tile); };
   if (!can_multiply(type(0), type(1))) factors = {{{left}, {right}}};
+  if (is_narrow(type(0)) != is_narrow(type(1)) &&
+      (s.scaled_tiles.contains(left) || s.scaled_tiles.contains(right)))
+    s.fail(
+        "beside a narrow operand of '@', 'scaled' needs its scales along k; or convert the other with "
+        "f32(...)");
   if (!can_multiply(type(0), type(1))) {
     s.fail("'@' takes numbers of one type{}, not {} and {}",
            is_narrow(type(0)) || is_narrow(type(1))

@@ -108,8 +108,7 @@ class CoordinateChecker : Checker {
     need(!std::holds_alternative<maps::Distribute>(map.how), "its map is a distribution");
     need(std::holds_alternative<maps::Strided>(map.how) == !view.parent,
          "it needs either a parent or strides");
-    const Buffer& buffer = graph_[view.buffer];
-    need(!is_packed(view.element) || ((buffer.staging || buffer.space == Space::Private) &&
+    need(!is_packed(view.element) || (graph_[view.buffer].space == Space::Private &&
                                       !std::holds_alternative<maps::Reinterpret>(map.how)),
          "memory of a packed type must be given as its bytes");
     if (!view.parent) {

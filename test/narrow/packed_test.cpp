@@ -58,6 +58,8 @@ TEST_CASE("a packed tensor is read in every way that another is") {
        [](int i, int j) { return std::pair{j, i + 1}; }},
       {"var t = x[0 +: 8, 0 +: 8]; if m > 1 { t = transpose(t) }; y[0 +: 8, 0 +: 8] = f32(t)",
        [](int i, int j) { return std::pair{j, i}; }},
+      {"let t = x[0 +: 8, 0 +: 16]; y[0 +: 8, 0 +: 8] = f32(transpose(t[0 +: 8, 3 +: 8]))",
+       [](int i, int j) { return std::pair{j, i + 3}; }},
       {"private p: T[2]; p[thread.x % 2] = x[1, thread.x]; y[thread.y, thread.x] = "
        "f32(wave_shuffle(p[thread.x % 2], 3))",
        [](int, int) { return std::pair{1, 3}; }},
@@ -138,6 +140,7 @@ TEST_CASE("a narrow format that is misused gets an error that says what to do") 
   refused("let v = scaled(x[0 +: 8, 0 +: 48], s[0 +: 8, 0 +: 2])", "a scale for each 32 elements");
   refused("let v = x[0 +: 8, 0 +: 8] @ f16(y[0 +: 8, 0 +: 8])", "two narrow floats");
   refused("let v = x[0 +: 8, 0 +: 3] @ y[0 +: 3, 0 +: 8]", "the k of '@' must be whole bytes");
+  refused("let v = x[0 +: 8, 0 +: 8] @ scaled(x[0 +: 8, 0 +: 64], s[0 +: 8, 0 +: 2])", "its scales along k");
   refused("let v = unpack(zeros(u8, 4), f6e2m3)", "whole elements of f6e2m3");
   refused("", "a scalar parameter cannot be f8e5m2", ", z: f8e5m2");
   refused("", "a multiple of 4, not 6", ", z: f6e3m2[6]");

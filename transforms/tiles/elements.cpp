@@ -15,6 +15,9 @@ namespace {
 
 bool only_moves_elements(Op op) { return op == Op::Broadcast || op == Op::Reshape || op == Op::Transpose; }
 
+// Memory of a packed type would be packed, so such values pass through it as bytes.
+Type staged_type(Type type) { return is_packed(type) ? u8 : type; }
+
 // How much of an axis goes through shared memory at a time.
 uint32_t slab_length(const Shape& shape, size_t axis, Type type, uint32_t budget) {
   // The budget leaves out even those of the author's buffers that are dead by now, so it may well be 0.
@@ -114,7 +117,8 @@ void Elements::keep(Expr tile, const Fragment& fragment, bool must) {
   while (!fits() && kept_.size() > outer_kept_)
     kept_.erase(kept_.begin() + static_cast<ptrdiff_t>(outer_kept_));
   if (fits()) {
-    kept_.push_back({tile, memory_.stage(shape, type, static_cast<int>(shape.size()) - 1), bytes});
+    kept_.push_back(
+        {tile, memory_.stage(shape, staged_type(type), static_cast<int>(shape.size()) - 1), bytes});
     memory_.store(kept_.back().view, fragment);
   }
   update_budget();
@@ -160,8 +164,15 @@ std::vector<Expr> Elements::combine(Request request) {
 
 std::vector<Expr> Elements::fetch(Expr tile, const Fragment& fragment, const Points& points) {
   if (auto own = pick(points, fragment.points, fragment.values)) return *std::move(own);
-  if (const ViewId kept = kept_view_of(tile)) return memory_.load(kept, points);
+  if (const ViewId kept = kept_view_of(tile)) return load_staged(kept, pool_.type(tile), points);
   return from_owners(tile, fragment, points);
+}
+
+std::vector<Expr> Elements::load_staged(ViewId staged, Type type, const Points& points) {
+  std::vector<Expr> values = memory_.load(staged, points);
+  if (staged_type(type) == type) return values;
+  for (Expr& value : values) value = pool_.bitcast(value, type);
+  return values;
 }
 
 std::vector<Expr> Elements::from_owners(Expr tile, const Fragment& fragment, const Points& points) {
@@ -174,10 +185,10 @@ std::vector<Expr> Elements::from_owners(Expr tile, const Fragment& fragment, con
   std::vector<Expr> values;
   for (uint32_t begin = 0; begin < extent; begin += length) {
     shape[axis] = std::min(length, extent - begin);
-    const ViewId staged = memory_.stage(shape, type, static_cast<int>(points.rank) - 1);
+    const ViewId staged = memory_.stage(shape, staged_type(type), static_cast<int>(points.rank) - 1);
     slab.points = shifted(pool_, fragment.points, axis, -int64_t{begin});
     memory_.store(staged, slab);
-    std::vector<Expr> loaded = memory_.load(staged, shifted(pool_, points, axis, -int64_t{begin}));
+    std::vector<Expr> loaded = load_staged(staged, type, shifted(pool_, points, axis, -int64_t{begin}));
     for (size_t i = 0; i < values.size(); ++i)
       loaded[i] = pool_.select(pool_.with(Op::Lt, points[i][axis], begin), values[i], loaded[i]);
     values = std::move(loaded);

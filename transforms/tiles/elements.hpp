@@ -65,6 +65,7 @@ class Elements {
   const std::vector<Expr>& compute(Request request);
   std::vector<Expr> combine(Request request);
   std::vector<Expr> fetch(Expr tile, const Fragment& fragment, const Points& points);
+  std::vector<Expr> load_staged(ViewId staged, Type type, const Points& points);
 
   ExprPool& pool_;
   TileMemory& memory_;

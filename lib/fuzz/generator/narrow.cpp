@@ -70,9 +70,13 @@ void Generator::narrow_store() {
   const Shape shape{random_.one_of({1U, 3U, 8U}), kWhole * random_.one_of({1U, 3U, 4U, 8U})};
   const Shape extents{group_count_, shape[0] + random_.below(2), shape[1] + kWhole * random_.below(2)};
   const std::string to = narrow_tensor(type, extents, [&] { return Scalar{type, random_.below(256)}; });
-  const std::string value = expression({number_type(), Reach::Workgroup, 2, shape});
-  line(fill("{}[g, 0 +: {}, {} +: {}] = {}({})",
-            {to, shape[0], random_.one_of({"0", "0", "4", "-4", "zero * 4"}), shape[1], type, value}));
+  const std::string held = fresh("v");
+  line(fill("var {} = {}({})", {held, type, expression({number_type(), Reach::Workgroup, 2, shape})}));
+  const std::string value =
+      fill_any({"{0}", "{0}", "{0}[{1} - 1 - iota({1}), 0 +: {2}]", "reshape(transpose({0}), {1}, {2})"},
+               {held, shape[0], shape[1]});
+  line(fill("{}[g, 0 +: {}, {} +: {}] = {}",
+            {to, shape[0], random_.one_of({"0", "0", "4", "-4", "zero * 4"}), shape[1], value}));
 }
 
 // Elements are small integers and scales are small powers of two, so the sums are exact in any order.
