@@ -97,7 +97,9 @@ PTX_VERSION = 87
 
 def target_named(name: str) -> Any:
     CUDABackend.make_cubin = lambda *_: b""
-    return GPUTarget("cuda", int(name[3:]), 32) if name.startswith("sm_") else GPUTarget("hip", name, 64)
+    if name.startswith("sm_"):
+        return GPUTarget("cuda", int(name[3:]), 32)
+    return GPUTarget("hip", name, 32 if name.startswith("gfx1") else 64)
 
 
 def build(kernel: Any, target: Any, types: list[str], constants: dict[str, int], options: Any) -> tuple[Any, float]:

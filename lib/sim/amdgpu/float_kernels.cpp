@@ -5,7 +5,6 @@
 #include <limits>
 #include <numbers>
 
-#include "sim/amdgpu/byte_floats.hpp"
 #include "sim/amdgpu/lane_kernel.hpp"
 
 // The loader picks a clone before the thread sanitizer is ready.
@@ -254,13 +253,6 @@ LaneKernel classify() {
   });
 }
 
-template <ByteFloat kFormat>
-void pack_byte_floats(LaneFrame& frame) {
-  map_lanes<float, float>(frame, [saturate = frame.saturates](float a, float b) {
-    return to_byte_float(a, kFormat, saturate) | to_byte_float(b, kFormat, saturate) << 8;
-  });
-}
-
 template <unsigned kByte>
 LaneKernel from_byte() {
   return kernel([](u32 a) { return static_cast<float>(a >> 8 * kByte & 255); });
@@ -292,12 +284,6 @@ LaneKernel conversion_kernel(isa::Opcode opcode) {
     case v_cvt_f32_f16: case s_cvt_f32_f16: return kernel([](Half a) { return widen_quietly(a); });
     case v_cvt_f32_f64: return kernel([](double a) { return static_cast<float>(a); });
     case v_cvt_f64_f32: return kernel([](float a) { return double{a}; });
-    case v_cvt_f32_fp8: return kernel([](u32 a) { return from_byte_float(a, kFp8); });
-    case v_cvt_f32_bf8: return kernel([](u32 a) { return from_byte_float(a, kBf8); });
-    case v_cvt_pk_f32_fp8: return kernel([](u32 a) { return std::array{from_byte_float(a, kFp8), from_byte_float(a >> 8, kFp8)}; });
-    case v_cvt_pk_f32_bf8: return kernel([](u32 a) { return std::array{from_byte_float(a, kBf8), from_byte_float(a >> 8, kBf8)}; });
-    case v_cvt_pk_fp8_f32: return pack_byte_floats<kFp8>;
-    case v_cvt_pk_bf8_f32: return pack_byte_floats<kBf8>;
     case s_cvt_hi_f32_f16: return kernel([](u32 a) { return widen_quietly(Half{static_cast<uint16_t>(a >> 16)}); });
     case v_cvt_f32_bf16: return kernel([](uint16_t a) { return from_bf16(a); });
     case v_cvt_pk_f16_f32: return pack_halves;

@@ -15,6 +15,8 @@ void choose_memory(Step& step);
 void leave_code(Wave& wave, const Step& step);
 void run_scalar_alu(Wave& wave, const Step& step);
 void run_matrix(Wave& wave, const Step& step);
+/// Ends a transposed LDS read, once each lane has loaded from its own address.
+void transpose_lanes(Wave& wave, const Step& step);
 
 /// Whether a 16-bit result leaves the other half of its register alone, rather than clearing it.
 bool keeps_other_half(const Step& step);

@@ -199,6 +199,7 @@ class VectorAccess {
         }
       }
     }
+    if (row_.has(isa::kTransposes)) transpose_lanes(wave_, step_);
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "sim/amdgpu/cross_lane.hpp"
 #include "sim/amdgpu/handlers.hpp"
 #include "sim/amdgpu/lane_kernel.hpp"
+#include "sim/amdgpu/narrow_floats.hpp"
 
 namespace heddle::sim::amdgpu {
 namespace {
@@ -374,9 +375,15 @@ void choose_vector_alu(Step& step) {
     step.flow = Flow::Lanewise;
     return;
   }
+  if (row.has(isa::kScaled)) {
+    step.run = run_scaled_conversion;
+    step.flow = Flow::Lanewise;
+    return;
+  }
   step.kernel =
       step.in.clamp && row.has(isa::kSaturates) ? saturating_kernel(opcode) : integer_kernel(opcode);
   if (step.kernel == nullptr) step.kernel = float_kernel(opcode);
+  if (step.kernel == nullptr) step.kernel = byte_float_kernel(step);
   if (step.kernel == nullptr) step.kernel = comparison_kernel(row);
   if (step.kernel == nullptr) throw InternalError("the simulator lacks " + std::string(row.name));
   if (row.is_salu() || (row.has(isa::kScalarDst) && row.dst != Type::Mask)) {

@@ -34,21 +34,19 @@ inline std::string in_dialect(std::string text, const Chip& chip) {
   return text;
 }
 
-inline std::string_view directives_of(const Chip& chip) {
-  if (chip.name == "gfx90a") {
-    return ".amdhsa_accum_offset 8; .amdhsa_next_free_vgpr 16; .amdhsa_user_sgpr_flat_scratch_init 1;"
-           ".amdhsa_system_sgpr_private_segment_wavefront_offset 1";
-  }
-  if (chip.name == "gfx1100")
-    return ".amdhsa_next_free_vgpr 8; .amdhsa_enable_private_segment 1; .amdhsa_user_sgpr_count 15";
-  if (chip.name == "gfx1201") return ".amdhsa_next_free_vgpr 8; .amdhsa_enable_private_segment 1";
-  return ".amdhsa_accum_offset 8; .amdhsa_next_free_vgpr 16; .amdhsa_enable_private_segment 1";
+inline std::string directives_of(const Chip& chip, unsigned vgprs) {
+  std::string text = fmt::format(".amdhsa_next_free_vgpr {};", chip.is_rdna() ? vgprs : 2 * vgprs);
+  if (!chip.is_rdna()) text += fmt::format(".amdhsa_accum_offset {};", vgprs);
+  if (chip.name == "gfx1100") text += ".amdhsa_user_sgpr_count 15;";
+  if (chip.sets_up_scratch) return text + ".amdhsa_enable_private_segment 1";
+  return text +
+         ".amdhsa_user_sgpr_flat_scratch_init 1; .amdhsa_system_sgpr_private_segment_wavefront_offset 1";
 }
 
 inline constexpr size_t kBodyBytes = 2048;
 
 /// A kernel with room for a body, which `BODY` marks.
-inline std::string link_frame(const Chip& chip, std::string_view directives) {
+inline std::string link_frame(const Chip& chip, std::string_view directives, unsigned vgprs) {
   const std::string text = fmt::format(
       R"(
 .globl k
@@ -80,7 +78,7 @@ amdhsa.kernels:
 .end_amdgpu_metadata
 )",
       chip.sets_up_scratch ? "" : "s_add_u32 flat_scratch_lo, s2, s5; s_addc_u32 flat_scratch_hi, s3, 0",
-      kBodyBytes - 4, directives_of(chip), directives, chip.lanes());
+      kBodyBytes - 4, directives_of(chip, vgprs), directives, chip.lanes());
   return build_output(
       fmt::format(
           "{} -triple=amdgcn-amd-amdhsa -mcpu={} -filetype=obj in.s -o in.o && {} -shared in.o -o out",
@@ -90,10 +88,11 @@ amdhsa.kernels:
 
 /// A kernel of one pointer. `body` starts with it in s[2:3], and four times the thread's index in v1. The
 /// linker is slow to start, so the body is copied into a frame that is linked once.
-inline std::string assemble(const Chip& chip, std::string_view body, std::string_view directives = "") {
+inline std::string assemble(const Chip& chip, std::string_view body, std::string_view directives = "",
+                            unsigned vgprs = 8) {
   static std::map<std::string, std::string> frames;
-  std::string& frame = frames[fmt::format("{} {}", chip.name, directives)];
-  if (frame.empty()) frame = link_frame(chip, directives);
+  std::string& frame = frames[fmt::format("{} {} {}", chip.name, directives, vgprs)];
+  if (frame.empty()) frame = link_frame(chip, directives, vgprs);
   const std::string object =
       build_output(fmt::format("{} -triple=amdgcn-amd-amdhsa -mcpu={} -filetype=obj in.s -o out",
                                llvm_tool("llvm-mc"), chip.name),
