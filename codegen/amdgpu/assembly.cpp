@@ -15,7 +15,7 @@ std::string label(uint32_t block) { return fmt::format(".LBB{}", block); }
 std::string explain(const Reason& reason, const Program& program) {
   const auto earlier = [&] {
     const uint32_t line = program.origins[reason.origin].line;
-    const std::string_view name = isa::info(reason.earlier).name;
+    const std::string_view name = isa::mnemonic(reason.earlier, program.generation());
     return line == 0 ? std::string(name) : fmt::format("{} of line {}", name, line);
   };
   switch (reason.kind) {
