@@ -56,10 +56,21 @@ def gemm(n, k, a, b, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, BT
 
 @triton.jit
 def mx_gemm(
-    n, k, a, b, a_scales, b_scales, c, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, A: tl.constexpr, B: tl.constexpr,
+    n,
+    k,
+    a,
+    b,
+    a_scales,
+    b_scales,
+    c,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+    A: tl.constexpr,
+    B: tl.constexpr,
     BT: tl.constexpr,
 ):
-    """a is [m, k]. b is [n, k] if BT, and else [k, n]. Both are packed along their rows. The scales are [m or n, k / 32]."""
+    """a is [m, k] and b is [k, n], or [n, k] if BT. Both are packed along their rows. Scales are [m or n, k / 32]."""
     row, column = tl.program_id(0) * BM, tl.program_id(1) * BN
     PA: tl.constexpr = 2 if A == "e2m1" else 1
     PB: tl.constexpr = 2 if B == "e2m1" else 1
@@ -127,25 +138,40 @@ def product(target: str, left: str, right: str, instruction: str, side: int, tra
     a, b = factors(left == "i8")
     result = {"i8": "i32", "fp64": "fp64"}.get(left, "fp32")
     reads = {"i8": "b8", "fp8e4nv": "b8", "fp16": "b16", "bf16": "b16"}.get(left)
-    instructions = [instruction] + ([f"ds_read_b64_tr_{reads}"] if target == "gfx950" and reads and not transposed else [])
+    instructions = [instruction]
+    if target == "gfx950" and reads and not transposed:
+        instructions.append(f"ds_read_b64_tr_{reads}")
     depth = 128 if "f8f6f4" in instruction else 64 if left in NARROW or left == "i8" else 32
     return Case(
-        f"{left} by {right}, side {side}, transposed {transposed}", target, gemm,
+        f"{left} by {right}, side {side}, transposed {transposed}",
+        target,
+        gemm,
         ["i32!", "i32!", f"*{left}!", f"*{right}!", f"*{result}!"],
         {**TILE, "BK": 32 if "32_fp8" in instruction else depth, "BT": transposed},
-        [N, K, stored(a, left), stored(b.T if transposed else b, right)], stored(a @ b, result), instructions, side,
+        [N, K, stored(a, left), stored(b.T if transposed else b, right)],
+        stored(a @ b, result),
+        instructions,
+        side,
     )
 
 
 def scaled_product(target: str, left: str, right: str, instructions: list[str], side: int, transposed: int) -> Case:
     a, b = factors(False)
-    a_scales, b_scales = (np.random.default_rng(seed).integers(126, 130, (rows, K // 32)) for seed, rows in ((1, M), (2, N)))
+    a_scales, b_scales = (
+        np.random.default_rng(seed).integers(126, 130, (rows, K // 32)) for seed, rows in ((1, M), (2, N))
+    )
     expected = (a * 2.0 ** (a_scales - 127).repeat(32, 1)) @ (b * 2.0 ** (b_scales - 127).repeat(32, 1).T)
     scales = [a_scales.astype(np.uint8), b_scales.astype(np.uint8)]
     return Case(
-        f"scaled {left} by {right}, side {side}, transposed {transposed}", target, mx_gemm, MX_TYPES,
+        f"scaled {left} by {right}, side {side}, transposed {transposed}",
+        target,
+        mx_gemm,
+        MX_TYPES,
         {**TILE, "A": left, "B": right, "BT": transposed},
-        [N, K, stored(a, left), stored(b.T if transposed else b, right), *scales], stored(expected, "fp32"), instructions, side,
+        [N, K, stored(a, left), stored(b.T if transposed else b, right), *scales],
+        stored(expected, "fp32"),
+        instructions,
+        side,
     )
 
 
@@ -153,7 +179,16 @@ def conversions(target: str, narrow: str, wide: str, widens: str, narrows: str) 
     values = np.resize(np.delete(values_of(narrow).reshape(2, 128)[:, :124], 0, 1), 1024)
     for source, result, instruction in ((narrow, wide, widens), (wide, narrow, narrows)):
         types, arguments = [f"*{source}!", f"*{result}!"], [stored(values, source)]
-        yield Case(f"{source} to {result}", target, convert, types, {"COUNT": 1024}, arguments, stored(values, result), [instruction])
+        yield Case(
+            f"{source} to {result}",
+            target,
+            convert,
+            types,
+            {"COUNT": 1024},
+            arguments,
+            stored(values, result),
+            [instruction],
+        )
 
 
 def cases() -> Iterator[Case]:
@@ -170,7 +205,9 @@ def cases() -> Iterator[Case]:
             yield product("gfx950", "fp8e4nv", "fp8e5", shape + "f8f6f4", side, transposed)
             for left, right in (("e2m1", "e2m1"), ("e4m3", "e4m3"), ("e5m2", "e2m1"), ("e2m1", "e4m3")):
                 reads = ["ds_read_b64_tr_b4"] if right == "e2m1" and not transposed else []
-                yield scaled_product("gfx950", left, right, [f"v_mfma_scale_f32_{side}x{side}", *reads], side, transposed)
+                yield scaled_product(
+                    "gfx950", left, right, [f"v_mfma_scale_f32_{side}x{side}", *reads], side, transposed
+                )
         yield product("gfx950", "fp8e4nv", "fp8e4nv", "v_mfma_f32_16x16x32_fp8_fp8", 16, transposed)
         for target in ("gfx1100", "gfx1201"):
             for kind, suffix in (("fp16", "f16"), ("bf16", "bf16"), ("i8", "iu8")):
@@ -181,7 +218,9 @@ def cases() -> Iterator[Case]:
     yield from conversions("gfx942", "fp8e5b16", "fp32", "v_cvt_pk_f32_bf8", "v_cvt_pk_bf8_f32")
     for narrow, name in (("fp8e4nv", "fp8"), ("fp8e5", "bf8")):
         for wide, other in (("fp32", "f32"), ("fp16", "f16"), ("bf16", "bf16")):
-            yield from conversions("gfx950", narrow, wide, f"v_cvt_scalef32_pk_{other}_{name}", f"v_cvt_scalef32_pk_{name}_{other}")
+            yield from conversions(
+                "gfx950", narrow, wide, f"v_cvt_scalef32_pk_{other}_{name}", f"v_cvt_scalef32_pk_{name}_{other}"
+            )
 
 
 def problem_with(heddle: str, folder: Path, case: Case) -> str:

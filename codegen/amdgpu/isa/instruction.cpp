@@ -41,8 +41,8 @@ void add_reads(const Instruction& instruction, Generation generation, RegisterLi
   const unsigned mask = registers(Type::Mask, generation);
   for (unsigned i = 0; i < instruction.src.size(); ++i) {
     const Operand source = instruction.src[i];
-    if (source.is_none()) continue;
     if (source.is_register()) list.add(source, source_registers(instruction, i, generation));
+    if (source.code < kVccz.code || source.code > kScc.code) continue;
     if (source == kScc) list.add(kScc, 1);
     if (source == kVccz) list.add(kVcc, mask);
     if (source == kExecz) list.add(kExec, mask);
@@ -50,6 +50,7 @@ void add_reads(const Instruction& instruction, Generation generation, RegisterLi
   const bool preserves =
       instruction.encoding == Encoding::Sdwa && instruction.sdwa.unused == Sdwa::Unused::Preserve;
   if (row.has(kReadsDst) || preserves) list.add(instruction.dst, registers(row.dst));
+  if (!row.has(kReadsScc | kReadsVcc | kReadsExec | kReadsM0) && !instruction.lds) return;
   if (row.has(kReadsScc)) list.add(kScc, 1);
   if (row.has(kReadsVcc)) list.add(kVcc, mask);
   if (row.has(kReadsExec)) list.add(kExec, row.dst == Type::B64 ? 2 : mask);
@@ -108,7 +109,7 @@ unsigned source_registers(const Instruction& instruction, unsigned source, Gener
   return registers(row.src[source], generation);
 }
 
-RegisterList reads(const Instruction& instruction, Generation generation) {
+[[gnu::flatten]] RegisterList reads(const Instruction& instruction, Generation generation) {
   RegisterList list;
   add_reads(instruction, generation, list);
   if (instruction.encoding == Encoding::Dual) add_reads(operations_of(instruction)[1], generation, list);
@@ -120,12 +121,13 @@ RegisterList writes(const Instruction& instruction, Generation generation) {
   const unsigned mask = registers(Type::Mask, generation);
   RegisterList list;
   if (instruction.dst.is_register()) list.add(instruction.dst, registers(row.dst, generation));
+  if (instruction.encoding == Encoding::Dual) list.add(instruction.partner.dst, 1);
+  if (!row.has(kCarryOut | kWritesScc | kWritesExec | kWritesM0 | kWritesSource)) return list;
   if (row.has(kCarryOut)) list.add(instruction.carry, mask);
   if (row.has(kWritesScc)) list.add(kScc, 1);
   if (row.has(kWritesExec)) list.add(kExec, row.dst == Type::B64 ? 2 : mask);
   if (row.has(kWritesM0)) list.add(kM0, 1);
   if (row.has(kWritesSource)) list.add(instruction.src[0], 1);
-  if (instruction.encoding == Encoding::Dual) list.add(instruction.partner.dst, 1);
   return list;
 }
 

@@ -35,6 +35,7 @@ bool exists(Operand first, unsigned count, Generation generation) {
   if (first.is_vector()) {
     return first.index() + count <= 256 && (rdna ? first.is_vgpr() : count == 1 || first.index() % 2 == 0);
   }
+  if (count == 1 && first.code < Operand::kSgprs) return true;
   if (first == kNull) return rdna && count <= 2;
   if (first.code % (count > 2 ? 4 : count) != 0) return false;
   const auto within = [&](Operand start, unsigned size) {
@@ -441,6 +442,8 @@ class Checker {
 
 /// A short form has room for the half of a 16-bit operand only in the first 128 vector registers.
 bool halves_fit(const Instruction& in) {
+  const OpcodeInfo& row = info(in.opcode);
+  if (in.op_sel == 0 && row.dst == Type::F32 && row.src[0] == Type::F32) return true;  // the usual case
   const unsigned halves = half_operands(in.opcode);
   if ((halves | in.op_sel) == 0) return true;
   for (unsigned i = 0; i < 4; ++i) {

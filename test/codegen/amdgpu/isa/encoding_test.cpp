@@ -168,6 +168,13 @@ std::vector<uint32_t> words_of(const Instruction& instruction, Generation genera
   return words;
 }
 
+std::vector<std::string> lines_of(const std::vector<Instruction>& instructions, Generation generation) {
+  std::vector<std::string> lines(instructions.size());
+  std::ranges::transform(instructions, lines.begin(),
+                         [&](const Instruction& in) { return to_text(in, generation); });
+  return lines;
+}
+
 /// The words that llvm-mc makes of each line; none where it refuses.
 std::vector<std::vector<uint32_t>> assembled(const std::vector<std::string>& lines, Generation generation) {
   std::string text;
@@ -196,8 +203,7 @@ TEST_CASE("llvm-mc agrees with the encoder, the decoder and the printer on every
   if (test::llvm_tool("llvm-mc").empty()) return;
   for (const Generation generation : kGenerations) {
     const std::vector<Instruction> samples = legal_samples(generation, 24);
-    std::vector<std::string> lines;
-    for (const Instruction& in : samples) lines.push_back(to_text(in, generation));
+    const std::vector<std::string> lines = lines_of(samples, generation);
     const std::vector<std::vector<uint32_t>> theirs = assembled(lines, generation);
     std::set<Opcode> reported;
     for (size_t i = 0; i < samples.size(); ++i) {
@@ -298,8 +304,7 @@ TEST_CASE("an instruction is legal on just the generations whose assembler takes
     }
   }
   for (const Generation generation : kGenerations) {
-    std::vector<std::string> lines;
-    for (const Instruction& in : cases) lines.push_back(to_text(in, generation));
+    const std::vector<std::string> lines = lines_of(cases, generation);
     const std::vector<std::vector<uint32_t>> theirs = assembled(lines, generation);
     for (size_t i = 0; i < cases.size(); ++i) {
       INFO(processor(generation) << ": " << lines[i]);
