@@ -32,6 +32,13 @@ constexpr MemoryLayout kGfx9Buffer = {
     .src = {{{32, 8}, {40, 8}, {48, 5}, {56, 8}}}, .resource_shift = 2, .accumulation = {55, 1},
     .sc0 = {14, 1}, .sc1 = {15, 1}, .nt = {17, 1}, .offen = {12, 1}, .idxen = {13, 1}, .lds = {16, 1}};
 
+/// gfx90a has no opcodes that load into LDS, but a bit.
+constexpr Layouts gfx90a_layouts() {
+  Layouts layouts = layouts_of(kGfx9Ds, kGfx9Flat, 14, {}, kGfx9Buffer);
+  std::ranges::find(layouts, Format::Global, &MemoryLayout::format)->lds = {13, 1};
+  return layouts;
+}
+
 constexpr MemoryLayout kRdnaDs = {
     .tag = {0xd8000000}, .number = {18, 8}, .offset = {0, 16}, .dst = {56, 8}, .src = {{{32, 8}, {40, 8}, {48, 8}}}};
 constexpr MemoryLayout kGfx11Flat = {
@@ -50,7 +57,7 @@ constexpr MemoryLayout kGfx12Buffer = {
     .src = {{{64, 8}, {32, 8}, {41, 7}, {0, 7}}}, .scope = {50, 2}, .th = {52, 3}, .offen = {62, 1}, .idxen = {63, 1}};
 
 constexpr std::array<Layouts, kGenerationCount> kLayouts = {
-    layouts_of(kGfx9Ds, kGfx9Flat, 14, {}, kGfx9Buffer),
+    gfx90a_layouts(),
     layouts_of(kGfx9Ds, kGfx9Flat, 14, {13, 1}, kGfx9Buffer),
     layouts_of(kGfx9Ds, kGfx9Flat, 14, {13, 1}, kGfx9Buffer),
     layouts_of(kRdnaDs, kGfx11Flat, 16, {55, 1}, kGfx11Buffer),

@@ -298,7 +298,8 @@ class Checker {
     if (!rdna_) return row_.has(kOpSel) ? sources | 8 : 0;
     if (permutes_rows(in_.opcode) || selects_byte(in_.opcode)) return 3;
     if (row_.has(kWholeResult)) return 1;
-    if (in_.opcode == Opcode::v_cndmask_b16 && !(in_.src[0].is_vgpr() && in_.src[1].is_vgpr())) return 0;
+    if (in_.opcode == Opcode::v_cndmask_b16 && generation_ == Generation::Gfx11)
+      return 8 | (in_.src[0].is_vgpr() ? 1 : 0) | (in_.src[1].is_vgpr() ? 2 : 0);
     // gfx12 can name the halves of any instruction, but its assembler cannot.
     return generation_ == Generation::Gfx11 || row_.has(kOpSel) ? half_operands(in_.opcode) : 0;
   }
@@ -424,12 +425,13 @@ class Checker {
     const bool loses_sc1 = row_.element == Element::F64 && in_.sc1;
     if (((adds_floats && format_ == Format::Global) || loses_sc1) && in_.dst.is_agpr())
       return "the assembler takes no accumulation register here";
-    if (format_ != Format::Mubuf) return unless(!in_.lds, "it takes no such modifier");
+
     const bool is_direct_width =
         row_.bytes() <= 4 || (generation_ == Generation::Gfx950 && row_.bytes() >= 12);
-    if (in_.lds && (rdna_ || row_.access != Access::Load || row_.has(kLoadsHalf) || !is_direct_width))
+    const bool has_lds_bit = format_ != Format::Smem && memory_layout(format_, generation_).lds.width != 0;
+    if (in_.lds && (!has_lds_bit || row_.access != Access::Load || row_.has(kLoadsHalf) || !is_direct_width))
       return "it cannot load into LDS";
-    return unless(!row_.is_atomic() || in_.dst.is_none() || in_.dst == in_.src[1],
+    return unless(format_ != Format::Mubuf || !row_.is_atomic() || in_.dst.is_none() || in_.dst == in_.src[1],
                   "a buffer atomic returns over its data");
   }
 

@@ -134,9 +134,10 @@ class Sampler {
     if (row.access == Access::None && row.dst == Type::None) return;
     if (row.access != Access::None || row.format == Format::Ds)
       in.immediate = one_in(4) ? 0 : static_cast<int32_t>(random_()) >> (7 + below(19));
-    if (row.format != Format::Mubuf) return;
-    in.offen = one_in(2), in.idxen = one_in(2), in.lds = one_in(4);
+    in.lds = one_in(4);
     if (in.lds) in.dst = kNone;
+    if (row.format != Format::Mubuf) return;
+    in.offen = one_in(2), in.idxen = one_in(2);
     if (!in.offen && !in.idxen) in.src[0] = kNone;
     if (row.is_atomic() && one_in(2)) in.dst = in.src[1];
   }
@@ -273,6 +274,7 @@ TEST_CASE("an instruction is legal on just the generations whose assembler takes
       {v_cndmask_b32, vgpr(0), {sgpr(0), vgpr(1), kVcc}},
       {.opcode = v_fma_f32, .dst = vgpr(0), .src = {kLiteral, vgpr(1), vgpr(2)}, .literal = 100},
       {v_add_f64, vgpr(1), {vgpr(2), vgpr(4)}},
+      {.opcode = global_load_dword, .src = {vgpr(2)}, .lds = true},
       {s_mov_b64, sgpr(1), {sgpr(2)}},
       {scratch_load_dword, vgpr(0)},
       {scratch_load_dword, vgpr(0), {vgpr(1), kNone, sgpr(0)}},
@@ -315,6 +317,14 @@ TEST_CASE("an instruction is legal on just the generations whose assembler takes
       if (!taken) CHECK_THROWS_AS(words_of(cases[i], generation), InternalError);
     }
   }
+}
+
+TEST_CASE("a selection between constants may write a high half") {
+  const Instruction select{.opcode = Opcode::v_cndmask_b16,
+                           .dst = vgpr(0),
+                           .src = {small_integer(0), small_integer(4), sgpr(1)},
+                           .op_sel = 8};
+  CHECK(decode(words_of(select, Generation::Gfx11), Generation::Gfx11).value().op_sel == 8);
 }
 
 TEST_CASE("a branch that reaches too far is refused") {
