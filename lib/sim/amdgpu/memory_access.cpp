@@ -176,7 +176,7 @@ class VectorAccess {
     const unsigned parts = row_.has(isa::kTwoAddresses) ? 2 : 1;
     // All addresses come first, since a load may overwrite them.
     for (unsigned part = 0; part < parts; ++part) find_places(part);
-    if (releases_unseen()) wave_.fence({}, exec_ & -exec_);
+    if (releases_unseen()) wave_.fence({.releases = true}, exec_ & -exec_);
     const bool to_half = row_.has(isa::kLoadsHalf);
     if (row_.access == Access::Load && !to_half) {
       for (unsigned i = 0; i < results; ++i) wave_.define(in_.dst + i, exec_);

@@ -64,7 +64,9 @@ void Wave::summarize(isa::Operand reg) {
 }
 
 void Wave::fence(Crossing crossing, uint64_t which) {
-  if (!machine.chip.releases_by_write_back) crossing.releases = !waits.has_global_access_pending();
+  // Where no instruction writes back, the invalidation is all that shows of a fence between workgroups.
+  if (!machine.chip.releases_by_write_back)
+ crossing.releases = (crossing.releases || crossing.acquires) && !waits.has_global_access_pending();
   for (const unsigned lane : LanesOf{which}) group->fence(actor(lane).thread, crossing);
   if (has_signalled) return;
   finished_at_barrier = waits.finished();
