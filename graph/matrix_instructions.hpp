@@ -9,17 +9,37 @@
 
 namespace heddle {
 
-/// `c[m, n] += a[m, k] @ b[k, n]` across one wave. The layouts' registers count elements, not words.
+/// How long a tile of an operand is along so much of k.
+constexpr uint32_t tile_length(Type type, uint32_t k) { return is_packed(type) ? k * stored_bits_of(type) / 8 : k; }
+
+struct MatrixOperand {
+  Type type = f16;
+  Layout layout;  // of its tile, which for a packed type is of bytes
+  Layout scales;  // of a scaled instruction: which block of 32 along k each lane's one scale serves
+
+  /// Of the values that an Mma takes for it.
+  Type word() const { return type == f64 ? f64 : u32; }
+  /// How many it takes, with the scale's.
+  uint32_t words() const;
+  bool is_scaled() const { return !scales.threads.empty(); }
+};
+
+/// `c[m, n] += a[m, k] @ b[k, n]` across one wave.
 struct MatrixInstruction {
   MatrixOp op{};
   std::string name;      // in the kernel language
   std::string mnemonic;  // in the target's assembly
-  std::vector<std::string_view> targets;
-  Type operand = f16;
-  Type accumulator = f32;
+  std::span<const std::string_view> targets;
   uint32_t m = 0, n = 0, k = 0;
-  Layout a, b, c;
+  MatrixOperand a, b;
+  Type accumulator = f32;
+  Layout c;
+
+  bool is_on(std::string_view target) const;
 };
+
+/// The bytes that each lane of a LoadMatrices names.
+constexpr uint32_t matrix_row_bytes(uint32_t wave_size) { return wave_size == 64 ? 8 : 16; }
 
 /// In the order of MatrixOp.
 std::span<const MatrixInstruction> matrix_instructions();

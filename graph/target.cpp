@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "heddle/error.hpp"
 #include "matrix_instructions.hpp"
 
@@ -13,8 +11,7 @@ namespace {
 std::vector<MatrixOp> matrix_ops_of(std::string_view target) {
   std::vector<MatrixOp> ops;
   for (const MatrixInstruction& instruction : matrix_instructions()) {
-    if (std::ranges::find(instruction.targets, target) != instruction.targets.end())
-      ops.push_back(instruction.op);
+    if (instruction.is_on(target)) ops.push_back(instruction.op);
   }
   return ops;
 }
@@ -38,6 +35,10 @@ constexpr Costs kCdna3Costs{.cached_load = 4,
                             .chiplets = 8};
 constexpr Costs on_one_die(Costs costs) {
   costs.chiplets = 1;
+  return costs;
+}
+constexpr Costs with_64_banks(Costs costs) {
+  costs.banks = 64;
   return costs;
 }
 // RDNA reads 128 bytes a cycle from either, and its DPP shifts stop at the end of a row of 16 lanes.
@@ -87,8 +88,9 @@ std::span<const Target> Target::all() {
        .wave_size = 64,
        .shared_bytes = 160 * 1024,
        .converts = {bf16, f8e4m3, f8e5m2, f4e2m1},
-       .costs = kCdna3Costs,
-       .direct_load_bytes = 4},
+       .costs = with_64_banks(kCdna3Costs),
+       .direct_load_bytes = 16,
+       .has_matrix_loads = true},
       {.name = "gfx1100",
        .cards = "RX 7900 XT, RX 7900 XTX, W7900",
        .family = Family::Amdgpu,

@@ -17,6 +17,7 @@
 
 #include "heddle/rewrite.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "passes.hpp"
 #include "tiles/descriptors.hpp"
 #include "tiles/layouts.hpp"
@@ -73,13 +74,12 @@ class LoopPipeliner {
     std::set<NodeId> products;
     for (const Stream& stream : streams_) {
       if (stream.route == Route::Registers) bytes += stream.operand.bytes();
-      if (products.insert(stream.use.product).second)
-        bytes += 4 * element_count(pool_.shape(results_of(graph_[stream.use.product])[0]));
+      if (products.insert(stream.use.product).second) bytes += bytes_of_sums(stream.use.product);
     }
     constexpr uint32_t kForFragments = 24;
     const uint32_t threads = graph_.thread_count();
-    // Up to one wave a SIMD, the sums can go to registers of their own.
-    const bool is_alone = threads <= 4 * target_.wave_size;
+    // Up to one wave a SIMD, the sums of CDNA can go to registers of their own.
+    const bool is_alone = target_.wave_size == 64 && threads <= target_.costs.simds * target_.wave_size;
     return is_alone || std::ranges::count(streams_, Route::Registers, &Stream::route) == 0 ||
            bytes / 4 / std::bit_floor(threads) + kForFragments <= tiles::spare_registers(target_, threads);
   }
@@ -165,6 +165,15 @@ class LoopPipeliner {
  private:
   bool holds(NodeId id) const { return std::ranges::find(loop_.body, id) != loop_.body.end(); }
 
+  tiles::ProductShape shape_of(NodeId product) const {
+    return tiles::shape_of_product(graph_, std::get<ops::MatMul>(graph_[product].operation));
+  }
+
+  uint64_t bytes_of_sums(NodeId product) const {
+    const Expr sums = results_of(graph_[product])[0];
+    return element_count(pool_.shape(sums)) * size_of(pool_.type(sums));
+  }
+
   bool is_tensor(ViewId view) const {
     const Buffer& buffer = graph_[graph_[view].buffer];
     return buffer.space == Space::Global && buffer.parameter;
@@ -174,7 +183,7 @@ class LoopPipeliner {
     const ops::LoadTile load = std::get<ops::LoadTile>(graph_[id].operation);
     const BufferId buffer = graph_[load.view].buffer;
     const Type type = pool_.type(load.result);
-    if (!is_tensor(load.view) || tiles::instruction_for(target_, type) == nullptr) return;
+    if (!is_tensor(load.view) || tiles::instruction_for(target_, shape_of(use.product)) == nullptr) return;
     bool is_known = true;
     for_each_expr(graph_, load.view, [&](Expr e) { is_known &= is_known_ahead(e); });
     const auto [steady, is_new] = steady_.try_emplace(buffer);
@@ -182,8 +191,8 @@ class LoopPipeliner {
     if (!is_known) return;
     is_hindered_ |= !steady->second;
     if (!steady->second) return;
-    const int axis =
-        tiles::reads_transposed(target_, type) ? tiles::contiguous_axis(graph_, load.view) : use.k_axis();
+    const bool lies_either_way = tiles::is_scale(use.factor) || tiles::reads_transposed(target_, type);
+    const int axis = lies_either_way ? tiles::contiguous_axis(graph_, load.view) : use.k_axis();
     Stream& stream =
         streams_.emplace_back(Stream{id, use, load.view, {pool_.shape(load.result), type, axis}});
     if (axis != tiles::contiguous_axis(graph_, load.view) ||
@@ -193,12 +202,16 @@ class LoopPipeliner {
     is_async_ = true;
   }
 
+  /// Those of words cost more instructions than they save, so they must be asked for.
   bool suits_direct_loads(const Stream& stream) const {
+    constexpr uint32_t kWord = 4;
     const tiles::OperandShape& operand = stream.operand;
+    const uint32_t row = operand.shape[operand.axis] * size_of(operand.type);
     const uint32_t threads = graph_.thread_count();
-    return tuning_.direct && target_.direct_load_bytes != 0 && std::has_single_bit(threads) &&
-           element_count(operand.shape) * size_of(operand.type) == operand.bytes() &&
-           operand.bytes() % (uint64_t{4} * threads) == 0;
+    const bool is_wanted =
+        target_.direct_load_bytes > kWord || (tuning_.direct && target_.direct_load_bytes != 0);
+    return is_wanted && std::has_single_bit(threads) && row % kWord == 0 && 2 * row > operand.pitch() &&
+           size_of(operand.type) <= target_.direct_load_bytes;
   }
 
   /// Whether it changes with nothing in the loop but the counter.
@@ -270,12 +283,7 @@ class LoopPipeliner {
     out_.emit(ops::For{trip, zero, pool_.integer(i32, ahead_), pool_.integer(i32, 1), 1, std::move(body)});
   }
 
-  bool is_by_warpgroups(NodeId product) const {
-    const auto& op = std::get<ops::MatMul>(graph_[product].operation);
-    const Shape& a = pool_.shape(op.a);
-    return tiles::suits_warpgroups(
-        target_, {pool_.type(op.a), a[0], pool_.shape(op.b)[1], a[1], graph_.thread_count()});
-  }
+  bool is_by_warpgroups(NodeId product) const { return tiles::suits_warpgroups(target_, shape_of(product)); }
 
   void write_trip() {
     const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
@@ -343,8 +351,10 @@ class Pipeliner {
     for_each_node(graph_, graph_.control.body, [&](NodeId id) {
       const auto* product = graph_[id].as<ops::MatMul>();
       if (product == nullptr) return;
-      const Shape& shape = graph_.exprs.shape(product->result);
-      left = std::max(left, (shape[0] + shape[1]) * kStepBytes + kForSlabs);
+      const tiles::ProductShape shape = tiles::shape_of_product(graph_, *product);
+      const MatrixInstruction* instruction = tiles::instruction_for(target_, shape);
+      const bool is_deep = instruction != nullptr && instruction->a.is_scaled();
+      left = std::max(left, (shape.m + shape.n) * (is_deep ? instruction->k : kStepBytes) + kForSlabs);
     });
     return spare - std::min(spare, left);
   }

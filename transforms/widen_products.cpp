@@ -5,6 +5,7 @@
 
 #include "narrow.hpp"
 #include "passes.hpp"
+#include "tiles/layouts.hpp"
 
 namespace heddle {
 namespace {
@@ -17,7 +18,9 @@ Expr widened(ExprPool& pool, Expr tile, std::optional<Type> packed, Expr scales,
   return pool.bitcast(pool.convert(pool.with(Op::Shr, bits, 16), u16), bf16);
 }
 
-bool stays(const Graph& graph, const Target&, const ops::MatMul& op) { return !is_narrow(graph.exprs, op); }
+bool stays(const Graph& graph, const Target& target, const ops::MatMul& op) {
+  return !is_narrow(graph.exprs, op) || tiles::instruction_for(target, tiles::shape_of_product(graph, op)) != nullptr;
+}
 
 }  // namespace
 

@@ -23,7 +23,7 @@ class OperandList {
   operator std::span<const Operand>() const { return {items_.data(), size_}; }
 
  private:
-  std::array<Operand, 16> items_;
+  std::array<Operand, 24> items_;
   size_t size_ = 0;
 };
 

@@ -80,7 +80,9 @@ Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make) {
 }
 
 bool LaneOrder::take_first_lane(const ops::Copy& copy, Address& address) {
-  if (graph_.wave_size != kLanes || copy.bytes != kWord || copy.from.guard) return false;
+  if (graph_.wave_size != kLanes || copy.bytes != kWord ||
+      (copy.from.guard && copy.from.guard != copy.to.guard))
+    return false;
   const auto [known, is_new] = known_.try_emplace(address.base);
   if (is_new) known->second = first_lane_of(address.base);
   const std::optional<Expr> first = known->second;

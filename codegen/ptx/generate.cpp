@@ -237,14 +237,12 @@ class KernelWriter {
 
   void write_mma(const Instruction& i) {
     const MatrixInstruction& mma = describe(i.matrix);
-    if (std::ranges::find(target_.matrix_ops, i.matrix) == target_.matrix_ops.end())
-      refuse(i, fmt::format("{} has no instruction {}", target_.name, mma.name));
+    if (!mma.is_on(target_.name)) refuse(i, fmt::format("{} has no instruction {}", target_.name, mma.name));
     const auto in = program_.operands_of(i);
-    const size_t sums = i.result_count, b_words = (in.size() - sums) * mma.n / (mma.m + mma.n);
-    const size_t a_words = in.size() - sums - b_words;
     const auto list = [this](auto operands) { return text_.list(operands, Text::Constants::InPlace); };
-    text_.line({mma.mnemonic}, {text_.list(program_.results_of(i)), list(in.first(a_words)),
-                                list(in.subspan(a_words, b_words)), list(in.last(sums))});
+    text_.line({mma.mnemonic},
+               {text_.list(program_.results_of(i)), list(in.first(mma.a.words())),
+                list(in.subspan(mma.a.words(), mma.b.words())), list(in.last(i.result_count))});
   }
 
   void write_opaque(const Instruction& i) {

@@ -122,8 +122,7 @@ std::vector<Value> Builder::mma(MatrixOp op, const Args& a, const Args& b, const
   if (const uint32_t lanes = count_of(instruction.c.threads); s.graph.wave_size != lanes) {
     s.fail("'{}' needs wave({}) in the header", instruction.name, lanes);
   }
-  const auto registers = [&](const Args& args, const Layout& layout, Type element, Type word, char operand) {
-    const uint32_t count = count_of(layout.registers) * size_of(element) / size_of(word);
+  const auto registers = [&](const Args& args, uint64_t count, Type word, char operand) {
     if (args.size() != count) {
       s.fail("'{}' takes {} values of {} for {}, not {}", instruction.name, count, name_of(word), operand,
              args.size());
@@ -134,9 +133,9 @@ std::vector<Value> Builder::mma(MatrixOp op, const Args& a, const Args& b, const
   };
   ops::Mma mma{{},
                op,
-               registers(a, instruction.a, instruction.operand, u32, 'a'),
-               registers(b, instruction.b, instruction.operand, u32, 'b'),
-               registers(c, instruction.c, instruction.accumulator, instruction.accumulator, 'c')};
+               registers(a, instruction.a.words(), instruction.a.word(), 'a'),
+               registers(b, instruction.b.words(), instruction.b.word(), 'b'),
+               registers(c, count_of(instruction.c.registers), instruction.accumulator, 'c')};
   std::vector<Value> values;
   while (values.size() < c.size())
     values.push_back(s.wrap(mma.results.emplace_back(s.fresh(instruction.accumulator))));

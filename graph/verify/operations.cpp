@@ -248,9 +248,8 @@ class OperationChecker : Checker {
     const uint64_t lanes = count_of(instruction.c.threads);
     need(graph_.wave_size == lanes && graph_.thread_count() % lanes == 0, "{} needs whole waves of {} lanes",
          instruction.name, lanes);
-    const uint32_t per_word = 4 / size_of(instruction.operand);
-    expect("a", op.a, count_of(instruction.a.registers) / per_word, u32);
-    expect("b", op.b, count_of(instruction.b.registers) / per_word, u32);
+    expect("a", op.a, instruction.a.words(), instruction.a.word());
+    expect("b", op.b, instruction.b.words(), instruction.b.word());
     expect("c", op.c, count_of(instruction.c.registers), instruction.accumulator);
     expect("the result", op.results, op.c.size(), instruction.accumulator);
   }

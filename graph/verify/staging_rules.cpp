@@ -64,8 +64,10 @@ std::string for_copy(const Graph& graph, const ops::CopyTile& op) {
 }
 
 std::string for_matrix_load(const Graph& graph, const ops::LoadMatrices& op) {
-  if (graph.wave_size != kWarp || graph.thread_count() % kWarp != 0)
-    return "a load of matrices needs wave(32), and whole waves";
+  if (graph.wave_size == 0 || graph.thread_count() % graph.wave_size != 0)
+    return "a load of matrices needs wave(32) or wave(64), and whole waves";
+  if (graph.wave_size != kWarp && (op.results.size() != 2 || !op.transposed))
+    return "in a wave of 64, a load of matrices is transposed and gives two words";
   if (!std::has_single_bit(op.results.size()) || op.results.size() > 4)
     return fmt::format("a load takes 1, 2 or 4 matrices, not {}", op.results.size());
   if (!is_declared_in(graph, op.row.view, Space::Shared) || op.row.guard || !is_plain(op.row))

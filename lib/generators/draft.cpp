@@ -62,7 +62,7 @@ Graph Draft::done() {
 
 const MatrixInstruction* instruction_for(Type type, const Target& target) {
   for (const MatrixOp op : target.matrix_ops) {
-    if (describe(op).operand == type) return &describe(op);
+    if (describe(op).a.type == type && describe(op).b.type == type) return &describe(op);
   }
   return nullptr;
 }

@@ -6,12 +6,12 @@
 
 #include "coordinates/index.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 
 namespace heddle {
 namespace {
 
 constexpr int kMostTerms = 4;  // in a variable's step
-constexpr uint32_t kMatrixRowBytes = 16;
 constexpr int kMostPlainParts = 64;
 
 /// Whether it is made only of counters and of loads from tensors that the whole workgroup shares. Most
@@ -51,7 +51,7 @@ std::optional<Access> describe_access(const Graph& graph, NodeId id) {
   if (const auto* load = node.as<ops::Load>()) access.size = bytes_of(graph.exprs, load->results);
   if (const auto* store = node.as<ops::Store>()) access.size = bytes_of(graph.exprs, store->values);
   if (const auto* copy = node.as<ops::Copy>()) access.size = copy->bytes;
-  if (node.as<ops::LoadMatrices>()) access.size = kMatrixRowBytes;
+  if (node.as<ops::LoadMatrices>()) access.size = matrix_row_bytes(graph.wave_size);
   if (writes_view(node)) access.kind = AccessKind::Write;
   access.view = view;
   if (const Element* element = element_of(node)) access.order = element->order;

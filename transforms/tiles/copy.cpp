@@ -14,7 +14,18 @@
 
 namespace heddle::tiles {
 
+namespace {
+
 constexpr uint32_t kWord = 4;
+
+/// Of a tile of a few bytes, such as scales, fewer threads move a word each.
+uint32_t movers_of(const Graph& graph, ViewId view, const Shape& shape) {
+  const uint32_t threads = graph.thread_count();
+  if (size_of(graph[view].element) != 1) return threads;
+  return std::clamp<uint64_t>(element_count(shape) / kWord, 1, threads);
+}
+
+}  // namespace
 
 TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to, ViewId from, Expr guard,
                    bool is_hot)
@@ -27,7 +38,7 @@ TileCopy::TileCopy(Graph& graph, BlockWriter& out, TileMemory& memory, ViewId to
       guard_(guard ? guard : pool_.truth(true)),
       is_hot_(is_hot),
       shape_(shape_of(graph, to).value()),
-      fragment_(memory.spread(blocked(shape_, graph[to].element, graph.thread_count(),
+      fragment_(memory.spread(blocked(shape_, graph[to].element, movers_of(graph, to, shape_),
                                       memory.contiguous_axis_of(from), memory.contiguous_axis_of(to)),
                               shape_)),
       loads_(memory.find_runs(from, fragment_.points)),
@@ -90,47 +101,65 @@ void TileCopy::write_through_registers() {
   memory_.store_runs(to_, fragment_, stores_);
 }
 
-/// The first element of each word that a thread fills, if the threads take the words in the order of their
-/// addresses. A swizzle with no panels is its own inverse.
-std::optional<Points> TileCopy::points_in_memory_order() {
-  const uint32_t size = size_of(graph_[to_].element), round = kWord * graph_.thread_count();
-  const Swizzle swizzle = graph_[graph_[to_].buffer].swizzle;
+/// The first element of each piece of so many bytes that a thread fills, if the threads take the pieces in
+/// the order of their addresses. Some may lie in the padding. A swizzle's flips are their own inverse.
+std::optional<Points> TileCopy::points_in_memory_order(uint32_t bytes) {
+  const uint32_t size = size_of(graph_[to_].element), round = bytes * graph_.thread_count();
+  const Swizzle& swizzle = graph_[graph_[to_].buffer].swizzle;
   const int axis = memory_.contiguous_axis_of(to_);
-  if (shape_.size() != 2 || size > kWord || swizzle.panel_bits != 0) return std::nullopt;
-  const uint32_t pitch = shape_[axis] * size, bytes = shape_[1 - axis] * pitch;
+  if (shape_.size() != 2 || size > bytes) return std::nullopt;
   const Strides strides = strides_of(graph_, to_);
-  if (!std::has_single_bit(round) || !std::has_single_bit(pitch) || bytes % round != 0 ||
-      !pool_.is(strides.steps[1 - axis], pitch) || possible_bits(pool_, strides.base) % swizzle.period() != 0)
+  const auto pitch = static_cast<uint32_t>(pool_.as_integer(strides.steps[1 - axis]).value_or(0));
+  if (!std::has_single_bit(round) || round < Swizzle::kLine || !std::has_single_bit(pitch) ||
+      pitch / 2 >= shape_[axis] * size ||
+      (swizzle && possible_bits(pool_, strides.base) % swizzle.period() != 0))
     return std::nullopt;
 
-  const Expr own = swizzled(pool_, swizzle, pool_.with(Op::Mul, graph_.flat_thread(), kWord), round - kWord);
+  const Swizzle flips{swizzle.flips}, from_panels{{}, swizzle.row_bits, swizzle.panel_bits};
+  const Expr unflipped =
+      swizzled(pool_, flips, pool_.with(Op::Mul, graph_.flat_thread(), bytes), round - bytes);
+  const Expr own = swizzled(pool_, from_panels, unflipped, round - bytes);
+  const uint32_t own_bits = from_panels(round - 1);
+  const uint32_t end = ceil_div(shape_[1 - axis] * pitch, swizzle.block()) * swizzle.block();
   Points points{2};
-  for (uint32_t first = 0; first < bytes; first += round) {
-    const Expr within = pool_.with(Op::Xor, own, swizzle(first) - first);
+  for (uint32_t first = 0; first < end; first += round) {
+    const uint32_t offset = from_panels(flips(first)), beyond = offset & ~own_bits;
+    const Expr within = pool_.with(Op::Xor, own, offset & own_bits);
     std::array<Expr, 2> point;
-    point[1 - axis] = pool_.with(Op::Add, pool_.with(Op::Div, within, pitch), first / pitch);
+    point[1 - axis] = pool_.with(Op::Add, pool_.with(Op::Div, within, pitch), beyond / pitch);
     point[axis] = pool_.with(Op::Add, pool_.with(Op::Div, pool_.with(Op::Rem, within, pitch), size),
-                             first % pitch / size);
+                             beyond % pitch / size);
     points.coordinates.insert(points.coordinates.end(), point.begin(), point.end());
   }
   return points;
 }
 
-/// Such a copy cannot fill with zeros, so only a tile in the interior takes it.
-void TileCopy::write_direct() {
-  const bool keeps_runs = loads_.width * size_of(graph_[to_].element) >= kWord &&
-                          loads_.width == stores_.width &&
-                          memory_.contiguous_axis_of(from_) == memory_.contiguous_axis_of(to_);
-  const std::optional<Points> points = keeps_runs ? points_in_memory_order() : std::nullopt;
-  if (!points) return write();
-  const auto direct = [&] {
-    for (size_t i = 0; i < points->size(); ++i) {
-      const std::vector<Expr> point((*points)[i].begin(), (*points)[i].end());
-      out_.emit(ops::Copy{{to_, point}, {from_, point}, kWord});
+/// Such a copy cannot fill with zeros, so the lanes whose source is outside store them.
+void TileCopy::write_direct(const Points& points, uint32_t bytes, bool guards) {
+  const std::vector zeros(bytes / kWord, pool_.integer(u32, 0));
+  for (size_t i = 0; i < points.size(); ++i) {
+    Element to = memory_.element(to_, points[i]);
+    const Expr is_inside = guards ? memory_.element(from_, points[i]).guard : Expr{};
+    if (is_inside) {
+      const Expr has_place = to.guard ? to.guard : pool_.truth(true);
+      out_.emit(ops::Store{{to_, to.indices, pool_.both(has_place, pool_.apply(Op::Not, is_inside))}, zeros});
+      to.guard = pool_.both(has_place, is_inside);
     }
-  };
+    out_.emit(ops::Copy{to, {from_, to.indices, to.guard}, bytes});
+  }
+}
+
+void TileCopy::write_direct(uint32_t widest) {
+  const size_t run = std::min(loads_.width, stores_.width) * size_of(graph_[to_].element);
+  const uint32_t bytes = run >= widest ? widest : kWord;
+  const bool keeps_runs =
+      run >= bytes && memory_.contiguous_axis_of(from_) == memory_.contiguous_axis_of(to_);
+  const std::optional<Points> points = keeps_runs ? points_in_memory_order(bytes) : std::nullopt;
+  if (!points) return write();
+  const Expr inside = is_hot_ ? lies_inside(from_) : pool_.truth(false);
   write_wide_or_narrow([&] {
-    when(pool_.both(lies_inside(from_), lies_inside(to_)), direct, [&] { write_through_registers(); });
+    if (pool_.is(inside, 0)) return write_direct(*points, bytes, true);
+    when(inside, [&] { write_direct(*points, bytes, false); }, [&] { write_direct(*points, bytes, true); });
   });
 }
 

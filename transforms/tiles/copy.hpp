@@ -16,15 +16,16 @@ class TileCopy {
   void write();
   /// By Copy nodes, as far as the views allow.
   void write_async();
-  /// The same where a wave's Copy must fill consecutive words.
-  void write_direct();
+  /// The same where the lanes of a Copy must fill one place after another, each a word or `widest` bytes.
+  void write_direct(uint32_t widest);
 
  private:
   void when(Expr condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
   void write_wide_or_narrow(const std::function<void()>& wide);
   void write_narrow();
   void write_through_registers();
-  std::optional<Points> points_in_memory_order();
+  std::optional<Points> points_in_memory_order(uint32_t bytes);
+  void write_direct(const Points& points, uint32_t bytes, bool guards);
   Expr lies_inside(ViewId view);
 
   Graph& graph_;

@@ -1,3 +1,4 @@
+#include "narrow.hpp"
 #include "tiles/layouts.hpp"
 #include "matrix_instructions.hpp"
 
@@ -43,7 +44,7 @@ std::pair<uint32_t, uint32_t> arrange(uint32_t waves, uint32_t rows, uint32_t co
 std::optional<std::pair<uint32_t, uint32_t>> arrange_warpgroups(const Target& target,
                                                                 const ProductShape& shape) {
   using Mma = ops::WarpgroupMma;
-  if (!target.has_warpgroup_products || size_of(shape.operand) != 2 || shape.threads % Mma::kThreads != 0 ||
+  if (!target.has_warpgroup_products || size_of(shape.types[0]) != 2 || shape.threads % Mma::kThreads != 0 ||
       shape.m % Mma::kRows != 0 || shape.n % 8 != 0 || shape.k % Mma::kStep != 0)
     return std::nullopt;
   const uint32_t groups = shape.threads / Mma::kThreads;
@@ -56,35 +57,111 @@ std::optional<std::pair<uint32_t, uint32_t>> arrange_warpgroups(const Target& ta
   return std::pair{4 * down, across};
 }
 
+bool computes_transpose(const MatrixInstruction& mma) { return mma.c.registers.front().axis == kRow; }
+
+bool serves(const MatrixInstruction& mma, const ProductShape& shape) {
+  const size_t first = computes_transpose(mma) ? 1 : 0;
+  return mma.a.type == shape.types[first] && mma.b.type == shape.types[1 - first] &&
+         (mma.a.is_scaled() || !shape.is_scaled);
+}
+
+// How many instructions' operands fit at once, in shared memory and beside the sums.
+uint64_t room_for_steps(const ProductLayout& p, const ProductShape& shape, uint32_t registers) {
+  const MatrixInstruction& mma = *p.instruction;
+  const uint32_t size = size_of(mma.accumulator) / 4;
+  const uint64_t bits = std::max(stored_bits_of(mma.a.type), stored_bits_of(mma.b.type));
+  const uint64_t staged = (shape.m + shape.n + 16) * bits * mma.k / 8;
+  const uint64_t sums = count_of(mma.c.registers) * p.rows * p.columns * size;
+  const uint64_t held = uint64_t{p.rows + p.columns} * std::max(mma.a.words(), mma.b.words()) * size;
+  return std::min(shape.shared_bytes / staged, sums < registers ? (registers - sums) / held : UINT32_MAX);
+}
+
 // Where a lane holds one short run of k, it takes those of several instructions as one wide run. The sum over
 // k does not mind which instruction gets which part, as long as both operands agree.
-void widen_runs(ProductLayout& p, const ProductShape& shape, uint32_t registers) {
-  if (p.a.registers.size() > 1) return;
-  const uint32_t size = size_of(shape.operand);
-  const uint32_t bytes = count_of(p.a.registers) * size;
-  // A step's operands must still fit, in shared memory and beside the sums.
-  const uint64_t staged = uint64_t{shape.m + shape.n + 16} * p.instruction->k * size;
-  const uint64_t sums = count_of(p.c.registers) * p.rows * p.columns;
-  const uint64_t held = uint64_t{p.rows + p.columns} * bytes / 4;
-  const uint64_t room =
-      std::min(shape.shared_bytes / staged, sums < registers ? (registers - sums) / held : UINT32_MAX);
+void widen_runs(ProductLayout& p, const ProductShape& shape, uint64_t room) {
+  const MatrixOperand& a = p.instruction->a;
+  if (a.layout.registers.size() > 1 || a.is_scaled()) return;
+  const uint32_t bytes = a.words() * size_of(a.word());
   p.repeats =
       run_length(ceil_div(shape.k, p.instruction->k), std::min<uint64_t>(kWidestAccess / bytes, room));
-  for (Layout* operand : {&p.a, &p.b}) {
-    operand->registers[0].size *= p.repeats;
-    operand->threads[1].stride *= p.repeats;
+  for (const size_t factor : {0, 1}) {
+    p.factors[factor].registers[0].size *= p.repeats;
+    for (Digit& digit : p.factors[factor].threads) {
+      if (digit.axis == k_axis_of(factor)) digit.stride *= p.repeats;
+    }
   }
 }
 
-// Likewise two fragments of the result take alternate runs of columns. A lane then has one run of twice the
-// length, which it can store, or multiply again, as it is.
-void pair_columns(ProductLayout& p) {
-  const uint32_t run = p.c.registers[0].size;
-  const uint32_t lanes = p.b.threads[0].size;
-  p.b.threads[0] = {lanes / run, kColumn, 2 * run};
-  p.b.threads.insert(p.b.threads.begin(), {run, kColumn, 1});
-  p.c.threads[1].stride = 2 * run;
-  for (Layout* layout : {&p.b, &p.c}) layout->registers.push_back({2, kColumn, run});
+// Nor does the instruction mind which column of b a lane has. They are dealt so that a lane's sums, of so
+// many fragments together, are one run of a row. It can store that, or multiply it again, as it is.
+void deal_columns(ProductLayout& p, uint32_t together) {
+  Digit& own = p.c.registers[0];
+  Digit& groups = p.c.threads[1];
+  const bool take_turns = own.stride != 1;
+  if (together == 1 && !take_turns) return;
+  own.stride = 1;
+  groups.stride = together * own.size;
+  const std::array lanes{take_turns ? groups : own, take_turns ? own : groups};
+  const Digit fragments{together, kColumn, own.size};
+  for (const size_t factor : {1, 3}) {
+    Layout& b = p.factors[factor];
+    if (b.threads.empty()) continue;
+    b.threads[0] = lanes[1];
+    b.threads.insert(b.threads.begin(), lanes[0]);
+    push(b.registers, fragments);
+  }
+  push(p.c.registers, fragments);
+}
+
+ProductLayout one_instruction(const MatrixInstruction& mma) {
+  if (!computes_transpose(mma))
+    return {&mma, false, {mma.a.layout, mma.b.layout, mma.a.scales, mma.b.scales}, mma.c};
+  const auto turn = [](const Layout& layout) { return moved(layout, kSwapped); };
+  return {&mma,
+          true,
+          {turn(mma.b.layout), turn(mma.a.layout), turn(mma.b.scales), turn(mma.a.scales)},
+          turn(mma.c)};
+}
+
+ProductLayout lay_out(const Target& target, const MatrixInstruction& mma, const ProductShape& shape) {
+  ProductLayout p = one_instruction(mma);
+  const uint32_t m = p.swapped ? mma.n : mma.m;
+  const uint32_t n = p.swapped ? mma.m : mma.n;
+  const auto groups = shape.by_warpgroups ? arrange_warpgroups(target, shape) : std::nullopt;
+  const auto [down, across] = groups ? *groups
+                                     : arrange(shape.threads / target.wave_size, ceil_div(shape.m, m),
+                                               ceil_div(shape.n, n), mma, shape.whole_rows);
+  p.rows = ceil_div(shape.m, m * down);
+  p.columns = ceil_div(shape.n, n * across);
+  widen_runs(p, shape, room_for_steps(p, shape, spare_registers(target, shape.threads)));
+  p.has_whole_steps = shape.k % p.step() == 0;
+  // The result of 16-bit or narrow floats is most often stored in 16 bits.
+  const bool has_short_runs = p.swapped && is_float(shape.types[0]) && size_of(shape.types[0]) <= 2 &&
+                              2 * p.c.registers[0].size < kWidestAccess;
+  const uint32_t together = has_short_runs && shape.pairs_columns && p.columns % 2 == 0 ? 2 : 1;
+  if (p.swapped) deal_columns(p, together);
+
+  const Digit waves_down{down, kRow, m}, rows{p.rows, kRow, m * down};
+  const Digit waves_across{across, kColumn, n * p.columns},
+      columns{p.columns / together, kColumn, n * together};
+  for (size_t a = 0; a < kFactors && !p.factors[a].threads.empty(); a += 2) {
+    push(p.factors[a].threads, waves_down);
+    push(p.factors[a].registers, rows);
+    push(p.factors[a + 1].threads, {down});
+    push(p.factors[a + 1].threads, waves_across);
+    push(p.factors[a + 1].registers, columns);
+  }
+  push(p.c.threads, waves_down);
+  push(p.c.threads, waves_across);
+  push(p.c.registers, columns);
+  push(p.c.registers, rows);
+  if (groups) {
+    p.warpgroups = Layout{{{ops::WarpgroupMma::kThreads}}};
+    push(p.warpgroups->threads, {down / 4, kRow, ops::WarpgroupMma::kRows});
+    push(p.warpgroups->threads, waves_across);
+    push(p.warpgroups->registers, rows);
+  }
+  return p;
 }
 
 }  // namespace
@@ -138,9 +215,23 @@ Layout moved(const Layout& layout, std::span<const int> axes) {
   return result;
 }
 
-const MatrixInstruction* instruction_for(const Target& target, Type operand) {
-  const auto op = std::ranges::find_if(target.matrix_ops,
-                                       [&](MatrixOp each) { return describe(each).operand == operand; });
+uint32_t ProductShape::along(size_t factor, uint32_t depth) const {
+  return is_scale(factor) ? depth / ops::MatMul::kScaleBlock : tile_length(types[factor], depth);
+}
+
+ProductShape shape_of_product(const Graph& graph, const ops::MatMul& op) {
+  const ExprPool& pool = graph.exprs;
+  return {.types = operand_types(pool, op),
+          .is_scaled = op.a_scale || op.b_scale,
+          .m = pool.shape(op.a)[0],
+          .n = pool.shape(op.b)[1],
+          .k = depth_of(pool, op),
+          .threads = graph.thread_count()};
+}
+
+const MatrixInstruction* instruction_for(const Target& target, const ProductShape& shape) {
+  const auto op =
+      std::ranges::find_if(target.matrix_ops, [&](MatrixOp each) { return serves(describe(each), shape); });
   return op == target.matrix_ops.end() ? nullptr : &describe(*op);
 }
 
@@ -156,46 +247,17 @@ bool suits_warpgroups(const Target& target, const ProductShape& shape) {
   return arrange_warpgroups(target, shape).has_value();
 }
 
+// A deeper instruction is faster, where k needs no padding for it and its operands fit.
 std::optional<ProductLayout> product_layout(const Target& target, const ProductShape& shape) {
-  const MatrixInstruction* found = instruction_for(target, shape.operand);
-  if (found == nullptr) return std::nullopt;
-  const MatrixInstruction& mma = *found;
-
-  ProductLayout p{&mma, mma.c.registers.front().axis == kRow, mma.a, mma.b, mma.c};
-  if (p.swapped) p = {&mma, true, moved(mma.b, kSwapped), moved(mma.a, kSwapped), moved(mma.c, kSwapped)};
-  const uint32_t m = p.swapped ? mma.n : mma.m;
-  const uint32_t n = p.swapped ? mma.m : mma.n;
-  const auto groups = shape.by_warpgroups ? arrange_warpgroups(target, shape) : std::nullopt;
-  const auto [down, across] = groups ? *groups
-                                     : arrange(shape.threads / target.wave_size, ceil_div(shape.m, m),
-                                               ceil_div(shape.n, n), mma, shape.whole_rows);
-  p.rows = ceil_div(shape.m, m * down);
-  p.columns = ceil_div(shape.n, n * across);
-  widen_runs(p, shape, spare_registers(target, shape.threads));
-  p.has_whole_steps = shape.k % p.step() == 0;
-  const uint32_t together =
-      p.c.registers.size() == 1 && size_of(shape.operand) == 2 && p.columns % 2 == 0 ? 2 : 1;
-  if (together == 2) pair_columns(p);
-
-  const Digit waves_down{down, kRow, m}, rows{p.rows, kRow, m * down};
-  const Digit waves_across{across, kColumn, n * p.columns},
-      columns{p.columns / together, kColumn, n * together};
-  push(p.a.threads, waves_down);
-  push(p.a.registers, rows);
-  push(p.b.threads, {down});
-  push(p.b.threads, waves_across);
-  push(p.b.registers, columns);
-  push(p.c.threads, waves_down);
-  push(p.c.threads, waves_across);
-  push(p.c.registers, columns);
-  push(p.c.registers, rows);
-  if (groups) {
-    p.warpgroups = Layout{{{ops::WarpgroupMma::kThreads}}};
-    push(p.warpgroups->threads, {down / 4, kRow, ops::WarpgroupMma::kRows});
-    push(p.warpgroups->threads, waves_across);
-    push(p.warpgroups->registers, rows);
+  std::optional<ProductLayout> best;
+  for (const MatrixOp op : target.matrix_ops) {
+    const MatrixInstruction& mma = describe(op);
+    if (!serves(mma, shape) || (best && shape.k % mma.k != 0)) continue;
+    ProductLayout layout = lay_out(target, mma, shape);
+    if (!best || room_for_steps(layout, shape, spare_registers(target, shape.threads)) > 0)
+      best = std::move(layout);
   }
-  return p;
+  return best;
 }
 
 }  // namespace heddle::tiles

@@ -54,8 +54,12 @@ class Lowering {
   void lower(Block& block) {
     const Elements::Mark entered = elements_.enter_block();
     block = out_.nested([&] {
+      // A wait for direct loads is a wait for all loads, so none starts just before one.
+      const bool waits_first =
+          !target_.has_async_copies && !block.empty() && graph_[block[0]].as<ops::Await>();
+      if (waits_first) lower(block[0]);
       start_copies(block);
-      for (const NodeId id : block) lower(id);
+      for (const NodeId id : std::span(block).subspan(waits_first ? 1 : 0)) lower(id);
     });
     elements_.leave_block(entered);
   }
@@ -194,7 +198,8 @@ class Lowering {
     note_tensor_tile(loaded_, {op.from}, {.is_owner = pool_.truth(false)});
     const Route route = route_of(op);
     if (route == Route::Async && target_.has_async_copies) copy_of(op, id).write_async();
-    if (route == Route::Async && !target_.has_async_copies) copy_of(op, id).write_direct();
+    if (route == Route::Async && !target_.has_async_copies)
+      copy_of(op, id).write_direct(target_.direct_load_bytes);
     if (route == Route::Registers) copy_of(op, id).write();
     return route != Route::Bulk;
   }
@@ -329,7 +334,7 @@ class Lowering {
     if (product != nullptr) graph_.wave_size = target_.wave_size;
 
     const auto [result, start] = accumulation_of(op.result);
-    Fragment sum = evaluate(start, plan_.nodes[id][2]);
+    Fragment sum = evaluate(start, plan_.nodes[id].back());
     lower_product(graph_, target_, out_, memory_, elements_, op, {product, plan_.nodes[id], plan_.staged[id]},
                   sum);
     std::string_view means = "FMAs";

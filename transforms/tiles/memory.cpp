@@ -10,6 +10,7 @@
 
 #include "expression/displaced.hpp"
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
@@ -100,6 +101,41 @@ std::optional<size_t> unit_axis(Graph& graph, ViewId view) {
       return axis;
   }
   return std::nullopt;
+}
+
+/// What the lanes name in each LoadMatrices, and the words that it gives.
+struct MatrixLoads {
+  Layout rows;
+  uint32_t words;
+};
+
+// Each word of a fragment is a thread's share of a square of eight 16-byte rows. So the digits that count
+// words become lanes, as far as the four squares of one load go, and eight more lanes name the rows.
+MatrixLoads rows_of_squares(const Layout& fragments, int across_rows) {
+  Layout rows{{{8, across_rows, 1}}, {fragments.registers.begin() + 1, fragments.registers.end()}};
+  uint32_t squares = 1;
+  for (; squares < 4 && !rows.registers.empty() && rows.registers[0].size % 2 == 0; squares *= 2) {
+    Digit& digit = rows.registers[0];
+    rows.threads.push_back({2, digit.axis, digit.stride});
+    digit = {digit.size / 2, digit.axis, 2 * digit.stride};
+    if (digit.size == 1) rows.registers.erase(rows.registers.begin());
+  }
+  if (squares < 4) rows.threads.push_back({4 / squares});
+  rows.threads.insert(rows.threads.end(), fragments.threads.begin() + 2, fragments.threads.end());
+  return {rows, squares};
+}
+
+// In a wave of 64, four neighbouring lanes and four neighbouring elements of k change places.
+MatrixLoads quarters_of_rows(Layout fragments, int k_axis) {
+  std::vector<Digit>& lanes = fragments.threads;
+  if (lanes[0].size == 4) {
+    lanes.erase(lanes.begin());
+  } else {
+    lanes[0] = {4, lanes[0].axis, 4};
+  }
+  lanes.insert(lanes.begin() + 1, {4, k_axis, 1});
+  fragments.registers[0] = {fragments.registers[0].size / 4, k_axis, 4};
+  return {std::move(fragments), 2};
 }
 
 }  // namespace
@@ -323,32 +359,23 @@ std::vector<Expr> TileMemory::update(AtomicOp op, ViewId view, const Fragment& o
   return old;
 }
 
-// Each word of a fragment is a thread's share of a square of eight 16-byte rows. So the digits that count
-// words become lanes, as far as the four squares of one load go, and eight more lanes name the rows.
 std::optional<std::vector<Expr>> TileMemory::load_matrices(ViewId view, const Layout& fragments, int k_axis,
                                                            uint32_t k) {
   const uint32_t size = size_of(graph_[view].element);
   const std::optional<size_t> axis = unit_axis_of(view);
   const bool transposed = axis && std::cmp_not_equal(*axis, k_axis);
-  if (!axis || (transposed && size != 2) || !pool_.is(condition_for(view, *axis, kWidestAccess / size), 1))
+  const bool has_squares = graph_.wave_size == 32;
+  if (!axis || (transposed ? size != 2 : !has_squares || size > 2) ||
+      !pool_.is(condition_for(view, *axis, kWidestAccess / size), 1))
     return std::nullopt;
 
-  Layout rows{{{8, transposed ? k_axis : 1 - k_axis, 1}},
-              {fragments.registers.begin() + 1, fragments.registers.end()}};
-  uint32_t squares = 1;
-  for (; squares < 4 && !rows.registers.empty() && rows.registers[0].size % 2 == 0; squares *= 2) {
-    Digit& digit = rows.registers[0];
-    rows.threads.push_back({2, digit.axis, digit.stride});
-    digit = {digit.size / 2, digit.axis, 2 * digit.stride};
-    if (digit.size == 1) rows.registers.erase(rows.registers.begin());
-  }
-  if (squares < 4) rows.threads.push_back({4 / squares});
-  rows.threads.insert(rows.threads.end(), fragments.threads.begin() + 2, fragments.threads.end());
-
+  const auto [rows, count] = has_squares ? rows_of_squares(fragments, transposed ? k_axis : 1 - k_axis)
+                                         : quarters_of_rows(fragments, k_axis);
   const Shape shape = shape_of(graph_, view).value();
   Points points = shifted(pool_, spread(rows, shape).points, k_axis, k);
   // What lies past the other extent reaches no result, so the last rows may stand in for it.
-  const int64_t last = int64_t{shape[1 - k_axis]} - (transposed ? 8 : 1);
+  const int64_t last =
+      int64_t{shape[1 - k_axis]} - (transposed ? matrix_row_bytes(graph_.wave_size) / size : 1);
   for (size_t i = 1 - k_axis; i < points.coordinates.size(); i += 2) {
     if (pool_[points.coordinates[i]].range.high > last)
       points.coordinates[i] = pool_.with(Op::Min, points.coordinates[i], last);
@@ -359,7 +386,7 @@ std::optional<std::vector<Expr>> TileMemory::load_matrices(ViewId view, const La
   }
   std::vector<Expr> words;
   for (Element& row : elements) {
-    std::vector<Expr> results(squares);
+    std::vector<Expr> results(count);
     for (Expr& result : results) result = words.emplace_back(pool_.fresh(u32));
     out_.emit(ops::LoadMatrices{std::move(results), std::move(row), transposed});
   }

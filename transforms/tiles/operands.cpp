@@ -15,15 +15,30 @@ namespace {
 /// Eight lanes move 16 bytes each at once, and must find eight different pieces of a line. They may take
 /// eight rows that follow one another; the rows 0 to 3 of one piece with 4 to 7, or 8 to 11, of the next, as
 /// AMD's matrix operands do; or every second, fourth or eighth row, as a store that transposes does. These
-/// flips for the bits of a row's number keep all those apart.
-Swizzle general_swizzle(uint32_t pitch, uint64_t slot_bytes) {
+/// flips for the bits of a row's number keep all those apart. With 64 banks, the same goes for 16 lanes in
+/// two lines, and for transposed reads, as long as neighbouring lines hold neighbouring rows.
+Swizzle general_swizzle(const OperandShape& operand, uint32_t banks) {
   constexpr std::array<uint8_t, 6> kByRow = {1, 2, 4, 5, 2, 4};
-  // The first rows of narrower pitch lie in one line, and so have flips already. The rest turn to match.
-  const int in_line = std::countr_zero(Swizzle::kLine) - std::countr_zero(pitch);
-  const int turn = in_line > 0 ? 3 - in_line : 0;
+  constexpr std::array<uint8_t, 6> kByHalfLine = {0, 1, 2, 7, 6, 2};  // for 64 banks
+  const uint32_t pitch = operand.pitch();
+  const bool has_two_lines = 4 * banks > Swizzle::kLine;
   Swizzle swizzle;
-  for (int row = in_line; row < std::ssize(kByRow) && slot_bytes % (2 * swizzle.period()) == 0; ++row)
-    swizzle.flips.push_back(row < 0 ? 0 : (kByRow[row] << turn | kByRow[row] >> (3 - turn)) & 7);
+  if (pitch < Swizzle::kPiece) return swizzle;
+  int rows = std::ssize(kByRow);
+  if (has_two_lines && pitch > Swizzle::kLine) {
+    swizzle.panel_bits = std::countr_zero(pitch / Swizzle::kLine);
+    swizzle.row_bits = rows = std::min(rows, std::countr_zero(operand.rows()));
+  }
+  // The first rows of narrower pitch lie in one line, and so have flips already. The rest turn to match.
+  const int in_line = std::countr_zero(Swizzle::kLine) - std::countr_zero(pitch) + swizzle.panel_bits;
+  const int turn = in_line > 0 ? 3 - in_line : 0;
+  const auto flip_of = [&](int row) {
+    if (has_two_lines && in_line == 1) return int{kByHalfLine[row]};
+    return row < 0 ? 0 : (kByRow[row] << turn | kByRow[row] >> (3 - turn)) & 7;
+  };
+  for (int row = in_line; row < rows && operand.bytes() % (2 * Swizzle::kLine << swizzle.flips.size()) == 0;
+       ++row)
+    swizzle.flips.push_back(flip_of(row));
   return swizzle;
 }
 
@@ -40,7 +55,7 @@ uint32_t spare_shared_bytes(const Graph& graph, const Target& target) {
 }
 
 uint32_t OperandShape::pitch() const {
-  return std::bit_ceil(std::max(shape[axis] * size_of(type), kWidestAccess));
+  return std::bit_ceil(std::max(shape[axis] * size_of(type), type == e8m0 ? 1 : kWidestAccess));
 }
 
 uint32_t OperandShape::rows() const { return ceil_div(shape[1 - axis], 8) * 8; }
@@ -61,9 +76,9 @@ BufferId add_operand_buffer(Graph& graph, const Target& target, const OperandSha
   const BufferId id = add_shared(graph, "staged", operand.type, stored, place);
   Buffer& buffer = graph[id];
   buffer.staging = true;
-  const bool is_for_hardware = reads_transposed(target, operand.type);
+  const bool is_for_hardware = target.family == Target::Family::Ptx && reads_transposed(target, operand.type);
   buffer.swizzle = is_for_hardware ? hardware_swizzle(operand.pitch(), operand.rows())
-                                   : general_swizzle(operand.pitch(), operand.bytes());
+                                   : general_swizzle(operand, target.costs.banks);
   buffer.alignment = is_for_hardware ? 8 * std::min(operand.pitch(), Swizzle::kLine) : Swizzle::kLine;
   return id;
 }
@@ -98,8 +113,10 @@ std::map<NodeId, OperandUse> find_operand_loads(const Graph& graph) {
     if (const auto* load = node.as<ops::LoadTile>()) {
       loads[load->result] = id;
     } else if (const auto* product = node.as<ops::MatMul>()) {
-      multiply(product->a, {id, 0});
-      multiply(product->b, {id, 1});
+      const std::array factors = factors_of(*product);
+      for (size_t i = 0; i < factors.size(); ++i) {
+        if (factors[i]) multiply(factors[i], {id, i});
+      }
     } else if (!loads.empty()) {
       for_each_operand(node, use_otherwise);
     }

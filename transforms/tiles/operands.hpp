@@ -16,7 +16,7 @@ struct OperandShape {
   Type type = f16;
   int axis = 1;
 
-  /// The bytes of a row, which is padded to a power of two.
+  /// The bytes of a row, which is padded to a power of two: 16 or more, but for scales.
   uint32_t pitch() const;
   uint32_t rows() const;
   uint64_t bytes() const { return uint64_t{rows()} * pitch(); }
@@ -43,11 +43,11 @@ ViewId view_of_slot(Graph& graph, BufferId buffer, const OperandShape& operand, 
 /// The one use of a loaded tile, where that is to be multiplied.
 struct OperandUse {
   NodeId product;
-  size_t side = 0;  // 0 for a, 1 for b
+  size_t factor = 0;
   bool is_transposed = false;
 
   /// Of the loaded tile.
-  int k_axis() const { return (side == 0) != is_transposed ? 1 : 0; }
+  int k_axis() const { return is_transposed ? 1 - k_axis_of(factor) : k_axis_of(factor); }
 };
 /// By the LoadTile.
 std::map<NodeId, OperandUse> find_operand_loads(const Graph& graph);

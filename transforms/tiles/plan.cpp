@@ -14,6 +14,7 @@
 #include <tuple>
 
 #include "heddle/views.hpp"
+#include "narrow.hpp"
 #include "tiles/memory.hpp"
 #include "tiles/operands.hpp"
 #include "tiles/packing.hpp"
@@ -66,6 +67,7 @@ class Planner {
 
   Plan run() {
     add(graph_.control.body);
+    reads_transposed_ = std::ranges::any_of(products_, [this](NodeId id) { return reads_transposed_b(id); });
     for (const NodeId id : products_) settle_product(id);
     spread_layouts();
 
@@ -103,7 +105,7 @@ class Planner {
     const auto use = operand_loads_->find(nodes[0]);
     const auto next = std::ranges::find_if(nodes, [&](NodeId id) { return !graph_[id].as<ops::LoadTile>(); });
     if (use == operand_loads_->end() || next == nodes.end() || *next != use->second.product) return;
-    plan_.staged[*next][use->second.side] = use->second.is_transposed ? transpose(graph_, view) : view;
+    plan_.staged[*next][use->second.factor] = use->second.is_transposed ? transpose(graph_, view) : view;
     plan_.spared.insert(nodes[0]);
   }
 
@@ -194,9 +196,11 @@ class Planner {
     link({operand, result, std::move(axes), true});
   }
   void add(const ops::MatMul& op, NodeId id) {
-    for (const auto& [operand, k_axis] : {std::pair{op.a, 1}, std::pair{op.b, 0}}) {
-      Slot& slot = slots_[add_statement(id, operand)];
-      slot.summed = k_axis;
+    const std::array factors = factors_of(op);
+    for (size_t i = 0; i < factors.size(); ++i) {
+      if (!factors[i]) continue;
+      Slot& slot = slots_[add_statement(id, factors[i])];
+      slot.summed = k_axis_of(i);
       slot.loops = loops_;
     }
     values_[op.result] = nodes_[id].emplace_back(add_slot(op.result));
@@ -256,6 +260,29 @@ class Planner {
                                                                                   : shared_bytes_;
   }
 
+  // Transposed reads of paired columns meet bank conflicts. Pairs are worth that only if they spare the next
+  // product a trip through shared memory.
+  bool reads_transposed_b(NodeId product) {
+    const size_t b = nodes_[product][1];
+    return reads_transposed(target_, slots_[b].type) &&
+           std::ranges::any_of(slots_[b].links, [&](size_t index) {
+             const Link& link = links_[index];
+             const int contiguous = slots_[link.leaf].contiguous;
+             return contiguous != Digit::kBroadcast && contiguous == link.axes[1];
+           });
+  }
+
+  bool may_feed_product(NodeId product) {
+    const Shape& shape = slots_[nodes_[product].back()].shape;
+    const auto is_loaded = [this](const Link& link) {
+      return slots_[link.leaf].contiguous != Digit::kBroadcast;
+    };
+    return std::any_of(std::ranges::find(products_, product) + 1, products_.end(), [&](NodeId later) {
+      const size_t a = nodes_[later][0];
+      return slots_[a].shape == shape && !has_only_leaves_that(a, is_loaded);
+    });
+  }
+
   void settle_product(NodeId id) {
     const auto& op = *graph_[id].as<ops::MatMul>();
     const uint32_t threads = graph_.thread_count();
@@ -267,21 +294,21 @@ class Planner {
     }
     const Shape& shape = pool_.shape(op.result);
     const std::array operands{nodes_[id][0], nodes_[id][1]};
-    const auto product = product_layout(
-        target_,
-        {.operand = pool_.type(op.a),
-         .m = shape[0],
-         .n = shape[1],
-         .k = pool_.shape(op.a)[1],
-         .threads = threads,
-         .shared_bytes = shared_bytes_for(id),
-         .whole_rows = has_reduction_ || products_.size() > 1,
-         .by_warpgroups = std::ranges::none_of(operands, [this](size_t i) { return is_in_shared(i); })});
+    ProductShape wanted = shape_of_product(graph_, op);
+    wanted.shared_bytes = shared_bytes_for(id);
+    wanted.whole_rows = has_reduction_ || products_.size() > 1;
+    wanted.by_warpgroups = std::ranges::none_of(operands, [this](size_t i) { return is_in_shared(i); });
+    wanted.pairs_columns = !reads_transposed_ || may_feed_product(id);
+    const auto product = product_layout(target_, wanted);
+    if (!product && is_narrow(pool_, op)) {
+      throw Error(graph_.location(graph_[id].place),
+                  fmt::format("{} has no instruction for this product; run widen_products", target_.name));
+    }
     settle(values_[op.result], product ? product->c : blocked(shape, pool_.type(op.result), threads, 1, 0));
     if (product) {
       plan_.products[id] = *product;
-      load_as_fragments(operands[0], product->a, product->step());
-      if (!product->warpgroups) load_as_fragments(operands[1], product->b, product->step());
+      for (size_t i = 0; i < (product->warpgroups ? 1 : 2); ++i)
+        load_as_fragments(operands[i], product->factors[i], wanted.along(i, product->step()));
       for (const size_t operand : operands) {
         Slot& slot = slots_[operand];
         slot.goes_as_it_lies = lies_either_way(target_, *product, slot.type, slot.shape[1 - slot.summed]);
@@ -397,6 +424,7 @@ class Planner {
   size_t spread_ = 0;
   uint32_t loops_ = 0;  // that are open
   bool has_reduction_ = false;
+  bool reads_transposed_ = false;  // some product's b
   Plan plan_;
 };
 

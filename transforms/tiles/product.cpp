@@ -1,8 +1,9 @@
-// A product. Each operand is written to a staging buffer, unless it lies in one already, and read back a step
-// of k at a time in the matrix instruction's fragments; reading past the extents gives the zeros that pad it.
-// A warpgroup's tensor cores read it there themselves. An operand whose fragments a thread already holds,
-// such as the product before, stays in registers. Operands too large for shared memory go through it in
-// several slabs of k. With no instruction for the type, a loop over k does FMAs.
+// A product. Each operand, and each tile of scales, is written to a staging buffer, unless it lies in one
+// already, and read back a step of k at a time in the matrix instruction's fragments; reading past the
+// extents gives the zeros that pad it. A warpgroup's tensor cores read it there themselves. An operand whose
+// fragments a thread already holds, such as the product before, stays in registers. Operands too large for
+// shared memory go through it in several slabs of k. With no instruction for the type, a loop over k does
+// FMAs.
 #include "tiles/product.hpp"
 
 #include <algorithm>
@@ -26,13 +27,18 @@ class Multiplier {
         memory_(memory),
         elements_(elements),
         product_(product),
-        type_(pool_.type(op.a)),
-        depth_(pool_.shape(op.a)[1]),
-        step_(product != nullptr ? product->step() : 1),
-        operands_{Operand{op.a, 1}, Operand{op.b, 0}} {}
+        shape_(shape_of_product(graph, op)),
+        depth_(shape_.k),
+        step_(product != nullptr ? product->step() : 1) {
+    const std::array factors = factors_of(op);
+    for (size_t i = 0; i < factors.size(); ++i) {
+      if (factors[i]) operands_.push_back({factors[i], pool_.type(factors[i]), i, k_axis_of(i)});
+    }
+  }
 
   void add_to(Fragment& sum, const ProductPlan& plan) {
-    for (size_t i = 0; i < 2; ++i) prepare(operands_[i], plan.operands[i], plan.staged[i]);
+    for (size_t i = 0; i < operands_.size(); ++i)
+      prepare(operands_[i], plan.operands[i], plan.staged[operands_[i].factor]);
     const uint32_t slab = slab_depth();
     for (uint32_t begin = 0; begin < depth_; begin += slab) {
       const uint32_t length = std::min(slab, depth_ - begin);
@@ -52,6 +58,8 @@ class Multiplier {
     enum class Home : uint8_t { Fragments, Staged, Elsewhere };
 
     Expr tile;
+    Type type;
+    size_t factor;
     int k_axis;
     Home home = Home::Elsewhere;
     Points first_step;  // the fragments for k = 0
@@ -61,8 +69,13 @@ class Multiplier {
     uint32_t staged_from = 0;  // the k at which that view begins
   };
 
-  const Layout& fragments_of(const Operand& operand) const {
-    return operand.k_axis == 1 ? product_->a : product_->b;
+  const Layout& fragments_of(const Operand& operand) const { return product_->factors[operand.factor]; }
+
+  /// In the elements of its tile.
+  uint32_t along(const Operand& operand, uint32_t k) const { return shape_.along(operand.factor, k); }
+
+  Points fragments_at(const Operand& operand, uint32_t k) {
+    return shifted(pool_, operand.first_step, operand.k_axis, along(operand, k));
   }
 
   void prepare(Operand& operand, const Layout& layout, ViewId staged) {
@@ -79,9 +92,10 @@ class Multiplier {
       operand.whole = memory_.spread(layout, shape);
       const Points& points = operand.whole.points;
       operand.whole.values = staged ? memory_.load(staged, points) : elements_.at(operand.tile, points);
-      const bool lies_as_held = product_ != nullptr &&
-                                lies_either_way(target_, *product_, type_, shape[1 - operand.k_axis]) &&
-                                !layout.registers.empty() && layout.registers[0].stride == 1;
+      const bool lies_as_held =
+          product_ != nullptr &&
+          lies_either_way(target_, *product_, operand.type, shape[1 - operand.k_axis]) &&
+          !layout.registers.empty() && layout.registers[0].stride == 1;
       operand.axis = lies_as_held ? layout.registers[0].axis : operand.k_axis;
       const bool is_too_narrow = by_warpgroups && shape[operand.axis] < ops::WarpgroupMma::kStep;
       if (is_too_narrow || 2 * slab_of(operand, step_).bytes() > memory_.budget())
@@ -91,8 +105,7 @@ class Multiplier {
 
   bool is_in_fragments(const Operand& operand) {
     for (uint32_t k = 0; k < depth_; k += step_) {
-      if (!elements_.are_local(operand.tile, shifted(pool_, operand.first_step, operand.k_axis, k)))
-        return false;
+      if (!elements_.are_local(operand.tile, fragments_at(operand, k))) return false;
     }
     return true;
   }
@@ -102,8 +115,8 @@ class Multiplier {
   }
 
   OperandShape slab_of(const Operand& operand, uint32_t length) const {
-    OperandShape slab{pool_.shape(operand.tile), type_, operand.axis};
-    slab.shape[operand.k_axis] = length;
+    OperandShape slab{pool_.shape(operand.tile), operand.type, operand.axis};
+    slab.shape[operand.k_axis] = along(operand, length);
     return slab;
   }
 
@@ -112,8 +125,9 @@ class Multiplier {
     for (const Operand& operand : operands_) {
       if (operand.home != Operand::Home::Elsewhere) continue;
       const OperandShape slab = slab_of(operand, length);
-      bytes += product_ != nullptr ? slab.bytes()
-                                   : TileMemory::padded_bytes(slab.shape[1 - slab.axis], length, type_);
+      bytes += product_ != nullptr
+                   ? slab.bytes()
+                   : TileMemory::padded_bytes(slab.shape[1 - slab.axis], length, operand.type);
     }
     return bytes;
   }
@@ -129,36 +143,50 @@ class Multiplier {
   void stage(Operand& operand, uint32_t begin, uint32_t length) {
     if (operand.home != Operand::Home::Elsewhere) return;
     const OperandShape shape = slab_of(operand, length);
-    operand.staged =
-        product_ != nullptr ? memory_.stage(target_, shape) : memory_.stage(shape.shape, type_, shape.axis);
+    operand.staged = product_ != nullptr ? memory_.stage(target_, shape)
+                                         : memory_.stage(shape.shape, shape.type, shape.axis);
     operand.staged_from = begin;
     Fragment slab = operand.whole;
-    slab.points = shifted(pool_, std::move(slab.points), operand.k_axis, -int64_t{begin});
+    slab.points = shifted(pool_, std::move(slab.points), operand.k_axis, -int64_t{along(operand, begin)});
     memory_.store(operand.staged, slab);
   }
 
-  std::vector<Expr> local_words(const Operand& operand, const Points& points) {
+  std::vector<Expr> local_values(const Operand& operand, const Points& points) {
     std::vector<Expr> values = elements_.at(operand.tile, points);
-    const Expr zero = pool_.integer(type_, 0);
-    const Expr depth = pool_.integer(i32, depth_);
+    const Expr zero = pool_.constant({operand.type, 0});
+    const Expr depth = pool_.integer(i32, along(operand, depth_));
     for (size_t i = 0; i < values.size(); ++i)
       values[i] = pool_.select(pool_.apply(Op::Lt, points[i][operand.k_axis], depth), values[i], zero);
-    return memory_.pack(values);
+    return values;
   }
 
   std::vector<Expr> words_of(const Operand& operand, uint32_t k) {
     k -= operand.staged_from;
     if (operand.staged && target_.has_matrix_loads && product_->has_whole_steps) {
-      if (auto words = memory_.load_matrices(operand.staged, fragments_of(operand), operand.k_axis, k))
+      if (auto words =
+              memory_.load_matrices(operand.staged, fragments_of(operand), operand.k_axis, along(operand, k)))
         return *std::move(words);
     }
-    const Points points = shifted(pool_, operand.first_step, operand.k_axis, k);
-    std::vector<Expr> words =
-        operand.staged ? memory_.load_packed(operand.staged, points) : local_words(operand, points);
+    const Points points = fragments_at(operand, k);
+    std::vector<Expr> words = operand.staged ? memory_.load_packed(operand.staged, points)
+                                             : memory_.pack(local_values(operand, points));
     for (Expr& word : words) {
-      if (pool_.type(word) != u32) word = pool_.bitcast(word, u32);
+      if (pool_.type(word) == f32) word = pool_.bitcast(word, u32);
     }
     return words;
+  }
+
+  /// A word for each of so many fragments, if the instruction takes scales.
+  std::vector<Expr> scales_of(size_t factor, uint32_t k, size_t fragments) {
+    constexpr int64_t kOne = 127;
+    if (!product_->instruction->a.is_scaled()) return {};
+    const auto operand = std::ranges::find(operands_, factor, &Operand::factor);
+    if (operand == operands_.end()) return std::vector(fragments, pool_.integer(u32, kOne));
+    const Points points = fragments_at(*operand, k - operand->staged_from);
+    std::vector<Expr> scales =
+        operand->staged ? memory_.load(operand->staged, points) : local_values(*operand, points);
+    for (Expr& scale : scales) scale = pool_.convert(pool_.bitcast(scale, u8), u32);
+    return scales;
   }
 
   static std::vector<Expr> part(const std::vector<Expr>& all, size_t index, size_t parts) {
@@ -179,6 +207,7 @@ class Multiplier {
     const std::vector<Expr> a = words_of(operands_[0], k);
     const std::vector<Expr> b = words_of(operands_[1], k);
     const size_t rows = product_->rows, columns = product_->columns, repeats = product_->repeats;
+    const std::vector<Expr> a_scales = scales_of(2, k, rows), b_scales = scales_of(3, k, columns);
     for (size_t repeat = 0; repeat < repeats; ++repeat) {
       for (size_t i = 0; i < rows * columns; ++i) {
         ops::Mma mma{{},
@@ -186,6 +215,10 @@ class Multiplier {
                      part(a, i / columns * repeats + repeat, rows * repeats),
                      part(b, i % columns * repeats + repeat, columns * repeats),
                      part(sum.values, i, rows * columns)};
+        if (!a_scales.empty()) {
+          mma.a.push_back(a_scales[i / columns]);
+          mma.b.push_back(b_scales[i % columns]);
+        }
         if (product_->swapped) std::swap(mma.a, mma.b);
         mma.results = renew(sum, i, rows * columns);
         out_.emit(std::move(mma));
@@ -194,7 +227,7 @@ class Multiplier {
   }
 
   void multiply_by_warpgroups(Fragment& sum, uint32_t begin, uint32_t length) {
-    const auto& [a, b] = operands_;
+    const Operand &a = operands_[0], &b = operands_[1];
     const size_t rows = product_->rows;
     std::vector<std::vector<Expr>> a_words(rows);
     for (uint32_t k = begin; !a.staged && k < begin + length; k += step_) {
@@ -224,11 +257,11 @@ class Multiplier {
   }
 
   // For each element of the sum, the operand's element at k.
-  std::vector<Expr> factors(const Operand& operand, Points points, Expr k) {
+  std::vector<Expr> elements_at(const Operand& operand, Points points, Expr k) {
     k = pool_.with(Op::Add, k, -int64_t{operand.staged_from});
     for (size_t i = operand.k_axis; i < points.coordinates.size(); i += 2) points.coordinates[i] = k;
     std::vector<Expr> values = memory_.load(operand.staged, points);
-    for (Expr& value : values) value = pool_.convert(value, product_type(type_));
+    for (Expr& value : values) value = pool_.convert(value, product_type(operand.type));
     return values;
   }
 
@@ -238,8 +271,8 @@ class Multiplier {
     for (const Expr value : sum.values) sums.push_back(out_.variable("sum", value));
     const Expr k = pool_.fresh(i32);
     Block body = out_.nested([&] {
-      const std::vector<Expr> a = factors(operands_[0], sum.points, pool_.with(Op::Add, k, begin));
-      const std::vector<Expr> b = factors(operands_[1], sum.points, pool_.with(Op::Add, k, begin));
+      const std::vector<Expr> a = elements_at(operands_[0], sum.points, pool_.with(Op::Add, k, begin));
+      const std::vector<Expr> b = elements_at(operands_[1], sum.points, pool_.with(Op::Add, k, begin));
       for (size_t i = 0; i < sums.size(); ++i)
         out_.assign(sums[i], pool_.apply(Op::Fma, a[i], b[i], out_.read(sums[i])));
     });
@@ -255,10 +288,10 @@ class Multiplier {
   TileMemory& memory_;
   Elements& elements_;
   const ProductLayout* product_;
-  Type type_;
+  ProductShape shape_;
   uint32_t depth_;
   uint32_t step_;
-  std::array<Operand, 2> operands_;
+  std::vector<Operand> operands_;  // the factors that it has
 };
 
 }  // namespace

@@ -7,8 +7,8 @@ namespace heddle::tiles {
 
 struct ProductPlan {
   const ProductLayout* layout = nullptr;  // the sum's, where there is a matrix instruction
-  std::span<const Layout> operands;       // in which a and b are worked out if they must be staged
-  std::array<ViewId, 2> staged;           // where they are staged already
+  std::span<const Layout> operands;       // in which its factors are worked out if they must be staged
+  std::array<ViewId, kFactors> staged;    // where they are staged already
 };
 
 /// Adds `a @ b` to `sum`.

@@ -10,26 +10,41 @@ namespace {
 
 using isa::Opcode;
 
-Opcode opcode_of(const MatrixInstruction& instruction) {
-  for (const Opcode opcode : {Opcode::v_mfma_f32_16x16x16_f16, Opcode::v_mfma_f32_16x16x16_bf16,
-                              Opcode::v_mfma_i32_16x16x32_i8, Opcode::v_mfma_f32_16x16x4_f32}) {
-    if (isa::info(opcode).name == instruction.mnemonic) return opcode;
+/// The opcode that each MatrixOp's mnemonic names.
+std::vector<Opcode> find_opcodes() {
+  const std::span<const MatrixInstruction> instructions = matrix_instructions();
+  std::vector<Opcode> opcodes(instructions.size(), Opcode::s_nop);
+  for (size_t row = 0; row < isa::kOpcodeCount; ++row) {
+    const isa::OpcodeInfo& info = isa::kOpcodes[row];
+    for (size_t i = 0; info.is_mfma() && i < instructions.size(); ++i) {
+      if (instructions[i].mnemonic == info.name) opcodes[i] = static_cast<Opcode>(row);
+    }
   }
-  throw InternalError("the kernel was lowered for the matrix instructions of another target");
+  return opcodes;
+}
+
+Opcode opcode_of(const MatrixInstruction& instruction) {
+  static const std::vector<Opcode> opcodes = find_opcodes();
+  const Opcode opcode = opcodes[static_cast<size_t>(instruction.op)];
+  if (opcode == Opcode::s_nop)
+    throw InternalError("the kernel was lowered for the matrix instructions of another target");
+  return opcode;
 }
 
 }  // namespace
 
 // The accumulator is updated in place, because the hardware then forwards it without wait states.
 Value multiply_matrices(Emitter& e, MatrixOp op, std::span<const Value> operands, bool in_place) {
-  Step step = {.opcode = opcode_of(describe(op))};
-  const unsigned words = isa::registers(isa::info(step.opcode).src[0]);
-  const std::span<const Value> c = operands.subspan(2 * words);
-  step.src[0] = e.gather(operands.first(words));
-  step.src[1] = e.gather(operands.subspan(words, words));
+  const MatrixInstruction& instruction = describe(op);
+  Step step = {.opcode = opcode_of(instruction)};
+  const std::span<const Value> a = operands.first(instruction.a.words());
+  const std::span<const Value> b = operands.subspan(a.size(), instruction.b.words());
+  const std::span<const Value> c = operands.subspan(a.size() + b.size());
+  step.src[0] = e.gather(a);
+  step.src[1] = e.gather(b);
   if (std::ranges::all_of(c, [](const Value& value) { return value.is(0); })) {
     step.src[2] = constant32(0);
-    step.dst = e.fresh(Storage::Vector, c.size());
+    step.dst = e.fresh(Storage::Vector, c.size() * c[0].size);
   } else {
     step.dst = step.src[2] = e.gather(c);
     if (!in_place || !e.is_variable(step.dst)) {

@@ -3,7 +3,6 @@
 #include <bit>
 #include <type_traits>
 
-#include "matrix_instructions.hpp"
 #include "sim/arithmetic.hpp"
 
 namespace heddle::sim::reference {
@@ -155,61 +154,6 @@ void add_product(Type operand, ProductShape shape, const Values& a, const Values
   };
   for (size_t row = 0; row < m; ++row) spoil(first_unwritten(a, row * k, 1, k), row * n, 1, n);
   for (size_t column = 0; column < n; ++column) spoil(first_unwritten(b, column, n, k), column, n, m);
-}
-
-MatrixUnit::Fragment::Fragment(const Layout& layout, Type type, uint32_t rows, uint32_t columns)
-    : type(type) {
-  for (const Digit& digit : layout.threads) lanes *= digit.size;
-  for (const Digit& digit : layout.registers) registers *= digit.size;
-  const auto place_of = [&](const std::vector<Digit>& digits, uint32_t number) {
-    uint32_t place = 0;
-    for (const Digit& digit : digits) {
-      const uint32_t steps = number % digit.size * digit.stride;
-      if (digit.axis != Digit::kBroadcast) place += digit.axis == 0 ? steps * columns : steps;
-      number /= digit.size;
-    }
-    return place;
-  };
-  for (uint32_t lane = 0; lane < lanes; ++lane) {
-    for (uint32_t i = 0; i < registers; ++i) {
-      places.push_back(place_of(layout.threads, lane) + place_of(layout.registers, i));
-    }
-  }
-  matrix.reset(size_t{rows} * columns);
-}
-
-void MatrixUnit::Fragment::collect(uint32_t first_thread, Registers words) {
-  const uint32_t size = size_of(type), per_word = 4 / size;
-  matrix.reset(matrix.size());
-  for (uint32_t i = 0; i < registers; ++i) {
-    const Values& word = *words[i / per_word];
-    const uint32_t byte = i % per_word * size;
-    for (uint32_t lane = 0; lane < lanes; ++lane) {
-      const Unwritten unwritten = word.unwritten(first_thread + lane);
-      matrix.set(places[lane * registers + i], word[first_thread + lane] >> 8 * byte & mask_of(type),
-                 unwritten.with(unwritten.bytes >> byte & Unwritten::all_of(type)));
-    }
-  }
-}
-
-MatrixUnit::MatrixUnit(const MatrixInstruction& instruction)
-    : instruction_(instruction),
-      a_(instruction.a, instruction.operand, instruction.m, instruction.k),
-      b_(instruction.b, instruction.operand, instruction.k, instruction.n),
-      c_(instruction.c, instruction.accumulator, instruction.m, instruction.n) {}
-
-void MatrixUnit::run(uint32_t first_thread, Registers a, Registers b, Registers c,
-                     std::span<Values* const> results) {
-  a_.collect(first_thread, a);
-  b_.collect(first_thread, b);
-  c_.collect(first_thread, c);
-  add_product(instruction_.operand, {instruction_.m, instruction_.n, instruction_.k}, a_.matrix, b_.matrix,
-              c_.matrix);
-  for (uint32_t i = 0; i < c_.registers; ++i) {
-    for (uint32_t lane = 0; lane < c_.lanes; ++lane) {
-      results[i]->copy(first_thread + lane, c_.matrix, c_.places[lane * c_.registers + i]);
-    }
-  }
 }
 
 }  // namespace heddle::sim::reference

@@ -9,10 +9,6 @@
 #include "heddle/control.hpp"
 #include "sim/reference/values.hpp"
 
-namespace heddle {
-struct MatrixInstruction;
-}
-
 namespace heddle::sim::reference {
 
 /// Combines pairs, then pairs of those, and so on. `axis` may be Reduce::kAllAxes.
@@ -35,27 +31,5 @@ Values widen(const NarrowOperand& operand, uint32_t lines, uint32_t k);
 
 /// `c[m, n] += a[m, k] @ b[k, n]`, where `c` has product_type(operand).
 void add_product(Type operand, ProductShape shape, const Values& a, const Values& b, Values& c);
-
-/// Runs one matrix instruction for a wave, by its layouts.
-class MatrixUnit {
- public:
-  explicit MatrixUnit(const MatrixInstruction& instruction);
-
-  using Registers = std::span<const Values* const>;
-  void run(uint32_t first_thread, Registers a, Registers b, Registers c, std::span<Values* const> results);
-
- private:
-  struct Fragment {
-    Fragment(const Layout& layout, Type type, uint32_t rows, uint32_t columns);
-    void collect(uint32_t first_thread, Registers words);
-
-    Type type;
-    uint32_t lanes = 1, registers = 1;
-    std::vector<uint32_t> places;  // in the matrix, by lane and then by register
-    Values matrix;
-  };
-  const MatrixInstruction& instruction_;
-  Fragment a_, b_, c_;
-};
 
 }  // namespace heddle::sim::reference

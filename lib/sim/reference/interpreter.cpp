@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "idle_trips.hpp"
-#include "matrix_instructions.hpp"
 #include "narrow.hpp"
 
 namespace heddle::sim::reference {
@@ -28,10 +27,7 @@ Interpreter::Interpreter(const Plan& plan)
       expressions_(plan),
       storage_(plan),
       path_(plan.graph),
-      variables_(plan.graph.control.variables.size()) {
-  if (graph_.wave_size == 0) return;
-  for (const MatrixInstruction& instruction : matrix_instructions()) matrix_units_.emplace_back(instruction);
-}
+      variables_(plan.graph.control.variables.size()) {}
 
 void Interpreter::run(Workgroup& workgroup) {
   workgroup_ = &workgroup;
@@ -311,8 +307,11 @@ void Interpreter::execute(const ops::Mma& op) {
     results.push_back(&expressions_.define(result));
     results.back()->reset(graph_.thread_count());
   }
+  MatrixUnit& unit = matrix_units_.try_emplace(op.op, op.op).first->second;
   for (const uint32_t first : whole_waves("a matrix instruction")) {
-    matrix_units_[static_cast<size_t>(op.op)].run(first, a, b, c, results);
+    if (const std::optional<uint32_t> thread = unit.run(first, a, b, c, results))
+      fault(*thread,
+            fmt::format("gives {} another operand than the first half of its wave does", name_of(op.op)));
   }
 }
 

@@ -4,11 +4,13 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string_view>
 #include <vector>
 
 #include "sim/reference/collectives.hpp"
 #include "sim/reference/expressions.hpp"
+#include "sim/reference/matrix_unit.hpp"
 #include "sim/reference/path.hpp"
 #include "sim/reference/storage.hpp"
 
@@ -117,7 +119,7 @@ class Interpreter {
   Storage storage_;
   Path path_;
   std::vector<Slot> variables_;
-  std::vector<MatrixUnit> matrix_units_;  // by MatrixOp
+  std::map<MatrixOp, MatrixUnit> matrix_units_;
   Threads guarded_;
   std::vector<int64_t> indices_;
 };

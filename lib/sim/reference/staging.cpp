@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "heddle/views.hpp"
+#include "matrix_instructions.hpp"
 #include "sim/reference/interpreter.hpp"
 
 namespace heddle::sim::reference {
 namespace {
 
 constexpr uint32_t kLanes = 32;
-constexpr uint32_t kRowBytes = 16;  // of an 8 x 8 matrix
 constexpr uint64_t kAccessWork = 8;
 
 /// Puts two elements of 16 bits into a word.
@@ -18,6 +18,17 @@ void join(const Values& elements, size_t low, size_t high, Values& words, size_t
   const Unwritten first = elements.unwritten(low), second = elements.unwritten(high);
   words.set(place, elements[low] | elements[high] << 16,
             (first ? first : second).with(first.bytes | second.bytes << 2));
+}
+
+/// The two elements that a lane gets in one word, of those that the lanes name one after another.
+std::pair<uint32_t, uint32_t> halves_of(const ops::LoadMatrices& op, uint32_t lanes, uint32_t lane,
+                                        uint32_t word) {
+  if (lanes != kLanes) {
+    const uint32_t low = lane / 16 * 64 + word * 32 + lane % 16;
+    return {low, low + 16};
+  }
+  const uint32_t low = 64 * word + (op.transposed ? lane % 4 * 16 + lane / 4 : 2 * lane);
+  return {low, low + (op.transposed ? 8 : 1)};
 }
 
 /// Where a thread's pair of elements begins, in a warpgroup's matrix of so many columns.
@@ -60,6 +71,7 @@ void Interpreter::execute(const ops::CopyTile& op) {
 
 void Interpreter::execute(const ops::LoadMatrices& op) {
   const auto count = static_cast<uint32_t>(op.results.size());
+  const uint32_t lanes = graph_.wave_size, named = matrix_row_bytes(lanes) / 2;  // elements
   prepare(op.row);
   std::array<Values*, 4> results{};
   for (uint32_t i = 0; i < count; ++i) {
@@ -69,16 +81,17 @@ void Interpreter::execute(const ops::LoadMatrices& op) {
   Values elements;
   Bytes bytes{};
   for (const uint32_t first : whole_waves("a load of matrices")) {
-    elements.reset(size_t{64} * count);
-    for (uint32_t lane = 0; lane < 8 * count; ++lane) {
-      const Storage::Access access = locate(op.row.view, first + lane, kRowBytes, "reads");
+    elements.reset(size_t{2} * lanes * count);
+    for (uint32_t lane = 0; lane < elements.size() / named; ++lane) {
+      const Storage::Access access = locate(op.row.view, first + lane, 2 * named, "reads");
       const ByteMask unwritten = storage_.load(access, bytes.data());
-      for (uint32_t i = 0; i < 8; ++i) unpack(access, bytes, unwritten, 2 * i, u16, elements, 8 * lane + i);
+      for (uint32_t i = 0; i < named; ++i)
+        unpack(access, bytes, unwritten, 2 * i, u16, elements, named * lane + i);
     }
     for (uint32_t i = 0; i < count; ++i) {
-      for (uint32_t lane = 0; lane < kLanes; ++lane) {
-        const uint32_t low = 64 * i + (op.transposed ? lane % 4 * 16 + lane / 4 : 2 * lane);
-        join(elements, low, low + (op.transposed ? 8 : 1), *results[i], first + lane);
+      for (uint32_t lane = 0; lane < lanes; ++lane) {
+        const auto [low, high] = halves_of(op, lanes, lane, i);
+        join(elements, low, high, *results[i], first + lane);
       }
     }
   }
