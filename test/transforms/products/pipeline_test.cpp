@@ -1,6 +1,4 @@
 // pipeline_loops alone in the reference, and the code that the whole pipeline makes of loops of products.
-#include <cstdlib>
-
 #include "passes.hpp"
 #include "support/tools.hpp"
 #include "transforms/products/products.hpp"
@@ -110,38 +108,22 @@ TEST_CASE("tiles do not wait in registers that the sums need") {
 }
 
 TEST_CASE("random GEMMs are right on every target, with any stages, aligned or not") {
-  const char* setting = std::getenv("HEDDLE_RANDOM_GEMMS");
-  for (int seed = 0; seed < (setting != nullptr ? std::stoi(setting) : 24); ++seed) {
+  for (int seed = 0; seed < random_gemms(24); ++seed) {
     std::mt19937 random(seed);
     const auto one_of = [&](std::initializer_list<uint32_t> all) {
       return all.begin()[random() % all.size()];
     };
-    const Gemm gemm{std::array{f16, f16, f16, bf16, i8, f32}[random() % 6],
+    const Gemm gemm{std::array{f16, f16, f16, bf16, i8, f32, f64}[random() % 7],
                     one_of({16, 40, 64, 64, 64, 128, 128, 192}),
                     one_of({8, 16, 24, 32, 64, 64, 96, 128}),
                     one_of({8, 16, 32, 32, 48, 64, 128}),
                     one_of({64, 128, 128, 256, 256, 384}),
                     random() % 3 == 0,
                     random() % 2 == 0};
-    const Graph graph = parse(gemm.text());
     const std::string words =
         fmt::format("m={} n={} k={} first={}", one_of({gemm.m, 48, 80, 33}), one_of({gemm.n, 16, 48, 21}),
                     one_of({0, 16, 4 * gemm.k, 4 * gemm.k, 208, 75}), one_of({0, 0, 0, 16, 3}));
-    const Inputs inputs = small_inputs(graph, words);
-    const Outcome want = run_reference(graph, inputs);
-    for (const Target& target : Target::all()) {
-      const Tuning tuning{
-          .stages = one_of({0, 0, 1, 2, 3, 4}), .tma = random() % 2 == 0, .direct = random() % 2 == 0};
-      const bool specialises = random() % 3 != 0;
-      INFO(fmt::format("seed {} on {}: {} --stages {}{}{}{}\n{}", seed, target.name, words, tuning.stages,
-                       tuning.tma ? " --tma" : "", tuning.direct ? " --direct" : "",
-                       specialises ? " --specialize alignment" : "", gemm.text()));
-      const CompileOptions options =
-          specialises ? aligned(inputs, tuning) : CompileOptions{.tuning = tuning, .verify_each = true};
-      Outcome got;
-      CHECK_NOTHROW(got = simulate(graph, target, inputs, options));
-      if (got.report.counters) check_same(got, want);
-    }
+    check_gemm(gemm, words, random);
   }
 }
 
@@ -155,6 +137,7 @@ TEST_CASE("GEMM and attention meet no bank conflict") {
     CHECK(conflicts(example("gemm"), target, "m=128 n=128 k=128") == 0);
     CHECK(conflicts(example("linear"), target, "m=64 n=96 k=64") == 0);
     CHECK(conflicts(example("attention"), target, "heads=1 n=128 gain=0.125") == 0);
+    if (target.name == "gfx950") CHECK(conflicts(example("mxfp4_gemm"), target, "m=128 n=128 k=512") == 0);
     for (const Gemm& gemm :
          {Gemm{.k = 32}, Gemm{.k = 128}, Gemm{.k = 64, .a_transposed = true, .b_transposed = true}}) {
       INFO(gemm.text());
@@ -214,20 +197,22 @@ TEST_CASE(
   }
 }
 
-TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge go through registers") {
-  const Target& target = Target::named("gfx942");
-  for (const auto& [type, k] : {std::pair{f16, 16U}, {f16, 32U}, {f16, 64U}, {i8, 128U}, {f32, 32U}}) {
-    for (const bool b_transposed : {false, true}) {
-      const Gemm gemm{.type = type, .k = k, .b_transposed = b_transposed};
-      INFO(gemm.text());
-      const Graph graph = parse(gemm.text());
-      const Inputs inputs = small_inputs(graph, "m=80 n=64 k=272 first=0");
-      const CompileOptions options = aligned(inputs, {.direct = true});
-      CHECK_THAT(compile_to_assembly(graph, target, options), HEDDLE_CONTAINS("global_load_lds_dword"));
-      CHECK_THAT(compile_to_assembly(graph, target, aligned(inputs)), !HEDDLE_CONTAINS("global_load_lds"));
-      check_same(simulate(graph, target, inputs, options), run_reference(graph, inputs));
+TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge with zeros") {
+  for (const auto& [name, load] : {std::pair{"gfx942", "global_load_lds_dword "}, {"gfx950", "global_load_lds_dwordx4"}}) {
+    const Target& target = Target::named(name);
+    for (const auto& [type, k] : {std::pair{f16, 16U}, {f16, 32U}, {f16, 48U}, {f16, 64U}, {f16, 128U}, {i8, 128U}, {f32, 32U}}) {
+      for (const bool b_transposed : {false, true}) {
+        const Gemm gemm{.type = type, .m = 40, .n = 32, .k = k, .b_transposed = b_transposed};
+        INFO(name << "\n" << gemm.text());
+        const Graph graph = parse(gemm.text());
+        const Inputs inputs = small_inputs(graph, "m=48 n=32 k=272 first=0");
+        const CompileOptions options = aligned(inputs, {.direct = true});
+        CHECK_THAT(compile_to_assembly(graph, target, options), HEDDLE_CONTAINS(load));
+        check_same(simulate(graph, target, inputs, options), run_reference(graph, inputs));
+      }
     }
   }
+  CHECK_THAT(compile_to_assembly(example("gemm"), Target::named("gfx942")), !HEDDLE_CONTAINS("global_load_lds"));
 }
 
 TEST_CASE("ptxas takes every route with no spill, and keeps the warpgroups' products asynchronous") {
