@@ -83,7 +83,9 @@ MatrixInstruction scaled_mfma(Types types) {
 
 /// Both halves of the wave hold all of each operand.
 MatrixInstruction rdna3_wmma(Types types, std::string mnemonic) {
-  const auto layout_of = [](Type type) { return Layout{{{16, kRow, 1}, {2}}, {{tile_length(type, 16), kColumn, 1}}}; };
+  const auto layout_of = [](Type type) {
+    return Layout{{{16, kRow, 1}, {2}}, {{tile_length(type, 16), kColumn, 1}}};
+  };
   return make("wmma3", {16, 16, 16}, types, layout_of, sums_in_turns(2), std::move(mnemonic), kRdna3);
 }
 
@@ -91,8 +93,8 @@ MatrixInstruction rdna3_wmma(Types types, std::string mnemonic) {
 /// equal.
 MatrixInstruction rdna4_wmma(Types types, uint32_t k, std::string mnemonic) {
   return make(
-      "wmma4", {16, 16, k}, types, [k](Type type) { return in_runs(2, tile_length(type, k)); }, sums_in_runs(2), std::move(mnemonic),
-      kRdna4);
+      "wmma4", {16, 16, k}, types, [k](Type type) { return in_runs(2, tile_length(type, k)); },
+      sums_in_runs(2), std::move(mnemonic), kRdna4);
 }
 
 // On NVIDIA's, four lanes hold a word of k each, and eight such groups lie along m or n.
@@ -153,7 +155,7 @@ std::vector<MatrixInstruction> list_instructions() {
                                         {bf16, "v_wmma_f32_16x16x16_bf16", "f32.bf16.bf16.f32"},
                                         {i8, "v_wmma_i32_16x16x16_iu8", "s32.s8.s8.s32"}}) {
     all.push_back(rdna3_wmma({type, type}, wmma));
-    all.push_back(rdna4_wmma({type, type}, 16, wmma));
+    all.push_back(rdna4_wmma({type, type}, 16, fmt::format("{}_gfx12", wmma)));
     all.push_back(mma({type, type}, ptx, kNvidia));
   }
   all.push_back(f64_mma());

@@ -10,7 +10,9 @@
 namespace heddle {
 
 /// How long a tile of an operand is along so much of k.
-constexpr uint32_t tile_length(Type type, uint32_t k) { return is_packed(type) ? k * stored_bits_of(type) / 8 : k; }
+constexpr uint32_t tile_length(Type type, uint32_t k) {
+  return is_packed(type) ? k * stored_bits_of(type) / 8 : k;
+}
 
 struct MatrixOperand {
   Type type = f16;
@@ -28,7 +30,7 @@ struct MatrixOperand {
 struct MatrixInstruction {
   MatrixOp op{};
   std::string name;      // in the kernel language
-  std::string mnemonic;  // in the target's assembly
+  std::string mnemonic;  // PTX's, or the name of AMD's opcode in the back end
   std::span<const std::string_view> targets;
   uint32_t m = 0, n = 0, k = 0;
   MatrixOperand a, b;

@@ -19,7 +19,8 @@ Expr widened(ExprPool& pool, Expr tile, std::optional<Type> packed, Expr scales,
 }
 
 bool stays(const Graph& graph, const Target& target, const ops::MatMul& op) {
-  return !is_narrow(graph.exprs, op) || tiles::instruction_for(target, tiles::shape_of_product(graph, op)) != nullptr;
+  return !is_narrow(graph.exprs, op) ||
+         tiles::instruction_for(target, tiles::shape_of_product(graph, op)) != nullptr;
 }
 
 }  // namespace

@@ -209,7 +209,9 @@ class Padder {
   }
 
   int passes_of(const isa::Instruction& instruction) const {
-    return static_cast<int>(isa::matrix_passes(instruction.opcode, generation_));
+    return static_cast<int>(isa::matrix_passes(instruction.opcode, generation_,
+                                               isa::MatrixFormat{instruction.cbsz},
+                                               isa::MatrixFormat{instruction.blgp}));
   }
 
   /// A matrix instruction hands its result straight to the next of its kind that accumulates in place.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "amdgpu/counters.hpp"
+#include "amdgpu/select/matrix.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -186,6 +187,7 @@ class Lowerer {
     } else {
       instruction.immediate = step.immediate;
     }
+    if (isa::info(step.opcode).has(isa::kChoosesFormats)) complete_product(instruction, step);
     if (step.is_guarded()) {
       narrow_exec(step);
       append(instruction);

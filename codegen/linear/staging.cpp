@@ -11,7 +11,7 @@ namespace {
 
 using ptx::TensorMap;
 
-constexpr uint32_t kLanes = 64, kWord = 4;
+constexpr uint32_t kLanes = 64;
 
 Staging describe_product(Graph& graph, const ops::WarpgroupMma& op, Place place, AddressMaker& make) {
   const auto describe = [&](ViewId view, int k_axis) {
@@ -80,11 +80,10 @@ Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make) {
 }
 
 bool LaneOrder::take_first_lane(const ops::Copy& copy, Address& address) {
-  if (graph_.wave_size != kLanes || copy.bytes != kWord ||
-      (copy.from.guard && copy.from.guard != copy.to.guard))
+  if (graph_.wave_size != kLanes || copy.bytes == 8 || (copy.from.guard && copy.from.guard != copy.to.guard))
     return false;
-  const auto [known, is_new] = known_.try_emplace(address.base);
-  if (is_new) known->second = first_lane_of(address.base);
+  const auto [known, is_new] = known_.try_emplace({address.base, copy.bytes});
+  if (is_new) known->second = first_lane_of(address.base, copy.bytes);
   const std::optional<Expr> first = known->second;
   if (first) address.base = *first;
   return first.has_value();
@@ -106,7 +105,7 @@ bool LaneOrder::add_terms(Expr sum, Expr& of_thread, Expr& of_wave) {
 }
 
 /// It tries every thread.
-std::optional<Expr> LaneOrder::first_lane_of(Expr base) {
+std::optional<Expr> LaneOrder::first_lane_of(Expr base, uint32_t bytes) {
   Expr of_thread = pool_.integer(u32, 0), of_wave = of_thread;
   if (!add_terms(base, of_thread, of_wave)) return std::nullopt;
   uint32_t start = 0;
@@ -119,10 +118,10 @@ std::optional<Expr> LaneOrder::first_lane_of(Expr base) {
       return is_known ? index.at(leaf.payload) : 0;
     });
     if (thread == 0) start = address.bits;
-    if (!is_known || address.bits != start + kWord * thread) return std::nullopt;
+    if (!is_known || address.bits != start + bytes * thread) return std::nullopt;
   }
   const Expr first_thread = pool_.with(Op::And, pool_.convert(graph_.flat_thread(), u32), ~(kLanes - 1));
-  return pool_.add(pool_.with(Op::Mul, first_thread, kWord), pool_.with(Op::Add, of_wave, start));
+  return pool_.add(pool_.with(Op::Mul, first_thread, bytes), pool_.with(Op::Add, of_wave, start));
 }
 
 }  // namespace heddle::linear

@@ -24,22 +24,23 @@ struct Staging {
 /// Throws for views that the hardware cannot take. Adds expressions to the pool.
 Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make);
 
-/// Finds the copies that gfx942 can load straight to shared memory.
+/// Finds the copies that CDNA can load straight to shared memory.
 class LaneOrder {
  public:
   explicit LaneOrder(Graph& graph) : graph_(graph), pool_(graph.exprs) {}
 
-  /// If each wave of 64 surely writes consecutive words, makes the address that of its first lane.
+  /// If the lanes of each wave of 64 surely write one after another, makes the address that of its first
+  /// lane.
   bool take_first_lane(const ops::Copy& copy, Address& address);
 
  private:
   bool add_terms(Expr sum, Expr& of_thread, Expr& of_wave);
-  std::optional<Expr> first_lane_of(Expr base);
+  std::optional<Expr> first_lane_of(Expr base, uint32_t bytes);
 
   Graph& graph_;
   ExprPool& pool_;
   std::optional<Uniformity> uniformity_;
-  std::map<Expr, std::optional<Expr>> known_;
+  std::map<std::pair<Expr, uint32_t>, std::optional<Expr>> known_;
 };
 
 }  // namespace heddle::linear

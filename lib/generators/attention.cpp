@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "generators/draft.hpp"
+#include "tiles/layouts.hpp"
 
 namespace heddle::generators {
 namespace {
@@ -33,7 +34,7 @@ uint32_t side_for(const Size& size, uint32_t most) {
 }
 
 Tiling tiling_of(const Attention& problem, const Target& target) {
-  const bool has_cores = instruction_for(problem.type, target) != nullptr;
+  const bool has_cores = tiles::instruction_for(target, {{problem.type, problem.type}}) != nullptr;
   const uint32_t head_bytes = problem.head_size * size_of(problem.type);
   // Of queries and of keys alike. The sums must fit in registers, and the keys and values in shared memory.
   const uint32_t most_side = !has_cores || head_bytes > 512 ? 16 : head_bytes > 256 ? 32 : 64;

@@ -60,13 +60,6 @@ Graph Draft::done() {
   return graph;
 }
 
-const MatrixInstruction* instruction_for(Type type, const Target& target) {
-  for (const MatrixOp op : target.matrix_ops) {
-    if (describe(op).a.type == type && describe(op).b.type == type) return &describe(op);
-  }
-  return nullptr;
-}
-
 Value rounded(const Value& value, Type from, Type to) {
   return convert(is_float(from) && !is_float(to) ? value.builder()->apply(Op::Round, value) : value, to);
 }

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "heddle/generators.hpp"
-#include "matrix_instructions.hpp"
 
 namespace heddle::generators {
 
@@ -39,9 +38,6 @@ class Draft : public Builder {
 inline Value wide(const Arg& size) { return convert(size, i64); }
 
 inline bool has_scales(const Gemm& problem) { return problem.a.scaled || problem.b.scaled; }
-
-/// Null where the target multiplies that type without its matrix cores.
-const MatrixInstruction* instruction_for(Type type, const Target& target);
 
 /// To the nearest value of the type, where `convert` would truncate a float to an integer.
 Value rounded(const Value& value, Type from, Type to);

@@ -2,10 +2,13 @@
 // times the cost of one, which is its products plus its loads. Large tiles load less for each product, and
 // small ones waste less at the edges and fill more compute units. The weights are not measured on a GPU.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "generators/draft.hpp"
+#include "matrix_instructions.hpp"
 #include "narrow.hpp"
+#include "tiles/layouts.hpp"
 
 namespace heddle::generators {
 namespace {
@@ -34,21 +37,22 @@ double time_of(const Gemm& problem, uint32_t m, uint32_t n, bool has_warpgroups)
   return rounds * (slowdown * m * n + kLoadCost * (m + n));
 }
 
-/// The type in which the operands reach the matrix cores, or the wider if they differ.
-Type multiplied_type(const Gemm& problem, const Target& target) {
+/// The operands as they reach the matrix cores.
+tiles::ProductShape multiplied(const Gemm& problem, const Target& target) {
   const Type a = problem.a.type, b = problem.b.type;
-  if (!is_narrow(a) && !is_narrow(b)) return a;
-  if (!is_float(a)) return i8;
-  const bool is_native = instruction_for(a, target) != nullptr && instruction_for(b, target) != nullptr;
-  return !is_native ? bf16 : stored_bits_of(a) >= stored_bits_of(b) ? a : b;
+  if (!is_narrow(a) && !is_narrow(b)) return {{a, a}};
+  const tiles::ProductShape narrow{{a, b}, has_scales(problem)};
+  const Type wide = is_float(a) ? bf16 : i8;
+  return tiles::instruction_for(target, narrow) != nullptr ? narrow : tiles::ProductShape{{wide, wide}};
 }
 
 /// A line of 128 bytes, or less where k is short or two steps' tiles would not fit in shared memory.
 uint32_t step_for(const Gemm& problem, const GemmTiling& tiling, uint32_t least, const Target& target) {
-  const uint32_t size = size_of(multiplied_type(problem, target));
-  uint32_t step = 128 / size;
-  while (step > least &&
-         (step / 2.0 >= assumed(problem.k) || 2 * (tiling.m + tiling.n) * step * size > target.shared_bytes))
+  const auto [a, b] = multiplied(problem, target).types;
+  const uint32_t bits = std::bit_ceil(std::max(stored_bits_of(a), stored_bits_of(b)));
+  uint32_t step = 1024 / bits;
+  while (step > least && (step / 2.0 >= assumed(problem.k) ||
+                          2 * (tiling.m + tiling.n) * step * bits / 8 > target.shared_bytes))
     step /= 2;
   return step;
 }
@@ -58,9 +62,9 @@ uint32_t step_for(const Gemm& problem, const GemmTiling& tiling, uint32_t least,
 GemmTiling tiling_for(const Gemm& problem, const Target& target) {
   check(problem.compute_units > 0, "gemm", "compute_units must be at least 1");
   if (problem.tiling) return *problem.tiling;
-  const Type type = multiplied_type(problem, target);
-  const MatrixInstruction* instruction = instruction_for(type, target);
-  const bool has_warpgroups = target.has_warpgroup_products && size_of(type) == 2;
+  const tiles::ProductShape product = multiplied(problem, target);
+  const MatrixInstruction* instruction = tiles::instruction_for(target, product);
+  const bool has_warpgroups = target.has_warpgroup_products && size_of(product.types[0]) == 2;
   // Without matrix cores each product is an instruction of a thread's own, and the code grows with the tile.
   const uint32_t most = instruction != nullptr ? 128 : 64;
 

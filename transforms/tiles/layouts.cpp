@@ -1,6 +1,6 @@
-#include "narrow.hpp"
 #include "tiles/layouts.hpp"
 #include "matrix_instructions.hpp"
+#include "narrow.hpp"
 
 #include <algorithm>
 #include <bit>

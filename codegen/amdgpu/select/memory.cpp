@@ -182,12 +182,20 @@ void store(Emitter& e, const MemoryOperand& to, Type type, std::span<const Value
   emit_in_order(e, step, to);
 }
 
+Value load_transposed(Emitter& e, const MemoryOperand& from) {
+  return emit_with_result(e, access(e, ds_read_b64_tr_b16, from), from, 2);
+}
+
+bool has_load_to_lds(const Emitter& e, unsigned words) {
+  return words == 1 ? e.has(global_load_lds_dword) : words == 4 && e.has(global_load_lds_dwordx4);
+}
+
 /// An offset in the instruction would move both addresses, so it has none. Both steps are ordered, which
 /// keeps them together.
-void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from) {
+void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from, unsigned words) {
   from.address = add(e, from.address, constant64(int64_t{std::exchange(from.offset, 0)}));
   from.guard = to.guard;
-  Step step = access(e, global_load_lds_dword, from);
+  Step step = access(e, words == 1 ? global_load_lds_dword : global_load_lds_dwordx4, from);
   step.ordered = true;
   const Value start = e.in_scalar(add(e, to.address, constant32(to.offset)));
   e.emit({.opcode = s_mov_b32, .ordered = true, .dst = fixed(isa::kM0), .src = {start}});

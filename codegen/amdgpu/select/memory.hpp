@@ -22,8 +22,11 @@ Value load(Emitter& e, const MemoryOperand& from, Type type, unsigned count);
 /// Whole words into scalar registers, with no guard. The launch must not have written them.
 Value load_uniform(Emitter& e, const MemoryOperand& from, unsigned words);
 void store(Emitter& e, const MemoryOperand& to, Type type, std::span<const Value> values);
-/// A word from each lane, straight to consecutive words of LDS. `to` is a scalar, and has the guard.
-void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from);
+/// Two words, as ops::LoadMatrices gives them.
+Value load_transposed(Emitter& e, const MemoryOperand& from);
+bool has_load_to_lds(const Emitter& e, unsigned words);
+/// So many words from each lane, straight to consecutive places in LDS. `to` is a scalar, and has the guard.
+void load_to_lds(Emitter& e, const MemoryOperand& to, MemoryOperand from, unsigned words);
 /// Until those have landed.
 void await_loads_to_lds(Emitter& e);
 /// Gives the old value if `returns`.

@@ -59,7 +59,10 @@ class Selector {
     for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
       const linear::Instruction& instruction = program_.instructions[position_];
       note_origin(instruction);
-      if (instruction.kind >= Kind::If) first_lane_ = {};
+      if (instruction.kind >= Kind::If) {
+        first_lane_ = {};
+        matrices_.forget();
+      }
       select(instruction, program_.results_of(instruction), program_.operands_of(instruction));
     }
     e_.emit({.opcode = Opcode::s_endpgm});
@@ -297,16 +300,15 @@ class Selector {
       case Kind::Ballot: return assign(results[0], e_.alu(e_.masks().and_, value_of(operands[0]), kExec));
       case Kind::Opaque: throw InternalError("an opaque instruction has not been carried over");
       case Kind::Fence: return fence(e_, instruction.scope);
-      case Kind::Mma: return select_product(instruction.matrix, results, operands);
+      case Kind::Mma: return select_product(instruction, results, operands);
       case Kind::AsyncCopy: return select_copy(instruction, memory(), operands);
       case Kind::Commit: return;
       case Kind::Await: return await_loads_to_lds(e_);
       case Kind::LoadMatrices:
-      case Kind::WarpgroupMma:
-      case Kind::BulkCopy:
-        throw Error(
-            {program_.file, instruction.place.line, instruction.place.column},
-            fmt::format("{} has no load of matrices, warpgroup product or bulk copy", e_.chip().name));
+        if (!e_.has(Opcode::ds_read_b64_tr_b16)) refuse(instruction, "loads of matrices");
+        return assign_each(results, load_transposed(e_, memory()));
+      case Kind::WarpgroupMma: refuse(instruction, "warpgroup products");
+      case Kind::BulkCopy: refuse(instruction, "bulk copies");
       case Kind::Barrier:
         if (instruction.barrier.scope == Scope::Workgroup) return workgroup_barrier(instruction.barrier);
         // A wave's own accesses to one kind of memory stay in order.
@@ -334,14 +336,19 @@ class Selector {
     MemoryOperand from{.guard = value_of(operands[2]),
                        .address = value_of(operands[3]),
                        .offset = instruction.source_offset};
-    if (instruction.in_lanes) {
+    const uint32_t words = instruction.index / 4;
+    if (instruction.in_lanes && has_load_to_lds(e_, words)) {
       if (to.address.is_vector()) to.address = first_lane_of(to.address);
-      return load_to_lds(e_, to, from);
+      return load_to_lds(e_, to, from, words);
+    }
+    if (instruction.in_lanes) {
+      const Value own = e_.alu(Opcode::v_mul_u32_u24, constant32(words), lane_address(e_));
+      to.address = add(e_, to.address, own);
     }
     if (!to.guard.is_all_ones()) from.guard = e_.alu(e_.masks().and_, from.guard, to.guard);
-    const Value words = load(e_, from, u32, instruction.index / 4);
-    std::vector<Value> values(words.size);
-    for (unsigned i = 0; i < words.size; ++i) values[i] = words.slice(i, 1);
+    const Value loaded = load(e_, from, u32, words);
+    std::vector<Value> values(words);
+    for (unsigned i = 0; i < words; ++i) values[i] = loaded.slice(i, 1);
     store(e_, to, u32, values);
   }
 
@@ -386,12 +393,19 @@ class Selector {
     meet(e_, barrier.orders_global);
   }
 
-  void select_product(MatrixOp op, Operands results, Operands operands) {
-    std::array<Value, kMostMatrixOperands> values;
+  [[noreturn]] void refuse(const linear::Instruction& instruction, std::string_view what) const {
+    throw Error({program_.file, instruction.place.line, instruction.place.column},
+                fmt::format("{} has no {}", e_.chip().name, what));
+  }
+
+  void select_product(const linear::Instruction& instruction, Operands results, Operands operands) {
+    const MatrixOp op = instruction.matrix;
+    if (!matrices_.has(op)) refuse(instruction, fmt::format("instruction {}", name_of(op)));
+    std::array<Value, MatrixSelector::kMostOperands> values;
     for (size_t i = 0; i < operands.size(); ++i) values.at(i) = value_of(operands[i]);
     const bool in_place = std::ranges::equal(operands.last(results.size()), results, {},
                                              &linear::Operand::reg, &linear::Operand::reg);
-    assign_each(results, multiply_matrices(e_, op, {values.data(), operands.size()}, in_place));
+    assign_each(results, matrices_.multiply(op, {values.data(), operands.size()}, in_place));
   }
 
   void trap_unless(const Value& condition) {
@@ -507,6 +521,7 @@ class Selector {
   const linear::Program& program_;
   VirtualProgram& out_;
   Emitter e_;
+  MatrixSelector matrices_{e_};
   Inputs inputs_;
   ArgumentLoader arguments_;
   Value lane_address_;

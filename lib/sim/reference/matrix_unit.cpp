@@ -56,8 +56,10 @@ std::optional<uint32_t> MatrixUnit::Fragment::collect(uint32_t first_thread, Reg
 
 MatrixUnit::MatrixUnit(MatrixOp op)
     : instruction_(describe(op)),
-      a_(instruction_.a.layout, instruction_.a.type, instruction_.m, tile_length(instruction_.a.type, instruction_.k)),
-      b_(instruction_.b.layout, instruction_.b.type, tile_length(instruction_.b.type, instruction_.k), instruction_.n),
+      a_(instruction_.a.layout, instruction_.a.type, instruction_.m,
+         tile_length(instruction_.a.type, instruction_.k)),
+      b_(instruction_.b.layout, instruction_.b.type, tile_length(instruction_.b.type, instruction_.k),
+         instruction_.n),
       a_scales_(instruction_.a.scales, e8m0, instruction_.m, instruction_.k / kBlock),
       b_scales_(instruction_.b.scales, e8m0, instruction_.k / kBlock, instruction_.n),
       c_(instruction_.c, instruction_.accumulator, instruction_.m, instruction_.n) {}

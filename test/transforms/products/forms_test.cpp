@@ -20,8 +20,12 @@ TEST_CASE("a loop of products prints, and is saved, after each transform, and st
   const Graph graph = parse(Gemm{.n = 128}.text());
   const Inputs inputs = small_inputs(graph, "m=64 n=112 k=80 first=0");
   const Outcome want = run_reference(graph, inputs);
-  for (const auto& [name, tma] :
-       {std::pair{"gfx942", false}, {"gfx950", false}, {"gfx1100", false}, {"sm_80", false}, {"sm_90", false}, {"sm_90", true}}) {
+  for (const auto& [name, tma] : {std::pair{"gfx942", false},
+                                  {"gfx950", false},
+                                  {"gfx1100", false},
+                                  {"sm_80", false},
+                                  {"sm_90", false},
+                                  {"sm_90", true}}) {
     const Target& target = Target::named(name);
     CompileOptions options = aligned(inputs, {.tma = tma});
     options.after_each = [&](std::string_view step, const Graph& now) {

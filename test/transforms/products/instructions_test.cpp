@@ -105,8 +105,9 @@ TEST_CASE("another target's matrix instruction is refused, with its name") {
     let d0, d1, d2, d3 = mfma_16x16x32_f8e4m3([w, w], [w, w], [0, 0, 0, 0])
     y[thread.x] = d0 + d1 + d2 + d3 })");
   CHECK_NOTHROW(compile(graph, Target::named("gfx950")));
-  CHECK_THROWS_WITH(compile(graph, Target::named("gfx942")),
-                    HEDDLE_CONTAINS(":3:") && HEDDLE_CONTAINS("gfx942 has no instruction mfma_16x16x32_f8e4m3"));
+  CHECK_THROWS_WITH(
+      compile(graph, Target::named("gfx942")),
+      HEDDLE_CONTAINS(":3:") && HEDDLE_CONTAINS("gfx942 has no instruction mfma_16x16x32_f8e4m3"));
 }
 
 TEST_CASE("the reference wants both halves of an RDNA 3 wave to give the same operands") {

@@ -198,9 +198,11 @@ TEST_CASE(
 }
 
 TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge with zeros") {
-  for (const auto& [name, load] : {std::pair{"gfx942", "global_load_lds_dword "}, {"gfx950", "global_load_lds_dwordx4"}}) {
+  for (const auto& [name, load] :
+       {std::pair{"gfx942", "global_load_lds_dword "}, {"gfx950", "global_load_lds_dwordx4"}}) {
     const Target& target = Target::named(name);
-    for (const auto& [type, k] : {std::pair{f16, 16U}, {f16, 32U}, {f16, 48U}, {f16, 64U}, {f16, 128U}, {i8, 128U}, {f32, 32U}}) {
+    for (const auto& [type, k] :
+         {std::pair{f16, 16U}, {f16, 32U}, {f16, 48U}, {f16, 64U}, {f16, 128U}, {i8, 128U}, {f32, 32U}}) {
       for (const bool b_transposed : {false, true}) {
         const Gemm gemm{.type = type, .m = 40, .n = 32, .k = k, .b_transposed = b_transposed};
         INFO(name << "\n" << gemm.text());
@@ -212,7 +214,8 @@ TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge wi
       }
     }
   }
-  CHECK_THAT(compile_to_assembly(example("gemm"), Target::named("gfx942")), !HEDDLE_CONTAINS("global_load_lds"));
+  CHECK_THAT(compile_to_assembly(example("gemm"), Target::named("gfx942")),
+             !HEDDLE_CONTAINS("global_load_lds"));
 }
 
 TEST_CASE("ptxas takes every route with no spill, and keeps the warpgroups' products asynchronous") {

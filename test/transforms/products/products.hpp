@@ -36,7 +36,8 @@ inline Inputs small_inputs(const Graph& graph, std::string_view words) {
     const Type type = tensor_type(graph, name);
     const auto next = [&] {
       const int number = static_cast<int>(random() % 5) - 2;
-      return type == e8m0 ? Scalar{e8m0, static_cast<uint64_t>(127 + number / 2)} : Scalar::of_integer(type, number);
+      return type == e8m0 ? Scalar{e8m0, static_cast<uint64_t>(127 + number / 2)}
+                          : Scalar::of_integer(type, number);
     };
     if (!is_packed(type)) {
       for (size_t i = 0; i < array->size(); ++i) array->set(i, next());
@@ -80,8 +81,9 @@ struct Gemm {
   std::string text() const {
     const std::string rows = fmt::format("row +: {}", m), columns = fmt::format("column +: {}", n);
     const std::string depth = fmt::format("j +: {}", k), blocks = fmt::format("j / 32 +: {}", k / 32);
-    std::string parameters = fmt::format("a: {}[{}], b: {}[{}]", name_of(type), a_transposed ? "k, m" : "m, k",
-                                         name_of(b_type.value_or(type)), b_transposed ? "n, k" : "k, n");
+    std::string parameters =
+        fmt::format("a: {}[{}], b: {}[{}]", name_of(type), a_transposed ? "k, m" : "m, k",
+                    name_of(b_type.value_or(type)), b_transposed ? "n, k" : "k, n");
     std::string a = operand("a", rows, depth, a_transposed), b = operand("b", depth, columns, b_transposed);
     if (a_scaled) {
       parameters += a_transposed ? ", sa: e8m0[k / 32, m]" : ", sa: e8m0[m, k / 32]";
