@@ -22,7 +22,7 @@ Names names_of(const std::set<Type>& types) {
 
 Names multiplied_types(const Target& target) {
   std::set<Type> types;
-  for (const MatrixOp op : target.matrix_ops) types.insert(describe(op).operand);
+  for (const MatrixOp op : target.matrix_ops) types.insert(describe(op).a.type);
   return names_of(types);
 }
 
@@ -31,12 +31,11 @@ Names converted_types(const Target& target) {
 }
 
 Names features_of(const Target& target) {
-  const std::pair<bool, std::string_view> features[] = {
-      {target.has_warpgroup_products, "warpgroup products"},
-      {target.has_matrix_loads, "matrix loads"},
-      {target.direct_load_bytes != 0, "direct loads"},
-      {target.has_async_copies, "asynchronous copies"},
-      {target.has_bulk_copies, "bulk copies"}};
+  const std::pair<bool, std::string_view> features[] = {{target.has_warpgroup_products, "warpgroup products"},
+                                                        {target.has_matrix_loads, "matrix loads"},
+                                                        {target.direct_load_bytes != 0, "direct loads"},
+                                                        {target.has_async_copies, "asynchronous copies"},
+                                                        {target.has_bulk_copies, "bulk copies"}};
   Names names;
   for (const auto& [has, name] : features) {
     if (has) names.push_back(name);
