@@ -204,7 +204,7 @@ TEST_CASE("direct loads fill swizzled rows of any width, and tiles at an edge wi
     for (const auto& [type, k] :
          {std::pair{f16, 16U}, {f16, 32U}, {f16, 48U}, {f16, 64U}, {f16, 128U}, {i8, 128U}, {f32, 32U}}) {
       for (const bool b_transposed : {false, true}) {
-        const Gemm gemm{.type = type, .m = 40, .n = 32, .k = k, .b_transposed = b_transposed};
+        const Gemm gemm{.type = type, .m = 40, .n = 32, .k = k, .threads = 64, .b_transposed = b_transposed};
         INFO(name << "\n" << gemm.text());
         const Graph graph = parse(gemm.text());
         const Inputs inputs = small_inputs(graph, "m=48 n=32 k=272 first=0");
