@@ -110,9 +110,9 @@ TEST_CASE("one narrow format converts to another as its number does") {
                                  {f6e2m3, i4},
                                  {i4, f4e2m1}}) {
     INFO(name_of(from) << " to " << name_of(to));
-    std::vector<uint64_t> want;
+    std::vector<uint64_t> want(256);
     for (uint32_t byte = 0; byte < 256; ++byte)
-      want.push_back(format_of(to).nearest(format_of(from).value(byte % format_of(from).codes())));
+      want[byte] = format_of(to).nearest(format_of(from).value(byte % format_of(from).codes()));
     const Graph graph = elementwise(
         u8, u8, fmt::format("reinterpret({}(reinterpret({{}}, {})), u8)", name_of(to), name_of(from)));
     on_every_engine(graph, inputs_for(graph, "", {{"x", array_of(u8, bytes)}}),

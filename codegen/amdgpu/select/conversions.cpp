@@ -50,8 +50,9 @@ Value convert_narrow(Emitter& e, const Value& a, Type from, Type to) {
 
 std::optional<Value> convert_pair(Emitter& e, const Value& low, const Value& high) {
   const std::optional<Value> first = as_lone_bf16(e, low);
-  const Step* shift = first ? e.recent_definition(high) : nullptr;
-  if (shift == nullptr || shift->opcode != v_lshlrev_b32 || !shift->src[0].is(16)) return std::nullopt;
+  const Step* shift = e.recent_definition(high);
+  if (!first || shift == nullptr || shift->opcode != v_lshlrev_b32 || !shift->src[0].is(16))
+    return std::nullopt;
   const std::optional<Value> second = as_lone_bf16(e, shift->src[1]);
   return second ? std::optional(e.alu(v_cvt_pk_bf16_f32, *first, *second)) : std::nullopt;
 }
