@@ -44,22 +44,20 @@ void Generator::narrow_access() {
   std::string from = narrow_tensor(type, extents, [&] { return Scalar{type, random_.below(256)}; });
   const bool is_turned = random_.percent(30);
   if (is_turned) from = fill("transpose({})", {from});
-  const auto subscripts = [&](const std::string& row, const std::string& column) {
-    return fill(is_turned ? "[{1}, {0}]" : "[{0}, {1}]", {row, column});
-  };
+  const char* subscripts = is_turned ? "[{1}, {0}]" : "[{0}, {1}]";
   const std::string otherwise = random_.percent(30) ? " else 2" : "";
   if (!has(Mode::Tiles) || control_ > Reach::Workgroup || random_.percent(25)) {
     const uint32_t beyond = otherwise.empty() ? 0 : 3;
     const std::string place =
-        subscripts(below(extents[0], Reach::Thread), below(extents[1] + beyond, Reach::Thread));
+        fill(subscripts, {below(extents[0], Reach::Thread), below(extents[1] + beyond, Reach::Thread)});
     const Type wide = any_type();
     return declare({wide}, fill("{}({}{}{})", {wide, from, place, otherwise}));
   }
 
   Shape shape{random_.one_of({1U, 4U, 7U}), random_.one_of({4U, 12U, 16U, 32U, 5U})};
-  const std::string place =
-      subscripts(fill("{} +: {}", {random_.one_of({"0", "0", "-1", "g"}), shape[0]}),
-                 fill("{} +: {}", {random_.one_of({"0", "0", "g * 4", "-4", "zero", "g + 1"}), shape[1]}));
+  const std::string place = fill(
+      subscripts, {fill("{} +: {}", {random_.one_of({"0", "0", "-1", "g"}), shape[0]}),
+                   fill("{} +: {}", {random_.one_of({"0", "0", "g * 4", "-4", "zero", "g + 1"}), shape[1]})});
   if (is_turned) std::ranges::reverse(shape);
   const Want want{any_type(), Reach::Workgroup, 1, shape};
   declare(want, fill("{}({}{}{})", {want.type, from, place, otherwise}));

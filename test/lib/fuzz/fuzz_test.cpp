@@ -76,7 +76,7 @@ TEST_CASE("a seed gives the same kernels on every machine") {
     }
   }
   // Any change to the generator changes this. GCC and clang must agree on the new value.
-  CHECK(hash == 0x828A9B87D755B9D9U);
+  CHECK(hash == 0x5DC9518207F0BE28U);
 }
 
 TEST_CASE("a mode's forms appear with it, and not without") {
