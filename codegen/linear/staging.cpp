@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <functional>
 
 #include "heddle/views.hpp"
 #include "ptx/tensor_map.hpp"
@@ -71,6 +72,27 @@ Staging describe_bulk_copy(Graph& graph, const ops::CopyTile& op, Place place, A
   return staging;
 }
 
+/// `evaluate`, but quick for what a swizzle is made of.
+void apply_to_all(Op op, Type result, Type operand, std::array<const uint64_t*, 3> in,
+                  std::span<uint64_t> out) {
+  const auto apply = [&](auto operation) {
+    for (size_t i = 0; i < out.size(); ++i)
+      out[i] = operation(static_cast<uint32_t>(in[0][i]), static_cast<uint32_t>(in[1][i]));
+  };
+  if (is_integer(result) && is_integer(operand) && size_of(result) == 4 && size_of(operand) == 4) {
+    if (op == Op::Add) return apply(std::plus{});
+    if (op == Op::Mul) return apply(std::multiplies{});
+    if (op == Op::And) return apply(std::bit_and{});
+    if (op == Op::Or) return apply(std::bit_or{});
+    if (op == Op::Xor) return apply(std::bit_xor{});
+    if (op == Op::Convert) return apply([](uint32_t a, uint32_t) { return a; });
+    if (op == Op::Shl) return apply([](uint32_t a, uint32_t b) { return a << b % 32; });
+    if (op == Op::Shr && result == u32) return apply([](uint32_t a, uint32_t b) { return a >> b % 32; });
+  }
+  for (size_t i = 0; i < out.size(); ++i)
+    out[i] = evaluate(op, result, operand, in[0][i], in[1][i], in[2][i]);
+}
+
 }  // namespace
 
 Staging describe_staging(Graph& graph, const Node& node, AddressMaker& make) {
@@ -104,21 +126,42 @@ bool LaneOrder::add_terms(Expr sum, Expr& of_thread, Expr& of_wave) {
   return true;
 }
 
+/// Of an expression with no values, for every thread. Empty where it hangs on anything else.
+const std::vector<uint64_t>& LaneOrder::values_of(Expr e) {
+  const auto [known, is_new] = values_.try_emplace(e);
+  std::vector<uint64_t>& values = known->second;
+  if (!is_new) return values;
+  const Expression x = pool_[e];
+  const uint32_t count = graph_.thread_count();
+  if (x.op == Op::Constant) values.assign(count, x.payload);
+  if (x.op == Op::Thread) {
+    const auto [along_x, along_y, along_z] = graph_.threads;
+    const uint32_t below = Dim3{1, along_x, along_x * along_y}.at(x.payload);
+    for (uint32_t thread = 0; thread < count; ++thread)
+      values.push_back(thread / below % graph_.threads[x.payload]);
+  }
+  if (arity_of(x.op) == 0) return values;
+
+  std::array<const uint64_t*, 3> in{};
+  for (uint32_t i = 0; i < in.size(); ++i) {
+    const std::vector<uint64_t>& operand = values_of(x.operand[i < arity_of(x.op) ? i : 0]);
+    if (operand.empty()) return values;
+    in[i] = operand.data();
+  }
+  values.resize(count);
+  apply_to_all(x.op, x.type, pool_.type(x.operand[x.op == Op::Select ? 1 : 0]), in, values);
+  return values;
+}
+
 /// It tries every thread.
 std::optional<Expr> LaneOrder::first_lane_of(Expr base, uint32_t bytes) {
   Expr of_thread = pool_.integer(u32, 0), of_wave = of_thread;
   if (!add_terms(base, of_thread, of_wave)) return std::nullopt;
-  uint32_t start = 0;
-  for (uint32_t thread = 0; thread < graph_.thread_count(); ++thread) {
-    const auto [x, y, z] = graph_.threads;
-    const Dim3 index{thread % x, thread / x % y, thread / x / y};
-    bool is_known = true;
-    const Scalar address = evaluate(pool_, of_thread, [&](const Expression& leaf) -> uint64_t {
-      is_known &= leaf.op == Op::Thread;
-      return is_known ? index.at(leaf.payload) : 0;
-    });
-    if (thread == 0) start = address.bits;
-    if (!is_known || address.bits != start + bytes * thread) return std::nullopt;
+  const std::vector<uint64_t>& addresses = values_of(of_thread);
+  if (addresses.empty()) return std::nullopt;
+  const auto start = static_cast<uint32_t>(addresses[0]);
+  for (uint32_t thread = 0; thread < addresses.size(); ++thread) {
+    if (addresses[thread] != start + bytes * thread) return std::nullopt;
   }
   const Expr first_thread = pool_.with(Op::And, pool_.convert(graph_.flat_thread(), u32), ~(kLanes - 1));
   return pool_.add(pool_.with(Op::Mul, first_thread, bytes), pool_.with(Op::Add, of_wave, start));

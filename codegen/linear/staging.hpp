@@ -35,12 +35,14 @@ class LaneOrder {
 
  private:
   bool add_terms(Expr sum, Expr& of_thread, Expr& of_wave);
+  const std::vector<uint64_t>& values_of(Expr e);
   std::optional<Expr> first_lane_of(Expr base, uint32_t bytes);
 
   Graph& graph_;
   ExprPool& pool_;
   std::optional<Uniformity> uniformity_;
   std::map<std::pair<Expr, uint32_t>, std::optional<Expr>> known_;
+  std::map<Expr, std::vector<uint64_t>> values_;
 };
 
 }  // namespace heddle::linear
