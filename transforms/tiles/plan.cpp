@@ -222,7 +222,8 @@ class Planner {
     if (!pool_[root].is_tile()) return;
     using Path = std::tuple<Expr, Axes, Stretch>;
     std::set<Path> seen;
-    std::vector<Path> work{{root, std::move(root_axes), {}}};
+    std::vector<Path> work;
+    work.emplace_back(root, std::move(root_axes), Stretch{});
     while (!work.empty()) {
       auto [e, axes, stretch] = std::move(work.back());
       work.pop_back();
