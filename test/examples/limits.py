@@ -116,6 +116,9 @@ def language() -> Iterator[Limit]:
         return lambda n: f"{space} s: u8[{n}]\ns[n] = 1\nx[0] = i32(s[x[1]])"
 
     yield in_body("shared memory on gfx942", 64 << 10, HUGE, "shared", array("shared"))
+    for target, kib in (("gfx90a", 64), ("gfx950", 160), ("gfx1100", 64), ("gfx1201", 64)):
+        command = COMPILE.replace("gfx942", target)
+        yield in_body(f"shared memory on {target}", kib << 10, HUGE, "shared", array("shared"), command)
     yield in_body("shared memory on sm_90", 227 << 10, HUGE, "shared", array("shared"), FOR_NVIDIA)
     yield in_body(
         "shared memory in the reference", 256 * MIB, HUGE, "shared", array("shared"), "run k.hed n=2 --on reference"
@@ -276,6 +279,7 @@ def launches() -> Iterator[Limit]:
     yield limit("launch: workgroups", HUGE, 2**62, "grid", grid("n"), "run n={} --target sm_90")
     yield limit("launch: threads along x", 2**26 - 1, HUGE, "grid", grid("n"), "run n={} --target gfx942")
     yield limit("launch: workgroups along y", 65_535, HUGE, "grid", grid("1, n"), "run n={} --target sm_90")
+    yield limit("launch: along y on gfx1201", 65_536, HUGE, "grid", grid("1, n"), "run n={} --target gfx1201")
     yield Limit(
         "launch: threads along z",
         64,

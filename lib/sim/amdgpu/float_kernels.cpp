@@ -130,10 +130,13 @@ T extreme(T a, T b, bool ieee) {
 enum class Pick : uint8_t { Min, Max, Minimum, Maximum };
 
 template <Pick kPick, typename T>
-T pick(T a, T b, bool ieee) {
+inline T pick(T a, T b, bool ieee) {
+  constexpr bool kGreatest = kPick == Pick::Max || kPick == Pick::Maximum;
+  if (value_of(a) < value_of(b)) return kGreatest ? b : a;
+  if (value_of(a) > value_of(b)) return kGreatest ? a : b;
   if (kPick >= Pick::Minimum && (Fields(a).is_nan() || Fields(b).is_nan()))
     return Fields(Fields(a).is_nan() ? a : b).quieted();
-  return extreme < kPick == Pick::Max || kPick == Pick::Maximum > (a, b, ieee);
+  return extreme<kGreatest>(a, b, ieee);
 }
 
 template <typename T, Pick kPick>
@@ -200,7 +203,8 @@ Flagged<T> divide_scale(T value, T denominator, T numerator) {
   const bool tiny_reciprocal = std::abs(denominator) > 1 / Limits<T>::min();
   if (std::abs(numerator / denominator) <= Limits<T>::min())
     return tiny_reciprocal ? only(denominator, -kScale) : only(numerator, kScale);
-  return {std::ldexp(value, tiny_reciprocal ? -kScale : top <= kTiny ? kScale : 0), false};
+  if (!tiny_reciprocal && top > kTiny) return {value, false};
+  return {std::ldexp(value, tiny_reciprocal ? -kScale : kScale), false};
 }
 
 template <typename T>

@@ -18,6 +18,9 @@ void run_matrix(Wave& wave, const Step& step);
 /// Ends a transposed LDS read, once each lane has loaded from its own address.
 void transpose_lanes(Wave& wave, const Step& step);
 
+/// What an atomic leaves in memory. Only a compare-and-swap looks at `expected`.
+uint64_t combine_atomically(const isa::OpcodeInfo& row, uint64_t old, uint64_t data, uint64_t expected);
+
 /// Whether a 16-bit result leaves the other half of its register alone, rather than clearing it.
 bool keeps_other_half(const Step& step);
 /// Whether a scalar instruction works on floats, and so borrows the vector unit's arithmetic.

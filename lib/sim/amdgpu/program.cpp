@@ -15,6 +15,7 @@ namespace {
 using isa::Opcode;
 
 constexpr uint32_t kNowhere = UINT32_MAX;
+constexpr uint64_t kStepsToReserve = 1 << 16;
 
 // What cannot be executed is refused only when it is reached, since padding and data lie among the code.
 
@@ -119,6 +120,7 @@ isa::RegisterRange undeclared_register(const Step& step, const Descriptor& descr
 }
 
 Program::Program(const std::string& image, const Kernel& kernel) : image_(image), kernel_(kernel) {
+  steps_.reserve(std::min<uint64_t>((kernel.code.end - kernel.code.start) / 4 + 1, kStepsToReserve));
   decode(kernel.code);
   if (std::ranges::any_of(steps_, [](const Step& step) {
         return step.in.opcode == Opcode::s_swappc_b64 || step.in.opcode == Opcode::s_setpc_b64;

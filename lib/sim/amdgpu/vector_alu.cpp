@@ -41,17 +41,15 @@ uint64_t gather_mask(const std::array<uint32_t, kLanes>& flags) {
 }
 
 void store_lanes(uint32_t* __restrict to, const uint32_t* __restrict from, uint64_t lanes) {
-  if (lanes == kAllLanes) {
-    std::memcpy(to, from, kLanes * sizeof *to);
-    return;
+  for (; lanes != 0; lanes >>= 32, to += 32, from += 32) {
+    const auto bits = static_cast<uint32_t>(lanes);
+    if (bits == UINT32_MAX) {
+      std::memcpy(to, from, 32 * sizeof *to);
+      continue;
+    }
+    for (unsigned i = 0; i < 32; ++i)
+      to[i] ^= (to[i] ^ from[i]) & ((bits & kBitOfLane[i]) != 0 ? UINT32_MAX : 0);
   }
-  if (lanes == UINT32_MAX) {
-    std::memcpy(to, from, 32 * sizeof *to);
-    return;
-  }
-  std::array<uint32_t, kLanes> active;
-  spread_mask(lanes, active.data());
-  for (unsigned i = 0; i < kLanes; ++i) to[i] ^= (to[i] ^ from[i]) & -active[i];
 }
 
 template <typename Change>
@@ -119,7 +117,7 @@ class Execution {
     frame_.saturates = mode_.saturates();
   }
 
-  void fetch_and_compute() {
+  [[gnu::always_inline]] void fetch_and_compute() {
     const bool modified = (in_.neg | in_.abs | in_.op_sel) != 0 || in_.encoding >= isa::Encoding::Dpp ||
                           row_.has(isa::kMix) || !mode_.is_plain();
     for (unsigned i = 0; i < 3 && row_.src[i] != Type::None; ++i) {

@@ -66,7 +66,7 @@ void Wave::summarize(isa::Operand reg) {
 void Wave::fence(Crossing crossing, uint64_t which) {
   // Where no instruction writes back, the invalidation is all that shows of a fence between workgroups.
   if (!machine.chip.releases_by_write_back)
- crossing.releases = (crossing.releases || crossing.acquires) && !waits.has_global_access_pending();
+    crossing.releases = (crossing.releases || crossing.acquires) && !waits.has_global_access_pending();
   for (const unsigned lane : LanesOf{which}) group->fence(actor(lane).thread, crossing);
   if (has_signalled) return;
   finished_at_barrier = waits.finished();

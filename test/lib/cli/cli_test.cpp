@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Desk, "what compile and opt write can be run") {
 }
 
 TEST_CASE_METHOD(Desk, "compiled code runs as another compiler's would") {
-  const std::string target = GENERATE("gfx942", "sm_90");
+  const std::string target = GENERATE("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_90");
   succeeds("compile saxpy.hed -o code --repeat 3 --target " + target);
   const std::string run = "run code --grid 1 --threads 256,1,1 ";
   CHECK_THAT(succeeds(run + "arg0=i32:4 arg1=f32:2 arg2=x.npy arg3=y.npy --out result"),
@@ -266,8 +266,9 @@ TEST_CASE_METHOD(Desk, "--verify reports a result that is not the reference's") 
 }
 
 TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
-  fails(2, "", "compile, run, tune, check, explain, opt, lint, fuzz, reduce, ptxas or wrap");
-  fails(2, "weave saxpy.hed", "compile, run, tune, check, explain, opt, lint, fuzz, reduce, ptxas or wrap");
+  fails(2, "", "compile, run, tune, check, explain, opt, lint, fuzz, reduce, targets, ptxas or wrap");
+  fails(2, "weave saxpy.hed",
+        "compile, run, tune, check, explain, opt, lint, fuzz, reduce, targets, ptxas or wrap");
   fails(2, "compile saxpy.hed -o out", "--target");
   fails(2, "compile saxpy.hed --target gfx1 -o out", "gfx942");
   fails(2, "compile saxpy.hed --target gfx942 -o out --repeat -1", "--repeat");

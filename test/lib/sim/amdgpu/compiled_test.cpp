@@ -201,10 +201,10 @@ TEST_CASE("atomics, shuffles, scratch, calls and matrix instructions") {
   check_product<u16, float>(kernel("product_bf16", 64), 16, 16,
                             [](int x) -> u16 { return std::bit_cast<u32>(static_cast<float>(x)) >> 16; });
   check_product<float, float>(kernel("product_f32", 64), 16, 4, [](int x) { return static_cast<float>(x); });
+  std::vector<u32> words = random_values<u32>(128, UINT32_MAX), reversed(128);
+  kernel("load_into_lds", 128)(words, reversed);
+  CHECK(std::equal(reversed.begin(), reversed.end(), words.rbegin()));
   if (chip.name != "gfx90a") {
-    std::vector<u32> words = random_values<u32>(128, UINT32_MAX), reversed(128);
-    kernel("load_into_lds", 128)(words, reversed);
-    CHECK(std::equal(reversed.begin(), reversed.end(), words.rbegin()));
     check_product<i8, int>(kernel("product_i8", 64), 16, 32, [](int x) { return static_cast<i8>(x); });
   }
 

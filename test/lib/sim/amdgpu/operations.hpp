@@ -25,6 +25,18 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
 #define RELATIONS(a, b) \
   (((a) < (b)) | ((a) <= (b)) << 1 | ((a) == (b)) << 2 | ((a) != (b)) << 3 | !((a) > (b)) << 4 | !((a) >= (b)) << 5)
 
+// IEEE 754's minimum and maximum, and rounding to bf16. The host's compiler has neither.
+#ifdef __HIP_DEVICE_COMPILE__
+#define MINIMUM(a, b) __builtin_elementwise_minimum(a, b)
+#define MAXIMUM(a, b) __builtin_elementwise_maximum(a, b)
+#define THROUGH_BF16(a) f32(__bf16(a))
+#else
+#define MINIMUM(a, b) ((a) != (a) || (a) < (b) || ((a) == (b) && __builtin_signbit(f64(a))) ? (a) : (b))
+#define MAXIMUM(a, b) (-MINIMUM(-(a), -(b)))
+#define BITS(a) __builtin_bit_cast(u32, a)
+#define THROUGH_BF16(a) ((a) != (a) ? (a) : __builtin_bit_cast(f32, (BITS(a) + 0x7fff + (BITS(a) >> 16 & 1)) & 0xffff0000))
+#endif
+
 #define INTEGER_OPERATIONS(X, T, kBits)                                                                  \
   X(sum_##T, T, u64(a) + b - c)                                                                          \
   X(multiply_add_##T, T, u64(a) * b + c)                                                                 \
@@ -36,6 +48,7 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
   X(field_##T, T, (a >> 3 & 15) | u64(b) << 5 | i8(c))                                                   \
   X(least_##T, T, LESSER(LESSER(a, b), c))                                                               \
   X(greatest_##T, T, GREATER(GREATER(a, b), c))                                                          \
+  X(bounded_##T, T, LESSER(GREATER(a, b), c) ^ GREATER(LESSER(a, c), b))                                 \
   X(median_##T, T, LESSER(GREATER(a, T(3)), T(100)))                                                     \
   X(distance_##T, T, u64(GREATER(a, b)) - LESSER(a, b) + c)                                              \
   X(compare_##T, T, RELATIONS(a, b) | (c > 100) << 6)                                                    \
@@ -50,6 +63,8 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
   X(least_##T, T, a == 0 ? a : T(__builtin_fmin##suffix(__builtin_fmin##suffix(QUIET(a), QUIET(b)), 2)))  \
   X(greatest_##T, T, a == 0 ? a : T(__builtin_fmax##suffix(__builtin_fmax##suffix(QUIET(a), QUIET(b)), -2))) \
   X(clamp_##T, T, a == 0 ? a : T(__builtin_fmin##suffix(__builtin_fmax##suffix(T(a * a), 0), 1)))        \
+  X(minimum_##T, T, MINIMUM(MINIMUM(a, b), c))                                                           \
+  X(maximum_##T, T, MAXIMUM(MINIMUM(a, b), c))                                                           \
   X(floor_##T, T, __builtin_floor##suffix(a))                                                            \
   X(ceiling_##T, T, __builtin_ceil##suffix(a))                                                           \
   X(truncate_##T, T, __builtin_trunc##suffix(a))                                                         \
@@ -72,6 +87,7 @@ using f32x2 [[gnu::vector_size(8)]] = f32;
   X(fused_f32, f32, __builtin_fmaf(a, b, __builtin_fmaf(a, 1.25F, c)))                                   \
   X(fused_f64, f64, __builtin_fma(a, b, -c))                                                             \
   X(mixed_f16, f16, __builtin_fmaf(a, b, c) * 3)                                                         \
+  X(through_bf16, f32, THROUGH_BF16(a))                                                                  \
   X(narrow_f64, f64, f32(a))                                                                             \
   X(count_u32, u32, __builtin_popcount(a) + (b ? __builtin_clz(b) << 8 : 0) + (c ? __builtin_ctz(c) << 16 : 0)) \
   X(count_u64, u64, __builtin_popcountl(a) + (b ? __builtin_clzl(b) << 8 : 0) + (c ? __builtin_ctzl(c) << 16 : 0)) \
