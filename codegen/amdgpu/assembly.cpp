@@ -24,7 +24,7 @@ std::string explain(const Reason& reason, const Program& program) {
       return fmt::format("needs {} from {}", isa::to_text(reason.registers), earlier());
     case Reason::Kind::Overwrites:
       return fmt::format("reuses {}, which {} may still write", isa::to_text(reason.registers), earlier());
-    case Reason::Kind::Barrier: return "a barrier does not wait for LDS accesses";
+    case Reason::Kind::Lds: return "a barrier or a direct load does not wait for LDS accesses";
     case Reason::Kind::Overtakes: return "a store could overtake a scalar load";
     case Reason::Kind::Early:
       return fmt::format("finishes {} from {}, which a loop would else wait for in every trip",

@@ -19,7 +19,7 @@ struct Reason {
     None,
     Reads,
     Overwrites,
-    Barrier,
+    Lds,
     Hazard,
     LateScalar,
     Clause,

@@ -55,8 +55,10 @@ struct InFlight {
   }
 };
 
-bool arrives_at_barrier(const isa::Instruction& instruction) {
-  return instruction.opcode == isa::Opcode::s_barrier || instruction.opcode == isa::Opcode::s_barrier_signal;
+/// A barrier, or a direct load into LDS.
+bool could_overtake_lds(const isa::Instruction& instruction) {
+  return instruction.opcode == isa::Opcode::s_barrier || instruction.opcode == isa::Opcode::s_barrier_signal ||
+         isa::info(instruction.opcode).has(isa::kToLds);
 }
 
 class WaitInserter {
@@ -148,7 +150,7 @@ class WaitInserter {
     for (const Load& load : state.loads) mark(load.result, 1);
     for (uint32_t index = program_.starts[block]; index < program_.starts[block + 1]; ++index) {
       const isa::Instruction& instruction = program_.lines[index].instruction;
-      if (!state.loads.empty() || arrives_at_barrier(instruction)) wait_before(index, state, found);
+      if (!state.loads.empty() || could_overtake_lds(instruction)) wait_before(index, state, found);
       if (const auto counter = counter_of(instruction, generation_)) {
         issue(index, *counter, state);
       } else if (program_.lines[index].reasons[0].kind == Reason::Kind::Order) {
@@ -174,9 +176,9 @@ class WaitInserter {
       wait.counts[scalar_counter_] = 0;
       wait.reasons[scalar_counter_] = {.kind = Reason::Kind::Overtakes};
     }
-    if (arrives_at_barrier(instruction) && state.on_lds_counter) {
+    if (could_overtake_lds(instruction) && state.on_lds_counter) {
       wait.counts[kLds] = 0;
-      wait.reasons[kLds] = {.kind = Reason::Kind::Barrier};
+      wait.reasons[kLds] = {.kind = Reason::Kind::Lds};
     }
     add_wait(wait, index, state, found);
   }

@@ -131,6 +131,33 @@ TEST_CASE("the simulator reports each wait that is taken out") {
   CHECK(removed >= 2);
 }
 
+TEST_CASE("a direct load waits for the LDS accesses of its own wave") {
+  // In one wave no barrier parts the product's staging from the read whose result comes last.
+  const Graph graph = parse(R"(
+    kernel k(at: u8[64], x: i32[64], a: f16[32, 256], b: f16[32, 256], c: f32[32, 32], y: i32[64])
+        grid(1) threads(64) {
+      let picked = x[0 +: 64][at[0 +: 64] & 63]
+      var acc = zeros(f32, 32, 32)
+      for j in 0..256 step 64 { acc += a[0 +: 32, j +: 64] @ transpose(b[0 +: 32, j +: 64]) }
+      c[0 +: 32, 0 +: 32] = acc
+      y[0 +: 64] = picked
+    })");
+  const amdgpu::MachineKernel kernel = machine_kernel(graph, Target::named("gfx950"));
+  bool is_lds_busy = false;
+  int direct_loads = 0;
+  for (const amdgpu::Line& line : kernel.program.lines) {
+    const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(line.instruction.opcode);
+    const auto counts = amdgpu::counts_awaited_by(line.instruction, kernel.program.generation());
+    is_lds_busy = counts && (*counts)[amdgpu::kLds] == 0 ? false : is_lds_busy || info.format == amdgpu::isa::Format::Ds;
+    if (!info.has(amdgpu::isa::kToLds)) continue;
+    ++direct_loads;
+    CHECK(!is_lds_busy);
+  }
+  CHECK(direct_loads > 0);
+  const Inputs inputs = inputs_for(graph);
+  check_same(simulate(graph, kernel, inputs), run_reference(graph, inputs), 1e-5);
+}
+
 TEST_CASE("a wait lets later loads stay in flight, and says what it is for") {
   const Graph graph = parse(R"(kernel k(x: f32[192], y: f32[192]) grid(1) threads(64) {
     let a = x[thread.x]
