@@ -57,7 +57,8 @@ struct InFlight {
 
 /// A barrier, or a direct load into LDS.
 bool could_overtake_lds(const isa::Instruction& instruction) {
-  return instruction.opcode == isa::Opcode::s_barrier || instruction.opcode == isa::Opcode::s_barrier_signal ||
+  return instruction.opcode == isa::Opcode::s_barrier ||
+         instruction.opcode == isa::Opcode::s_barrier_signal ||
          isa::info(instruction.opcode).has(isa::kToLds);
 }
 

@@ -148,7 +148,9 @@ TEST_CASE("a direct load waits for the LDS accesses of its own wave") {
   for (const amdgpu::Line& line : kernel.program.lines) {
     const amdgpu::isa::OpcodeInfo& info = amdgpu::isa::info(line.instruction.opcode);
     const auto counts = amdgpu::counts_awaited_by(line.instruction, kernel.program.generation());
-    is_lds_busy = counts && (*counts)[amdgpu::kLds] == 0 ? false : is_lds_busy || info.format == amdgpu::isa::Format::Ds;
+    is_lds_busy = counts && (*counts)[amdgpu::kLds] == 0
+                      ? false
+                      : is_lds_busy || info.format == amdgpu::isa::Format::Ds;
     if (!info.has(amdgpu::isa::kToLds)) continue;
     ++direct_loads;
     CHECK(!is_lds_busy);
@@ -188,13 +190,16 @@ TEST_CASE("the next trip's tiles stay in flight while this trip's are multiplied
     return amdgpu::isa::info(line.instruction.opcode).is_matrix();
   };
   const auto loads_tile = [](const amdgpu::Line& line) {
-    return line.instruction.opcode == Opcode::global_load_dwordx4;
+    return line.instruction.opcode == Opcode::global_load_dwordx4 ||
+           line.instruction.opcode == Opcode::global_load_lds_dwordx4;
   };
   const auto first_product = std::ranges::find_if(lines, multiplies);
   const auto last_product = std::find_if(lines.rbegin(), lines.rend(), multiplies).base();
   const auto last_load = std::find_if(std::reverse_iterator(first_product), lines.rend(), loads_tile).base();
   REQUIRE(last_load < last_product);
-  CHECK(std::none_of(last_load, last_product,
+  // The branch for unaligned tiles lies between direct loads and the products, and waits for its own loads.
+  const bool is_direct = std::prev(last_load)->instruction.opcode == Opcode::global_load_lds_dwordx4;
+  CHECK(std::none_of(is_direct ? first_product : last_load, last_product,
                      [&](const amdgpu::Line& line) { return waits_for_loads(line.instruction, target); }));
 }
 
