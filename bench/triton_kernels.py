@@ -1,4 +1,4 @@
-"""Seven of the example kernels in Triton. Compiles each into a folder, and prints as JSON its file, its bytes of shared
+"""Eight of the example kernels in Triton. Compiles each into a folder, and prints as JSON its file, its bytes of shared
 memory, and the seconds of a warm compile.
 
 usage: triton_kernels.py TARGET REPEATS FOLDER
@@ -52,6 +52,22 @@ def gemm(m, n, k, a, b, c):
 
 
 @triton.jit
+def mxfp4_gemm(m, n, k, a, a_scale, b, b_scale, c):
+    rows = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None]
+    cols = tl.program_id(1) * 128 + tl.arange(0, 128)
+    lines = cols[:, None]
+    acc = tl.zeros((128, 128), tl.float32)
+    for j in range(0, k, 128):
+        pairs, blocks = j // 2 + tl.arange(0, 64)[None, :], j // 32 + tl.arange(0, 4)[None, :]
+        left = tl.load(a + rows * (k // 2) + pairs, (rows < m) & (pairs < k // 2), 0)
+        right = tl.load(b + lines * (k // 2) + pairs, (lines < n) & (pairs < k // 2), 0)
+        left_scale = tl.load(a_scale + rows * (k // 32) + blocks, (rows < m) & (blocks < k // 32), 0)
+        right_scale = tl.load(b_scale + lines * (k // 32) + blocks, (lines < n) & (blocks < k // 32), 0)
+        acc = tl.dot_scaled(left, left_scale, "e2m1", right.T, right_scale, "e2m1", acc)
+    tl.store(c + rows * n + cols[None, :], acc, (rows < m) & (cols[None, :] < n))
+
+
+@triton.jit
 def attention(heads, n, gain, q, k, v, out, M: tl.constexpr, N: tl.constexpr):
     first = tl.program_id(0) * M
     rows = first + tl.arange(0, M)[:, None]
@@ -79,6 +95,7 @@ SIGNATURES = {
     saxpy: "i32 fp32 *fp32! *fp32!",
     softmax: "i32 i32 *fp32! *fp32!",
     gemm: "i32! i32! i32! *fp16! *fp16! *fp16!",
+    mxfp4_gemm: "i32! i32! i32! *u8! *u8! *u8! *u8! *fp32!",
     attention: "i32 i32 fp32 *fp16! *fp16! *fp16! *fp16!",
     paged_decode: "i32 i32 i32 i32 fp32 *i32! *i32! *fp16! *fp16! *fp16! *fp16!",
     moe_gemm: "i32 i32 i32 i32! i32! *i32! *i32! *fp32! *fp16! *fp16! *fp32!",
@@ -91,6 +108,7 @@ CONSTANTS = {
     cross_entropy: {"B": 512},
 }
 THREADS = {paged_decode: 128, moe_gemm: 128, cross_entropy: 128}  # and else 256, all as in Heddle's
+ONLY_ON = {mxfp4_gemm: "gfx950"}  # the one target whose matrix cores take it
 # That of CUDA 12.8. Triton would take its own ptxas's, which may be too new for the driver or the toolkit.
 PTX_VERSION = 87
 
@@ -124,6 +142,8 @@ def code_of(built: Any) -> tuple[str, bytes]:
 def main(name: str, repeats: int, folder: Path) -> None:
     target, report = target_named(name), {}
     for kernel, types in SIGNATURES.items():
+        if ONLY_ON.get(kernel, name) != name:
+            continue
         options = {"num_warps": THREADS.get(kernel, 256) // target.warp_size}
         builds = [build(kernel, target, types.split(), CONSTANTS.get(kernel, {}), options) for _ in range(1 + repeats)]
         built = builds[0][0]

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "matrix_instructions.hpp"
 #include "ptx/memory.hpp"
 #include "ptx/tensor_map.hpp"
 #include "ptx/text.hpp"
@@ -63,6 +64,8 @@ Interface::Interface(const linear::Program& program, const Target& target)
                                             program.argument_bytes, target.name, kMaxArgumentBytes));
   }
   for (const linear::Instruction& i : program.instructions) {
+    has_fp8_products_ |= i.kind == linear::Kind::Mma && is_narrow(describe(i.matrix).a.type) &&
+                         is_float(describe(i.matrix).a.type);
     has_async_copies_ |= i.kind == linear::Kind::AsyncCopy;
     if ((i.kind == linear::Kind::WarpgroupMma && !target.has_warpgroup_products) ||
         (i.kind == linear::Kind::BulkCopy && !target.has_bulk_copies)) {
@@ -127,6 +130,7 @@ std::string_view Interface::version() const {
     throw Error(fmt::format("the PTX back end knows sm_80 and sm_90, not {}", target_.name));
   }
   std::string_view least = needs_hopper() ? ".version 8.0" : ".version 7.8";
+  if (has_fp8_products_) least = ".version 8.4";
   if (target_.name == "sm_80") least = has_async_copies_ ? ".version 7.5" : ".version 7.0";
   if (!program_.foreign) return least;
   for (const std::string_view directive : program_.foreign->directives) {

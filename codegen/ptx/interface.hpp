@@ -44,6 +44,7 @@ class Interface {
   const Target& target_;
   std::string entry_;
   bool has_async_copies_ = false;
+  bool has_fp8_products_ = false;
   std::vector<std::string> symbols_;
 };
 

@@ -134,19 +134,21 @@ std::optional<Points> TileCopy::points_in_memory_order(uint32_t bytes) {
   return points;
 }
 
-/// Such a copy cannot fill with zeros, so the lanes whose source is outside store them.
+/// Such a copy cannot fill with zeros, so the lanes whose source is outside store them. The stores come last,
+/// since a copy would wait for them.
 void TileCopy::write_direct(const Points& points, uint32_t bytes, bool guards) {
-  const std::vector zeros(bytes / kWord, pool_.integer(u32, 0));
+  std::vector<Element> cleared;
   for (size_t i = 0; i < points.size(); ++i) {
     Element to = memory_.element(to_, points[i]);
-    const Expr is_inside = guards ? memory_.element(from_, points[i]).guard : Expr{};
-    if (is_inside) {
+    if (const Expr is_inside = guards ? memory_.element(from_, points[i]).guard : Expr{}) {
       const Expr has_place = to.guard ? to.guard : pool_.truth(true);
-      out_.emit(ops::Store{{to_, to.indices, pool_.both(has_place, pool_.apply(Op::Not, is_inside))}, zeros});
+      cleared.push_back({to_, to.indices, pool_.both(has_place, pool_.apply(Op::Not, is_inside))});
       to.guard = pool_.both(has_place, is_inside);
     }
     out_.emit(ops::Copy{to, {from_, to.indices, to.guard}, bytes});
   }
+  for (Element& to : cleared)
+    out_.emit(ops::Store{std::move(to), std::vector(bytes / kWord, pool_.integer(u32, 0))});
 }
 
 void TileCopy::write_direct(uint32_t widest) {

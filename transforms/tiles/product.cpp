@@ -55,14 +55,14 @@ class Multiplier {
 
  private:
   struct Operand {
-    enum class Home : uint8_t { Fragments, Staged, Elsewhere };
+    enum class Home : uint8_t { Fragments, Halves, Staged, Elsewhere };
 
     Expr tile;
     Type type;
     size_t factor;
     int k_axis;
     Home home = Home::Elsewhere;
-    Points first_step;  // the fragments for k = 0
+    Points first_step;  // the fragments for k = 0, or the halves
     Fragment whole;     // of one that is elsewhere
     int axis = 0;       // that is contiguous when such a one is staged
     ViewId staged;
@@ -88,6 +88,8 @@ class Multiplier {
       operand.staged = staged;
     } else if (!staged && has_fragments && is_in_fragments(operand)) {
       operand.home = Operand::Home::Fragments;
+    } else if (!staged && has_fragments && take_in_halves(operand)) {
+      operand.home = Operand::Home::Halves;
     } else {
       operand.whole = memory_.spread(layout, shape);
       const Points& points = operand.whole.points;
@@ -108,6 +110,34 @@ class Multiplier {
       if (!elements_.are_local(operand.tile, fragments_at(operand, k))) return false;
     }
     return true;
+  }
+
+  /// Where both halves of a wave need the same run of k, each may hold half of it, as a product leaves it.
+  bool take_in_halves(Operand& operand) {
+    Layout halves = fragments_of(operand);
+    if (halves.threads[1].axis != Digit::kBroadcast) return false;
+    halves.registers[0].size /= 2;
+    halves.threads[1] = {2, operand.k_axis, halves.registers[0].size};
+    Operand half = operand;
+    half.first_step = memory_.spread(halves, pool_.shape(operand.tile)).points;
+    if (!is_in_fragments(half)) return false;
+    operand = std::move(half);
+    return true;
+  }
+
+  std::vector<Expr> join_halves(const Operand& operand, std::span<const Expr> own) {
+    const uint32_t distance = target_.wave_size / 2;
+    const size_t run = fragments_of(operand).registers[0].size * size_of(operand.type) / 8;  // in words
+    const Expr is_lower = pool_.with(Op::Eq, pool_.with(Op::And, graph_.flat_thread(), distance), 0);
+    std::vector<Expr> words(2 * own.size());
+    for (size_t i = 0; i < own.size(); ++i) {
+      const Expr other = pool_.fresh(u32);
+      out_.emit(ops::Shuffle{other, ops::Shuffle::Mode::Xor, own[i], pool_.integer(u32, distance)});
+      const size_t at = i + i / run * run;
+      words[at] = pool_.select(is_lower, own[i], other);
+      words[at + run] = pool_.select(is_lower, other, own[i]);
+    }
+    return words;
   }
 
   bool can_be_read_by_warpgroups(const Operand& operand, ViewId staged) {
@@ -173,7 +203,7 @@ class Multiplier {
     for (Expr& word : words) {
       if (pool_.type(word) == f32) word = pool_.bitcast(word, u32);
     }
-    return words;
+    return operand.home == Operand::Home::Halves ? join_halves(operand, words) : words;
   }
 
   /// A word for each of so many fragments, if the instruction takes scales.

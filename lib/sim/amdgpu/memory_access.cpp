@@ -187,8 +187,6 @@ class VectorAccess {
       if (place.area == Area::Lds) {
         footprint.lds_start = std::min<uint32_t>(footprint.lds_start, place.address);
         footprint.lds_end = std::max<uint32_t>(footprint.lds_end, place.address + size_);
-        if (wave_.machine.program.loads_into_lds())
-          footprint.lds_ranges.emplace_back(place.address, place.address + size_);
       } else {
         footprint.outside_lds = true;
         footprint.in_global |= place.area == Area::Global;

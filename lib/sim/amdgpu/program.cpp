@@ -132,7 +132,6 @@ Program::Program(const std::string& image, const Kernel& kernel) : image_(image)
   mark_guesses(steps_);
   steps_.push_back(stand_in(leave_code, kNowhere));
   for (Step& step : steps_) {
-    loads_into_lds_ |= step.row->has(isa::kToLds) || step.in.lds;
     if (step.row->has(isa::kBranch)) step.target = step_at(step.address + 4 + 4 * int64_t{step.in.immediate});
   }
 }

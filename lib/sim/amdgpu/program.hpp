@@ -66,7 +66,6 @@ class Program {
   /// The last step stands for every address that holds no instruction.
   const std::vector<Step>& steps() const { return steps_; }
   uint32_t step_at(uint64_t address) const;
-  bool loads_into_lds() const { return loads_into_lds_; }
   /// Marks the accesses and waits that the origins call ordered.
   void note_orders(const Code& code);
   /// The instruction and its distance from the entry.
@@ -78,7 +77,6 @@ class Program {
   const std::string& image_;
   const Kernel& kernel_;
   std::vector<Step> steps_;
-  bool loads_into_lds_ = false;
 };
 
 }  // namespace heddle::sim::amdgpu

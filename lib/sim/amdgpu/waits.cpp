@@ -72,10 +72,6 @@ void Waits::check_transfers(Wave& wave, const Footprint& footprint) const {
       if (transfer.offset >= entry.footprint.lds_end ||
           transfer.offset + transfer.size <= entry.footprint.lds_start)
         continue;
-      const auto overlaps = [&](std::pair<uint32_t, uint32_t> range) {
-        return transfer.offset < range.second && range.first < transfer.offset + transfer.size;
-      };
-      if (std::ranges::none_of(entry.footprint.lds_ranges, overlaps)) continue;
       return wave.complain(fmt::format("loads into LDS before the wait on lgkmcnt for {}",
                                        wave.machine.program.describe(entry.site)));
     }

@@ -34,7 +34,6 @@ struct Footprint {
   bool outside_lds = false;
   bool in_global = false;
   uint32_t lds_start = UINT32_MAX, lds_end = 0;
-  std::vector<std::pair<uint32_t, uint32_t>> lds_ranges;  // each lane's, if the program has direct loads
   std::vector<LdsTransfer> transfers;
   std::vector<Touch> touches;  // only where the access may become a straggler
 

@@ -1,6 +1,7 @@
 // Every matrix instruction of every target: `@` picks it, and its layouts hold in the reference and the
 // simulator.
 #include "matrix_instructions.hpp"
+#include "support/tools.hpp"
 #include "transforms/products/products.hpp"
 
 namespace heddle::test {
@@ -89,12 +90,70 @@ TEST_CASE("gfx950 loads tiles directly, reads them transposed, and scales in the
   CHECK_THAT(fp8, HEDDLE_CONTAINS("v_mfma_f32_16x16x128_f8f6f4") && !HEDDLE_CONTAINS("mfma_scale"));
 }
 
+TEST_CASE("a product feeds the next from registers, where each wave has whole rows") {
+  for (const Target& target : Target::all()) {
+    INFO(target.name);
+    const Graph graph =
+        parse(fmt::format(R"(kernel k(a: f16[64, 32], b: f16[32, 64], c: f16[64, 32], d: f32[64, 32])
+        grid(1) threads({}) {{
+      let first = f16(a[0 +: 64, 0 +: 32] @ b[0 +: 32, 0 +: 64])
+      d[0 +: 64, 0 +: 32] = first @ c[0 +: 64, 0 +: 32] }})",
+                          4 * target.wave_size));
+    const Inputs inputs = small_inputs(graph, "");
+    Graph lowered = graph;
+    lower(lowered, target, aligned(inputs));
+    CHECK(count<ops::Declare>(lowered) <=
+          (target.family == Target::Family::Ptx ? 4 : 3));  // NVIDIA stages d too
+    check_same(simulate(graph, target, inputs, aligned(inputs)), run_reference(graph, inputs));
+  }
+}
+
+TEST_CASE("a direct load waits for the wave's own reads of the bytes that it overwrites") {
+  const Graph graph =
+      parse(R"(kernel k(x: i32[512] align(16), y: i32[64]) grid(1) threads(64) sync(manual) wave(64) {
+    shared s: i32[256] align(16)
+    s[4 * thread.x] = thread.x
+    let old = s[4 * thread.x]
+    copy(s[4 * thread.x], x[4 * thread.x], 16)
+    commit
+    await(0)
+    y[thread.x] = old + s[4 * thread.x + 1] })");
+  CHECK_THAT(assembly_of(graph, "gfx950", ""), HEDDLE_CONTAINS("a direct load could overtake an LDS access"));
+  const Inputs inputs = inputs_for(graph);
+  for (const char* target : {"gfx90a", "gfx942", "gfx950"})
+    check_same(simulate(graph, Target::named(target), inputs, {}), run_reference(graph, inputs));
+}
+
 TEST_CASE("the examples of products spill nothing on AMD's targets") {
   for (const Target& target : Target::all()) {
     if (target.family != Target::Family::Amdgpu) continue;
     for (const char* name : {"gemm", "attention", "linear", "fp8_gemm", "mxfp4_gemm"}) {
       INFO(name << " on " << target.name);
       CHECK(compile(example(name), target).code.resources.spilled_bytes == 0);
+    }
+  }
+}
+
+TEST_CASE("ptxas takes each of NVIDIA's matrix instructions") {
+  const std::string ptxas = cuda_tool("ptxas");
+  if (ptxas.empty()) return;
+  const ScratchFolder folder;
+  for (const Target& target : Target::all()) {
+    for (const MatrixOp op : target.matrix_ops) {
+      if (target.family != Target::Family::Ptx) break;
+      const MatrixInstruction& mma = describe(op);
+      INFO(mma.name << " on " << target.name);
+      const Gemm gemm{.type = mma.a.type,
+                      .m = 16,
+                      .n = 8,
+                      .k = mma.k,
+                      .threads = 32,
+                      .b_transposed = true,
+                      .b_type = mma.b.type};
+      write_file(folder / "k.ptx", compile(parse(gemm.text()), target, {.tuning = {.stages = 1}}).code.bytes);
+      CHECK(
+          shell(fmt::format("{0} -arch={1} {2} -o {2}.cubin", ptxas, target.name, folder / "k.ptx")).status ==
+          0);
     }
   }
 }
