@@ -27,9 +27,12 @@ struct InFlight {
   std::vector<Load> loads;
   bool scalar_load = false;
   bool on_lds_counter = false;
+  bool direct_load = false;  // since that counter was last waited for; LLVM counts one there too
 
   bool merge(const InFlight& other) {
-    bool changed = (other.scalar_load && !scalar_load) || (other.on_lds_counter && !on_lds_counter);
+    bool changed = (other.scalar_load && !scalar_load) || (other.on_lds_counter && !on_lds_counter) ||
+                   (other.direct_load && !direct_load);
+    direct_load |= other.direct_load;
     scalar_load |= other.scalar_load;
     on_lds_counter |= other.on_lds_counter;
     if (loads.empty()) {
@@ -173,6 +176,10 @@ class WaitInserter {
     for (const isa::RegisterRange range : isa::writes(instruction, generation_)) {
       require(wait, state, range, Reason::Kind::Overwrites, lands_last);
     }
+    if (state.direct_load && instruction.opcode == isa::Opcode::s_barrier) {
+      wait.counts[kLds] = 0;
+      wait.reasons[kLds] = {.kind = Reason::Kind::Lds};
+    }
     if (state.scalar_load && info.format == isa::Format::Global && info.access > isa::Access::Load) {
       wait.counts[scalar_counter_] = 0;
       wait.reasons[scalar_counter_] = {.kind = Reason::Kind::Overtakes};
@@ -217,7 +224,7 @@ class WaitInserter {
 
   void retire(InFlight& state, Counts counts) {
     if (counts[scalar_counter_] == 0) state.scalar_load = false;
-    if (counts[kLds] == 0) state.on_lds_counter = false;
+    if (counts[kLds] == 0) state.on_lds_counter = state.direct_load = false;
     std::erase_if(state.loads, [&](const Load& load) {
       const bool done = load.age >= counts[load.counter];
       if (done) mark(load.result, -1);
@@ -228,6 +235,7 @@ class WaitInserter {
   void issue(uint32_t index, Counter counter, InFlight& state) {
     const isa::Instruction& instruction = program_.lines[index].instruction;
     state.on_lds_counter |= counter == kLds;
+    state.direct_load |= isa::info(instruction.opcode).has(isa::kToLds);
     state.scalar_load |= isa::info(instruction.opcode).format == isa::Format::Smem;
     const uint8_t oldest = highest_count(counter, generation_);
     for (Load& load : state.loads) {

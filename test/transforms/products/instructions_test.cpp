@@ -118,7 +118,7 @@ TEST_CASE("a direct load waits for the wave's own reads of the bytes that it ove
     commit
     await(0)
     y[thread.x] = old + s[4 * thread.x + 1] })");
-  CHECK_THAT(assembly_of(graph, "gfx950", ""), HEDDLE_CONTAINS("a direct load could overtake an LDS access"));
+  CHECK_THAT(assembly_of(graph, "gfx950", ""), HEDDLE_CONTAINS("a direct load does not wait for LDS accesses"));
   const Inputs inputs = inputs_for(graph);
   for (const char* target : {"gfx90a", "gfx942", "gfx950"})
     check_same(simulate(graph, Target::named(target), inputs, {}), run_reference(graph, inputs));
