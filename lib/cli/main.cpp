@@ -101,8 +101,7 @@ CLI::App& add_common(CLI::App& app, const std::string& name, const std::string& 
   command.add_option("--band", options.tuning.band, "Rows in the bands that workgroups sweep; 0 chooses")
       ->check(CLI::Range(0U, Tuning::kMaxBand));
   command.add_flag("--tma", options.tuning.tma, "Copy tiles with the tensor memory accelerator of sm_90");
-  command.add_flag("--direct", options.tuning.direct,
-                   "Copy tiles with the direct loads to LDS of gfx942 and gfx950");
+  command.add_flag("--direct", options.tuning.direct, "Copy tiles with the direct loads to LDS of gfx942");
   command.add_flag("--verify-each", options.verify_each, "Run the verifier after each transform");
   add_json(command, options);
   return command;
@@ -221,8 +220,7 @@ void add_tune(CLI::App& app, Options& options) {
   add_list("--shuffle", options.shuffle_choices, "The policies to try; all unless told")
       ->check(one_of({"auto", "always", "never"}));
   command.add_flag("--tma", options.tuning.tma, "Also try the tensor memory accelerator of sm_90");
-  command.add_flag("--direct", options.tuning.direct,
-                   "Also try the direct loads to LDS of gfx942 and gfx950");
+  command.add_flag("--direct", options.tuning.direct, "Also try the direct loads to LDS of gfx942");
   add_specialize(command, options);
   add_list("--verify-at", options.verify_at,
            "Verify a smaller launch, with these arguments in place of the others")

@@ -338,7 +338,7 @@ class Lowering {
     lower_product(graph_, target_, out_, memory_, elements_, op, {product, plan_.nodes[id], plan_.staged[id]},
                   sum);
     std::string_view means = "FMAs";
-    if (product != nullptr) means = product->warpgroups ? "warpgroup_mma" : product->instruction->name;
+    if (product != nullptr) means = product->warpgroups ? "warpgroup_mma" : name_of(product->instruction->op);
     remarks_.push_back({"lower_tiles", out_.place,
                         fmt::format("a {} product uses {}, with {} accumulators a thread",
                                     fmt::join(pool_.shape(op.result), " x "), means, sum.values.size())});

@@ -40,7 +40,10 @@ TEST_CASE("a product uses each matrix instruction of a target, and is right") {
       const Inputs inputs = small_inputs(graph, fmt::format("m=30 n=64 first=0 k={}", 2 * mma.k));
       const Outcome want = run_reference(graph, inputs);
       Graph lowered = graph;
-      lower(lowered, target, aligned(inputs));
+      const Remarks remarks = lower(lowered, target, aligned(inputs));
+      CHECK(std::ranges::any_of(remarks, [&](const Remark& remark) {
+        return remark.text.find(mma.name + ',') != std::string::npos;
+      }));
       CHECK(instructions_in(lowered) == std::vector{op});
       check_same(run_reference(parse(to_text(lowered)), inputs), want);
       Outcome got;
@@ -118,7 +121,8 @@ TEST_CASE("a direct load waits for the wave's own reads of the bytes that it ove
     commit
     await(0)
     y[thread.x] = old + s[4 * thread.x + 1] })");
-  CHECK_THAT(assembly_of(graph, "gfx950", ""), HEDDLE_CONTAINS("a direct load does not wait for LDS accesses"));
+  CHECK_THAT(assembly_of(graph, "gfx950", ""),
+             HEDDLE_CONTAINS("a direct load does not wait for LDS accesses"));
   const Inputs inputs = inputs_for(graph);
   for (const char* target : {"gfx90a", "gfx942", "gfx950"})
     check_same(simulate(graph, Target::named(target), inputs, {}), run_reference(graph, inputs));
