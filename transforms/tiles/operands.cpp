@@ -20,6 +20,9 @@ namespace {
 Swizzle general_swizzle(const OperandShape& operand, uint32_t banks) {
   constexpr std::array<uint8_t, 6> kByRow = {1, 2, 4, 5, 2, 4};
   constexpr std::array<uint8_t, 6> kByHalfLine = {0, 1, 2, 7, 6, 2};  // for 64 banks
+  constexpr std::array<uint8_t, 6> kForDoubles = {4, 5, 2,
+                                                  3, 4, 5};  // whose instructions deal rows otherwise
+  const std::array<uint8_t, 6>& by_row = operand.type == f64 ? kForDoubles : kByRow;
   const uint32_t pitch = operand.pitch();
   const bool has_two_lines = 4 * banks > Swizzle::kLine;
   Swizzle swizzle;
@@ -34,7 +37,7 @@ Swizzle general_swizzle(const OperandShape& operand, uint32_t banks) {
   const int turn = in_line > 0 ? 3 - in_line : 0;
   const auto flip_of = [&](int row) {
     if (has_two_lines && in_line == 1) return int{kByHalfLine[row]};
-    return row < 0 ? 0 : (kByRow[row] << turn | kByRow[row] >> (3 - turn)) & 7;
+    return row < 0 ? 0 : (by_row[row] << turn | by_row[row] >> (3 - turn)) & 7;
   };
   for (int row = in_line; row < rows && operand.bytes() % (2 * Swizzle::kLine << swizzle.flips.size()) == 0;
        ++row)

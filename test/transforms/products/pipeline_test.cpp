@@ -1,6 +1,7 @@
 // pipeline_loops alone in the reference, and the code that the whole pipeline makes of loops of products.
 #include "passes.hpp"
 #include "support/tools.hpp"
+#include "tiles/layouts.hpp"
 #include "transforms/products/products.hpp"
 
 namespace heddle::test {
@@ -138,6 +139,10 @@ TEST_CASE("GEMM and attention meet no bank conflict") {
     CHECK(conflicts(example("linear"), target, "m=64 n=96 k=64") == 0);
     CHECK(conflicts(example("attention"), target, "heads=1 n=128 gain=0.125") == 0);
     if (target.name == "gfx950") CHECK(conflicts(example("mxfp4_gemm"), target, "m=128 n=128 k=512") == 0);
+    if (tiles::instruction_for(target, {{f64, f64}}) != nullptr) {
+      const Gemm doubles{.type = f64, .k = 16, .b_transposed = true};
+      CHECK(conflicts(parse(doubles.text()), target, "m=64 n=64 k=64 first=0") == 0);
+    }
     for (const Gemm& gemm :
          {Gemm{.k = 32}, Gemm{.k = 128}, Gemm{.k = 64, .a_transposed = true, .b_transposed = true}}) {
       INFO(gemm.text());
