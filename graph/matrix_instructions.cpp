@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "heddle/control.hpp"
 
@@ -35,7 +36,8 @@ Layout transposed(Layout layout) {
 
 /// `a_layout(type)` is the layout of an operand of that type, were it a.
 MatrixInstruction make(std::string_view family, std::array<uint32_t, 3> shape, Types types,
-                       const auto& a_layout, Layout c, std::string mnemonic, Targets targets) {
+                       const std::function<Layout(Type)>& a_layout, Layout c, std::string mnemonic,
+                       Targets targets) {
   const auto [m, n, k] = shape;
   const auto [a, b] = types;
   return {.name = fmt::format("{}_{}x{}x{}_{}{}{}", family, m, n, k, name_of(a), a == b ? "" : "_",
