@@ -52,7 +52,8 @@ constexpr Chip cdna(std::string_view name, Generation generation, uint32_t elf_f
                           .f64_matrix_to_fma_or_memory = 2,
                           .narrow_matrix = {3, 1, -1},
                           .f32_matrix = {2, 0},
-                          .f64_matrix = {10, 1}}};
+                          .f64_matrix = {10, 1}},
+          .errata = {.wide_shift_misreads_count = true}};
 }
 
 /// Workgroups run in CU mode: on two SIMDs, behind one cache.
@@ -91,7 +92,12 @@ constexpr Chip gfx90a() {
   states.transcendental_to_valu = states.partial_result_to_valu = 0;
   states.wide_store_to_overwrite = 1;
   states.f32_matrix = states.narrow_matrix;
-  chip.errata.wide_shift_misreads_count = true;
+  return chip;
+}
+
+constexpr Chip gfx942() {
+  Chip chip = cdna("gfx942", Generation::Gfx942, 0x54c);
+  chip.errata.lone_byte_float_is_unreliable = true;
   return chip;
 }
 
@@ -100,6 +106,7 @@ constexpr Chip gfx950() {
   chip.shared_bytes = 160 * 1024;
   chip.wait_states.narrow_matrix = {4, 2, -1};
   chip.wait_states.f64_matrix = {3, 1};
+  chip.errata.packed_f32_loses_high_source = true;
   return chip;
 }
 
@@ -132,8 +139,7 @@ constexpr Chip gfx1201() {
   return chip;
 }
 
-constexpr Chip kChips[] = {gfx90a(), cdna("gfx942", Generation::Gfx942, 0x54c), gfx950(), gfx1100(),
-                           gfx1201()};
+constexpr Chip kChips[] = {gfx90a(), gfx942(), gfx950(), gfx1100(), gfx1201()};
 
 }  // namespace
 

@@ -48,6 +48,8 @@ struct Errata {
   bool scalar_rewrite_is_late = false;         // of a register that a vector instruction has read
   bool wide_shift_misreads_count = false;      // in the last register of a block of eight
   bool wide_mad_clobbers_sources = false;      // if its result overlaps them
+  bool lone_byte_float_is_unreliable = false;  // widening one, by the plain form of v_cvt_f32_fp8 or _bf8
+  bool packed_f32_loses_high_source = false;   // at times, where the low result takes a source's high half
   bool trap_may_do_nothing = false;
   bool pc_lacks_sign = false;  // s_getpc_b64 does not extend its 48 bits
 };

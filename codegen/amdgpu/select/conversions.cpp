@@ -17,6 +17,8 @@ bool has_wide_exponent(Type type) { return type == f8e5m2 || type == f8e5m2fnuz;
 
 Value widen(Emitter& e, const Value& code, Type from) {
   if (from == f4e2m1) return e.low(e.alu(v_cvt_scalef32_pk_f32_fp4, code, single(1)));
+  if (e.chip().errata.lone_byte_float_is_unreliable)
+    return e.low(e.alu(has_wide_exponent(from) ? v_cvt_pk_f32_bf8 : v_cvt_pk_f32_fp8, code));
   return e.alu(has_wide_exponent(from) ? v_cvt_f32_bf8 : v_cvt_f32_fp8, code);
 }
 

@@ -35,6 +35,15 @@ const Packable* packable(const Step& step, const Chip& chip) {
   return found != std::end(kPackables) && chip.has(found->packed) ? found : nullptr;
 }
 
+/// Whether the low result of a packed f32 step may take the high half of a source. A lone register does so if
+/// it turns out odd.
+bool may_cross_halves(const Step& step) {
+  const auto is_lone = [](const Value& source) {
+    return !source.is_none() && source.size == 1 && !is_inline(source, isa::Type::PkF32);
+  };
+  return step.halves[0] != 0 || std::ranges::any_of(step.src, is_lone);
+}
+
 class Packer {
  public:
   explicit Packer(VirtualProgram& program)
@@ -144,6 +153,9 @@ class Packer {
       step.halves[0] |= static_cast<unsigned>(operands[i].halves[is_reversed ? 1 : 0]) << i;
       step.halves[1] |= static_cast<unsigned>(operands[i].halves[is_reversed ? 0 : 1]) << i;
     }
+    if (program_.chip->errata.packed_f32_loses_high_source && info.dst == isa::Type::PkF32 &&
+        may_cross_halves(step))
+      return std::nullopt;
     return step;
   }
 
