@@ -32,6 +32,7 @@ struct Chip {
   bool loads_land_in_order = true;  // so that a second may reuse the first one's register
   bool marks_atomics = false;  // a cache bit tells a load or store that is atomic, even within a workgroup
   bool releases_by_write_back = false;  // else a wave has released its accesses once it has waited for them
+  bool flushes_half_products = false;   // an MFMA of f16 or bf16 takes and gives no subnormals
 
   bool is_rdna() const { return isa::is_rdna(generation); }
   unsigned lanes() const { return isa::wave_size(generation); }

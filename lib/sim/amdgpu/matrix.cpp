@@ -1,6 +1,8 @@
 // MFMA and WMMA: gather the fragments into row-major matrices, multiply them as vector code, and scatter the
 // result. These instructions ignore the MODE register, and MFMA ignores EXEC.
 #include <algorithm>
+#include <cmath>
+#include <span>
 
 #include "sim/amdgpu/bits.hpp"
 #include "sim/amdgpu/handlers.hpp"
@@ -17,6 +19,16 @@ constexpr unsigned kMaxInputs = 2048;  // elements of A, or of B
 constexpr unsigned kMaxResults = 1024;
 constexpr unsigned kNarrowest = 8;  // multiply_add() works on this many columns at a time
 constexpr unsigned kScaleBlock = 32;
+constexpr float kLeastNormalF16 = 0x1p-14F, kLeastNormalF32 = 0x1p-126F;
+
+/// Where the chip does so, makes zeros of the numbers of a product that lie below `least`.
+template <typename T>
+void flush_subnormals(const Wave& wave, const Step& step, std::span<T> numbers, float least) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (!wave.machine.chip.flushes_half_products || isa::size_of(step.row->matrix.input) != 2) return;
+    for (float& number : numbers) number = std::abs(number) < least ? std::copysign(0.0F, number) : number;
+  }
+}
 
 /// A or B. A lane holds a run of k for one row of A or column of B. Later groups of lanes hold the later
 /// runs, or the later blocks. On gfx11 the run is all of k, and the second group repeats the first.
@@ -38,6 +50,8 @@ class Factor {
       if (lanes_ < wave.lanes) check_repeated(wave, first + i);
     }
     widen(words.data(), elements_.data());
+    flush_subnormals(wave, step, std::span(elements_.data(), count()),
+                     element() == Element::F16 ? kLeastNormalF16 : kLeastNormalF32);
   }
 
   /// The element of the first row or column; those of the others follow, stride() apart.
@@ -187,8 +201,10 @@ class Product {
       c_.fill(0);
     }
     Sums<T> sums(wave_, step_);
+    const std::span<T> block_sums(c_.data(), shape_.m * columns_);
     for (unsigned block = 0; block < shape_.blocks; ++block) {
       for (unsigned i = 0; i < shape_.m; ++i) sums.load(block * shape_.m + i, &c_[i * columns_]);
+      flush_subnormals(wave_, step_, block_sums, kLeastNormalF32);
       if (step_.row->has(isa::kScaled)) {
         add_scaled();
       } else if (step_.in.clamp) {
@@ -196,6 +212,7 @@ class Product {
       } else {
         add(block, 0, shape_.k, c_.data());
       }
+      flush_subnormals(wave_, step_, block_sums, kLeastNormalF32);
       for (unsigned i = 0; i < shape_.m; ++i) sums.store(block * shape_.m + i, &c_[i * columns_]);
     }
   }

@@ -162,6 +162,22 @@ TEST_CASE("WMMA saturates if asked, and needs every lane and on gfx11 repeated f
              HEDDLE_CONTAINS("not active"));
 }
 
+TEST_CASE("only gfx90a flushes the subnormals of a product of 16-bit floats") {
+  if (llvm_tool("llvm-mc").empty()) return;
+  for (const std::string_view name : {"gfx90a", "gfx942"}) {
+    INFO(name);
+    Registers registers;
+    registers.set(kA, 0, 0, 16, 0x0200);  // 2^-15
+    registers.set(kA, 1, 0, 16, 0x0400);  // 2^-14, the least normal number
+    registers.set(kSums, 2, 0, 32, 5);
+    registers.run(chip_named(name), "v_mfma_f32_16x16x16f16 v[32:35], v[8:9], v[8:9], v[32:35]");
+    const bool flushes = name == "gfx90a";
+    CHECK(registers.get(kSums, 0) == std::bit_cast<uint32_t>(flushes ? 0 : 0x1p-30F));
+    CHECK(registers.get(kSums + 1, 1) == std::bit_cast<uint32_t>(0x1p-28F));
+    CHECK(registers.get(kSums, 2) == (flushes ? 0 : 5));
+  }
+}
+
 TEST_CASE("a transposed read gives each of 16 lanes a column") {
   if (llvm_tool("llvm-mc").empty()) return;
   std::mt19937_64 random(1);
