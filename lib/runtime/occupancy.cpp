@@ -1,32 +1,47 @@
 #include "runtime/occupancy.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "heddle/error.hpp"
 #include "sim/traffic.hpp"
 
 namespace heddle::runtime {
 namespace {
 
-constexpr uint32_t kWorkgroupSlots = 32, kRegisterGranule = 8;
+constexpr uint32_t kWorkgroupSlots = 32;
 
 struct FamilyFacts {
-  uint32_t shared_granule;
   uint32_t reserved_shared_bytes;  // for each workgroup
   uint32_t most_registers;         // of a thread; ptxas spills the rest
   uint32_t transaction_bytes;
 };
 
 FamilyFacts facts_of(const Target& target) {
-  return target.family == Target::Family::Amdgpu ? FamilyFacts{512, 0, 512, sim::kCacheLineBytes}
-                                                 : FamilyFacts{128, 1024, 255, sim::kSectorBytes};
+  return target.family == Target::Family::Amdgpu ? FamilyFacts{0, 512, sim::kCacheLineBytes}
+                                                 : FamilyFacts{1024, 255, sim::kSectorBytes};
 }
 
-/// Of an MI250X's die, an MI300X, an MI355X, an RX 7900 XTX, an RX 9070 XT, an A100 and an H100 SXM.
-uint32_t compute_units_of(const Target& target) {
-  constexpr std::pair<std::string_view, uint32_t> kUnits[] = {
-      {"gfx90a", 110}, {"gfx942", 304}, {"gfx950", 256}, {"gfx1100", 96}, {"gfx1201", 64}, {"sm_80", 108}};
-  const auto* found = std::ranges::find(kUnits, target.name, &std::pair<std::string_view, uint32_t>::first);
-  return found != std::end(kUnits) ? found->second : 132;
+/// A target's largest card. It deals out registers and shared memory in whole granules.
+struct Card {
+  std::string_view target;
+  uint32_t compute_units;
+  uint32_t register_granule;
+  uint32_t shared_granule;
+};
+
+const Card& card_of(const Target& target) {
+  static constexpr Card kCards[] = {{"gfx90a", 110, 8, 512},    // one die of an MI250X
+                                    {"gfx942", 304, 8, 512},    // MI300X
+                                    {"gfx950", 256, 8, 1280},   // MI355X
+                                    {"gfx1100", 96, 24, 1024},  // RX 7900 XTX
+                                    {"gfx1201", 64, 24, 1024},  // RX 9070 XT
+                                    {"sm_80", 108, 8, 128},     // A100
+                                    {"sm_90", 132, 8, 128}};    // H100 SXM
+  const Card* found = std::ranges::find(kCards, target.name, &Card::target);
+  if (found == std::end(kCards)) throw InternalError(fmt::format("no card is known for {}", target.name));
+  return *found;
 }
 
 uint32_t round_up(uint32_t a, uint32_t b) { return (a + b - 1) / b * b; }
@@ -35,11 +50,12 @@ uint32_t round_up(uint32_t a, uint32_t b) { return (a + b - 1) / b * b; }
 
 Occupancy occupancy_of(const Target& target, const Resources& used, uint32_t threads) {
   const FamilyFacts facts = facts_of(target);
+  const Card& card = card_of(target);
   const uint32_t waves = round_up(threads, target.wave_size) / target.wave_size;
   const uint32_t registers =
-      round_up(std::clamp(used.vector_registers, 1U, facts.most_registers), kRegisterGranule);
+      round_up(std::clamp(used.vector_registers, 1U, facts.most_registers), card.register_granule);
   const uint32_t shared_bytes =
-      round_up(used.shared_bytes + facts.reserved_shared_bytes, facts.shared_granule);
+      round_up(used.shared_bytes + facts.reserved_shared_bytes, card.shared_granule);
   const uint32_t most_waves = target.costs.simds * target.costs.most_waves;
   Occupancy occupancy = std::min<Occupancy>(
       {{most_waves / waves, "wave slots"},
@@ -71,7 +87,7 @@ double estimate_cycles(const Target& target, const Counters& counted, const Occu
   const auto together = [&](uint64_t groups) {
     return groups == 0 ? 0 : std::max(alone, static_cast<double>(groups) * busy);
   };
-  const uint64_t on_busiest_unit = (counted.workgroups - 1) / compute_units_of(target) + 1;
+  const uint64_t on_busiest_unit = (counted.workgroups - 1) / card_of(target).compute_units + 1;
   const uint64_t full_rounds = on_busiest_unit / occupancy.workgroups;
   return static_cast<double>(full_rounds) * together(occupancy.workgroups) +
          together(on_busiest_unit % occupancy.workgroups);
