@@ -37,11 +37,14 @@ def parts(path: str) -> dict[str, object]:
 
 
 def missing_waits(cpu: str, assembly: str) -> list[str]:
-    """On RDNA a barrier needs the wait for global accesses only where it orders them; the simulator checks that."""
+    """A barrier lets direct loads stay in flight, and on RDNA global accesses too, unless it orders them.
+
+    There the simulator checks its waits for global memory."""
     at_barriers = [str(finding) for finding in judge(cpu, assembly, fence=True)]
-    if cpu.startswith("gfx9"):
+    if cpu.startswith("gfx9") and "global_load_lds" not in assembly:
         return at_barriers
-    return [str(finding) for finding in judge(cpu, assembly)] + [f for f in at_barriers if re.search("lgkmcnt|dscnt", f)]
+    for_lds = [finding for finding in at_barriers if re.search("lgkmcnt|dscnt", finding)]
+    return [str(finding) for finding in judge(cpu, assembly)] + for_lds
 
 
 def problems(cpu: str, path: str) -> list[str]:

@@ -176,13 +176,15 @@ def pseudo_for(inst: Inst) -> Desc:
 
 
 def memory_operands(d: Desc) -> str:
-    """LLVM needs address spaces to link LDS-direct loads to later LDS reads."""
+    """With no addresses, LLVM would make every LDS access wait for every direct load, even into another buffer.
+
+    So DS instructions are said to reach another space. The simulator, which has the addresses, checks those waits."""
     if re.search(r"^(GLOBAL|BUFFER)_LOAD.*_LDS", d.name):
         return " :: (load (s32), addrspace 1), (store (s32), addrspace 3)"
     if re.match(r"S_(BUFFER_)?LOAD", d.name):  # without 'invariant' every later store would wait for it
         return " :: (invariant load (s32), addrspace 4)"
     # S_WAITCNT_VSCNT is listed because the memory model takes any undescribed access for an atomic.
-    spaces = {"DS_": 3, "GLOBAL_": 1, "BUFFER_": 1, "SCRATCH_": 5, "FLAT_": 0, "S_WAITCNT_VSCNT": 5}
+    spaces = {"DS_": 2, "GLOBAL_": 1, "BUFFER_": 1, "SCRATCH_": 5, "FLAT_": 0, "S_WAITCNT_VSCNT": 5}
     access = " ".join(w for f, w in (("L", "load"), ("S", "store")) if f in d.flags)
     for prefix, space in spaces.items():
         if access and d.name.startswith(prefix):
