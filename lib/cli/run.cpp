@@ -71,9 +71,12 @@ void check_results(const Options& options, const Location& kernel, double usual_
   }
   report.text +=
       comparison.error == 0
-          ? "matches the reference exactly\n"
-          : fmt::format("matches the reference, to {:.1e} of the largest value ({:.0e} is allowed)\n",
+          ? "matches the reference exactly"
+          : fmt::format("matches the reference, to {:.1e} of the largest value ({:.0e} is allowed)",
                         comparison.error, tolerance);
+  if (comparison.neighbours != 0)
+    report.text += fmt::format(", but for {} narrow floats that are one step off", comparison.neighbours);
+  report.text += '\n';
   report.json.set("verified", true).set("largest_error", comparison.error).set("tolerance", tolerance);
 }
 

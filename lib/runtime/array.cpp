@@ -10,6 +10,9 @@
 namespace heddle::runtime {
 namespace {
 
+// Of so many narrow floats, one may be a step off. Rounding in the wrong way would move about half.
+constexpr uint64_t kElementsForNeighbour = 16;
+
 /// SplitMix64. The standard library's distributions differ between its versions, and a seed must not.
 uint64_t next_random(uint64_t& state) {
   uint64_t z = state += 0x9E3779B97F4A7C15;
@@ -54,6 +57,27 @@ double error_between(Scalar got, Scalar want, double scale) {
   const double b = want.as_float();
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
   return std::isfinite(a) && std::isfinite(b) && scale > 0 ? std::abs(a - b) / scale : INFINITY;
+}
+
+/// Of narrow floats, whose codes of one sign are in the order of their sizes.
+bool are_neighbours(Scalar a, Scalar b) {
+  if (a.bits > b.bits) std::swap(a, b);
+  const double x = a.as_float(), y = b.as_float();
+  return b.bits == a.bits + 1 && std::isfinite(x) && std::isfinite(y) && std::signbit(x) == std::signbit(y);
+}
+
+/// With a byte for each element, if its rows are whole elements.
+std::optional<Array> unpacked(const Array& array, Type type) {
+  const uint32_t bits = stored_bits_of(type);
+  std::vector<uint64_t> shape = array.shape;
+  if (shape.empty() || shape.back() * 8 % bits != 0) return std::nullopt;
+  shape.back() = shape.back() * 8 / bits;
+  Array elements = Array::zeros(type, std::move(shape));
+  for (uint64_t i = 0, bit = 0, size = elements.size(); i < size; ++i, bit += bits) {
+    const uint64_t pair = array[bit / 8].bits | array[(bit + bits - 1) / 8].bits << 8;
+    elements.set(i, {type, pair >> bit % 8 & ((1U << bits) - 1)});
+  }
+  return elements;
 }
 
 }  // namespace
@@ -110,18 +134,29 @@ Comparison compare(const Array& got, const Array& want, double tolerance) {
                                   name_of(want.element), fmt::join(want.shape, ", "))};
   }
   if (got.bytes == want.bytes) return {};
+  if (want.packed && tolerance != 0 && got.shape == want.shape) {
+    if (const std::optional<Array> elements = unpacked(want, *want.packed))
+      return compare(unpacked(got, *want.packed).value(), *elements, tolerance);
+  }
   const double scale = is_float(want.element) ? largest_finite(want) : 0;
+  const bool may_step = tolerance != 0 && is_narrow(want.element) && is_float(want.element);
+  const uint64_t size = want.size(), most_neighbours = may_step ? 1 + size / kElementsForNeighbour : 0;
   Comparison comparison;
   uint64_t wrong = 0;
   uint64_t first = 0;
-  for (uint64_t i = 0, size = want.size(); i < size; ++i) {
+  for (uint64_t i = 0; i < size; ++i) {
     const double error = error_between(got[i], want[i], scale);
+    if (error > tolerance && comparison.neighbours < most_neighbours && are_neighbours(got[i], want[i])) {
+      ++comparison.neighbours;
+      continue;
+    }
     comparison.error = std::max(comparison.error, error);
     if (error > tolerance && wrong++ == 0) first = i;
   }
   if (wrong != 0) {
-    comparison.mismatch = fmt::format("{} is {}, not {} ({} of {} differ)", subscript(want, first),
-                                      to_string(got[first]), to_string(want[first]), wrong, want.size());
+    comparison.mismatch =
+        fmt::format("{} is {}, not {} ({} of {} differ)", subscript(want, first), to_string(got[first]),
+                    to_string(want[first]), wrong + comparison.neighbours, size);
   }
   return comparison;
 }

@@ -17,6 +17,7 @@ struct Array {
   Type element = f32;
   std::vector<uint64_t> shape;
   std::vector<std::byte> bytes;
+  std::optional<Type> packed = {};  // what a result of u8 holds
 
   /// Throws an Error for an array that this machine could not hold.
   static Array zeros(Type element, std::vector<uint64_t> shape);
@@ -60,9 +61,12 @@ struct Comparison {
   double error = 0;  // the largest among floats, as a share of the largest finite value that was wanted
   /// Empty where the arrays agree, and else like "[3, 7] is 1.5, not 2 (4 of 100 differ)".
   std::string mismatch;
+  uint64_t neighbours = 0;  // the narrow floats that were allowed to be one step off
 };
 
-/// Integers must be equal. Floats may have an error of `tolerance`, and any NaN matches any other.
+/// Integers must be equal. Floats may have an error of `tolerance`, and any NaN matches any other. Unless
+/// that is 0, a few narrow floats may also be one step off, since the least error can carry a number over a
+/// tie.
 Comparison compare(const Array& got, const Array& want, double tolerance);
 
 }  // namespace heddle::runtime

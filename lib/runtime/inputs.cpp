@@ -179,6 +179,22 @@ std::vector<uint64_t> shape_to_cover(const Geometry& geometry) {
   return {geometry.extents.begin(), geometry.extents.end()};
 }
 
+/// An array may be larger than its tensor, but not by having the shape of a packed one's elements.
+void check_packed(const Signature& signature, const Entry& tensor, const Array& array,
+                  const std::vector<Scalar>& values) {
+  if (!tensor.packed || array.bytes.empty() || array.shape.empty()) return;
+  std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, values));
+  if (shape.size() != tensor.extents.size() || shape.empty()) return;
+  const uint64_t bytes = shape.back();
+  shape.back() = bytes * 8 / stored_bits_of(*tensor.packed);
+  if (array.shape != shape || shape.back() == bytes) return;
+  throw Error(
+      signature.location(tensor.place),
+      fmt::format("the array of {} has a byte for each element, but {} is packed: a row of {} takes {} "
+                  "bytes, with the first element in the lowest bits",
+                  tensor.name, name_of(*tensor.packed), shape.back(), bytes));
+}
+
 }  // namespace
 
 Scalar parse_scalar(std::string_view text, Type type) {
@@ -265,7 +281,11 @@ void complete(const Signature& signature, Inputs& inputs, uint64_t seed) {
   for (size_t i = 0; i < signature.parameters().size(); ++i) {
     const Entry& tensor = signature.parameters()[i];
     const auto given = inputs.find(tensor.name);
-    if (given != inputs.end() && !std::holds_alternative<Zeros>(given->second)) continue;
+    if (given != inputs.end() && !std::holds_alternative<Zeros>(given->second)) {
+      if (const auto* array = std::get_if<Array>(&given->second))
+        check_packed(signature, tensor, *array, values);
+      continue;
+    }
     const std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, values));
     missing.push_back({i, shape, bytes_for(tensor.type, shape).value_or(UINT64_MAX)});
   }

@@ -20,7 +20,8 @@ Job::Job(const Device& device, const Signature& signature, const Inputs& inputs)
   for (const auto& [name, input] : inputs) {
     const auto* array = std::get_if<Array>(&input);
     if (array == nullptr) continue;
-    Tensor tensor{array->element, array->shape, device.allocate_bytes(array->bytes.size())};
+    Tensor tensor{array->element, array->shape, device.allocate_bytes(array->bytes.size()),
+                  signature.parameters()[signature.index_of(name)].packed};
     tensor.buffer.write(array->bytes);
     tensors_.emplace(name, std::move(tensor));
   }
@@ -51,7 +52,8 @@ std::vector<AddressRange> Job::allocations() const {
 Arrays Job::download() const {
   Arrays arrays;
   for (const auto& [name, tensor] : tensors_) {
-    arrays.emplace(name, Array{tensor.element, tensor.shape, tensor.buffer.download<std::byte>()});
+    arrays.emplace(name,
+                   Array{tensor.element, tensor.shape, tensor.buffer.download<std::byte>(), tensor.packed});
   }
   return arrays;
 }
@@ -85,6 +87,7 @@ Comparison compare(const Arrays& got, const Arrays& want, double tolerance) {
   for (const auto& [name, array] : want) {
     const Comparison comparison = compare(got.at(name), array, tolerance);
     worst.error = std::max(worst.error, comparison.error);
+    worst.neighbours += comparison.neighbours;
     if (worst.mismatch.empty() && !comparison.mismatch.empty()) worst.mismatch = name + comparison.mismatch;
   }
   return worst;
@@ -98,8 +101,12 @@ double tolerance_for(const Arrays& tensors) {
 
 double tolerance_for(const Graph& graph) {
   double tolerance = 0;
-  for (uint32_t i = 0; i < graph.exprs.size(); ++i)
-    tolerance = std::max(tolerance, tolerance_for(graph.exprs.type({i})));
+  for (uint32_t i = 0; i < graph.exprs.size(); ++i) {
+    // A narrow float that is only read is exact. One that is rounded may pass its step on to a result.
+    const Expression& e = graph.exprs[Expr{i}];
+    const bool rounds_to_narrow = e.op == Op::Convert && is_narrow(e.type);
+    tolerance = std::max(tolerance, tolerance_for(rounds_to_narrow ? bf16 : e.type));
+  }
   return tolerance;
 }
 

@@ -28,6 +28,7 @@ class Job {
     Type element;
     std::vector<uint64_t> shape;
     DeviceBuffer buffer;
+    std::optional<Type> packed;
   };
 
   std::map<std::string, Tensor> tensors_;

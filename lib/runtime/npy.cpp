@@ -17,8 +17,8 @@ struct Dtype {
   std::string_view code;
   Type type;
 };
-// The last two are how the ml_dtypes package saves its floats.
-constexpr std::array<Dtype, 14> kDtypes{{{"b1", boolean},
+// The last three are how the ml_dtypes package saves its floats.
+constexpr std::array<Dtype, 15> kDtypes{{{"b1", boolean},
                                          {"i1", i8},
                                          {"u1", u8},
                                          {"i2", i16},
@@ -30,6 +30,7 @@ constexpr std::array<Dtype, 14> kDtypes{{{"b1", boolean},
                                          {"f2", f16},
                                          {"f4", f32},
                                          {"f8", f64},
+                                         {"f1", u8},
                                          {"V1", u8},
                                          {"V2", bf16}}};
 

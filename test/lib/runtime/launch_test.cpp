@@ -227,6 +227,12 @@ TEST_CASE(".npy files in other forms read as clean ones") {
   CHECK(array.as<int16_t>() == std::vector<int16_t>{1, 2, 3, 4, 5, 256});
 }
 
+TEST_CASE("the 8-bit floats of ml_dtypes read as bytes") {
+  const char* dtype = GENERATE("<f1", "<V1");
+  const std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': (2,)}}", dtype);
+  CHECK((runtime::from_npy(npy(header, "AB"), "a.npy") == Array::of<uint8_t>({'A', 'B'})));
+}
+
 TEST_CASE("a bad .npy file gets its name and a cause") {
   const auto described = [](std::string_view dtype, std::string_view shape) {
     return npy(fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}}}", dtype, shape), "1234");
