@@ -115,7 +115,7 @@ class Operand {
 
   bool transposed_, lies_as_d_;
   std::vector<Value> extents_;
-  std::vector<Value> strides_;  // none if it is packed
+  std::vector<Value> strides_;  // none if it has no gaps
   Array array_;
   std::optional<Array> scales_;
 };

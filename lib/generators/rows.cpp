@@ -30,13 +30,14 @@ Type result_type(const Rows& rows) { return rows.result.value_or(rows.type); }
 
 Type working_type(const Rows& rows) {
   const Type result = result_type(rows);
-  if (!is_float(result) && !is_float(rows.type))
-    return size_of(result) >= size_of(rows.type) ? result : rows.type;
-  return result == f64 || rows.type == f64 ? f64 : f32;
+  if (is_float(result) || is_float(rows.type)) return result == f64 || rows.type == f64 ? f64 : f32;
+  const Type wider = size_of(result) >= size_of(rows.type) ? result : rows.type;
+  return is_narrow(wider) ? i32 : wider;
 }
 
 /// Whether converting between two integer types changes some value.
 bool wraps(Type from, Type to) {
+  if (from == i4) return is_integer(to) && !is_signed(to);
   return is_integer(from) && is_integer(to) &&
          (greatest_of(from) > greatest_of(to) || (is_signed(from) && !is_signed(to)));
 }
@@ -166,7 +167,8 @@ class RowKernel {
     const Op combine = op == ReduceOp::Sum ? Op::Add : op == ReduceOp::Min ? Op::Min : Op::Max;
     const int64_t length = rows_.length.value.value_or(0);
     const bool ends_inside = length == 0 || length % width_ != 0;
-    const bool is_masked = ends_inside && (map || op != ReduceOp::Sum);
+    // What lies outside a tensor of e8m0 does not read as 0.
+    const bool is_masked = ends_inside && (map || op != ReduceOp::Sum || rows_.type == e8m0);
     Var each = k_.var("each", k_.broadcast(identity_of(op), {height_, width_}));
     sweep([&](const Value& x, const Index& columns) {
       Value term = map ? map(x, columns) : x;
@@ -201,6 +203,9 @@ Kernels generate(const Task& task, const Rows& rows, const Target& target,
         task.needs_floats ? is_float(type) : type != boolean, task.name,
         fmt::format("x and y must hold {}, not {}", task.needs_floats ? "floats" : "numbers", name_of(type)));
   }
+  check(
+      task.gives_rows || !is_packed(result_type(rows)), task.name,
+      fmt::format("y has one element for each row, so it cannot hold packed {}", name_of(result_type(rows))));
   check(rows.parts >= 1 && rows.parts <= kMostParts, task.name,
         fmt::format("parts must be from 1 to {}, not {}", kMostParts, rows.parts));
   check(task.gives_rows || !rows.ldy, task.name, "y has one element for each row, so it takes no ldy");

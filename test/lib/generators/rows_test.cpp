@@ -105,6 +105,29 @@ TEST_CASE("drawn scans are right") {
   });
 }
 
+TEST_CASE("rows may hold the narrow formats") {
+  for_each_trial(2, [](Trial& trial) {
+    const int64_t length = trial.random.one_of({12, 2052});
+    const uint32_t parts = trial.random.one_of({1U, 2U});
+    const auto check = [&](Type type, Type result, double each, bool scans) {
+      INFO(name_of(type) << " to " << name_of(result));
+      Trial own(0, trial.target, trial.device);
+      const Rows rows{.rows = 3, .length = length, .type = type, .result = result, .parts = parts};
+      Tensor x(type, {3, length}), y(result, {3, scans ? length : 1});
+      own.pass("x", x.fill([&](const Indices& at) { return scans && at[1] > 3 ? 0 : each; }));
+      const DevicePointer sums = own.pass("y", y);
+      own.run(scans ? scan(Prefix::Inclusive, rows, trial.target)
+                    : reduce(ReduceOp::Sum, rows, trial.target));
+      y.fill([&](const Indices& at) { return each * (scans ? std::min<int64_t>(at[1] + 1, 4) : length); });
+      own.check(sums, y, 0);
+    };
+    check(e8m0, f32, 0x1p-126, false);
+    check(i4, i32, -3, false);
+    check(i4, i4, -2, true);
+    check(f6e3m2, f4e2m1, 0.5, true);
+  });
+}
+
 TEST_CASE("drawn softmaxes are right") {
   for_each_trial(8, [](Trial& trial) {
     const double centre = trial.random.one_of({-200, 0, 200});
@@ -203,7 +226,9 @@ TEST_CASE("rows that make no sense are refused") {
   CHECK_THROWS_WITH(scan(Prefix::Inclusive, {.parts = 0}, target),
                     "scan: parts must be from 1 to 1024, not 0");
   CHECK_THROWS_WITH(reduce(ReduceOp::Sum, {.ldy = 1}, target), HEDDLE_CONTAINS("takes no ldy"));
-  for (const auto& [type, result] : {std::pair(i8, u32), std::pair(u32, i32), std::pair(i32, i8)}) {
+  CHECK_THROWS_WITH(reduce(ReduceOp::Max, {.type = i32, .result = i4}, target), HEDDLE_CONTAINS("packed i4"));
+  for (const auto& [type, result] :
+       {std::pair(i8, u32), std::pair(u32, i32), std::pair(i32, i8), std::pair(i4, u8)}) {
     CHECK_THROWS_WITH(reduce(ReduceOp::Max, {.type = type, .result = result}, target),
                       HEDDLE_CONTAINS("cannot hold every minimum or maximum"));
     CHECK_NOTHROW(reduce(ReduceOp::Sum, {.type = type, .result = result}, target));
