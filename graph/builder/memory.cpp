@@ -226,9 +226,9 @@ Array Array::transpose(Site at) const {
 Array Array::reinterpret(Type element, Site at) const {
   Builder::State& s = builder_->at(at);
   const ViewId parent = s.open(s.bytes_of(*this));
-  const bool packs = is_packed(element);
-  const Array view = s.make_view([&] { return heddle::reinterpret(s.graph, parent, packs ? u8 : element); });
-  return packs ? s.packed_as(view, element) : view;
+  if (is_packed_down_) s.fail("cannot reinterpret '{}': its packed axis must be the last", s.name_of(parent));
+  if (is_packed(element)) return s.reinterpret_as_packed(parent, element);
+  return s.make_view([&] { return heddle::reinterpret(s.graph, parent, element); });
 }
 
 Array Builder::State::declare(Space space, std::string name, Type element, const Args& extents,

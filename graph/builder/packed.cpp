@@ -120,6 +120,29 @@ Array Builder::State::slice_packed(const Array& array, const std::vector<Index>&
                    is_packed_down({array, indices}));
 }
 
+/// As with a wider type, bytes that are left over are an error where they are known, and else outside the
+/// view.
+Array Builder::State::reinterpret_as_packed(ViewId parent, Type type) {
+  if (is_packed(graph[parent].element)) {
+    fail("cannot reinterpret '{}' as {}: a private array keeps a byte for each element, so reinterpret those",
+         name_of(parent), heddle::name_of(type));
+  }
+  const Array bytes = make_view([&] { return heddle::reinterpret(graph, parent, u8); });
+  const uint32_t group = group_of(type).bytes;
+  std::vector<Expr> extents = extents_of(graph, bytes.view_);
+  const std::optional<int64_t> known = pool.as_integer(extents.back());
+  if (known && *known % group != 0) {
+    fail("cannot reinterpret '{}' as {}: its last axis must be a multiple of {} bytes, not {}",
+         name_of(parent), heddle::name_of(type), group, *known);
+  }
+  if (known || group == 1) return packed_as(bytes, type);
+  extents.back() = pool.with(Op::Mul, pool.with(Op::Div, extents.back(), group), group);
+  std::vector<Index> whole;
+  whole.reserve(extents.size());
+  for (const Expr extent : extents) whole.push_back(window({0, site}, {wrap(extent), site}));
+  return packed_as(slice(bytes, whole), type);
+}
+
 void Builder::State::store_packed(const Subscripted& to, const Value& value) {
   const Type type = to.array.packed_.value();
   const bool down = is_packed_down(to);

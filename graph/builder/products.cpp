@@ -30,14 +30,36 @@ Value Builder::scaled(const Arg& tile, const Arg& scales) {
   return s.wrap(values);
 }
 
-Builder::State::Factor Builder::State::as_factor(Expr tile, size_t k_axis) {
+std::optional<Builder::State::Factor> Builder::State::parts_of_scaled(Expr tile) {
   const bool is_transposed = pool[tile].op == Op::Transpose;
   const auto found = scaled_tiles.find(is_transposed ? pool[tile].operand[0] : tile);
-  if (found == scaled_tiles.end()) return {tile};
-  Factor factor = found->second;
-  if (is_transposed)
-    factor = {pool.apply(Op::Transpose, factor.tile), pool.apply(Op::Transpose, factor.scales)};
-  return pool.shape(factor.scales)[k_axis] != pool.shape(tile)[k_axis] ? factor : Factor{tile};
+  if (found == scaled_tiles.end()) return std::nullopt;
+  const auto [elements, scales] = found->second;
+  if (!is_transposed) return found->second;
+  return Factor{pool.apply(Op::Transpose, elements), pool.apply(Op::Transpose, scales)};
+}
+
+Builder::State::Factor Builder::State::as_factor(Expr tile, size_t k_axis) {
+  const std::optional<Factor> parts = parts_of_scaled(tile);
+  return parts && pool.shape(parts->scales)[k_axis] != pool.shape(tile)[k_axis] ? *parts : Factor{tile};
+}
+
+void Builder::State::refuse_product(Expr left, Expr right) {
+  const std::string operands = fmt::format("not {} and {}", describe(left), describe(right));
+  for (const auto& [one, other] : {std::pair{left, right}, {right, left}}) {
+    const Type type = pool.type(other);
+    if (!parts_of_scaled(one) || !is_float(type) || type == e8m0) continue;
+    if (is_narrow(type)) {
+      fail(
+          "beside a narrow operand of '@', 'scaled' needs its scales along k; or convert the other with "
+          "f32(...)");
+    }
+    fail("'@' takes numbers of one type, {}; 'scaled' gives f32, so convert it with {}(...)", operands,
+         heddle::name_of(type));
+  }
+  if (!is_narrow(pool.type(left)) && !is_narrow(pool.type(right)))
+    fail("'@' takes numbers of one type, {}", operands);
+  fail("'@' takes numbers of one type, two narrow floats with a sign, or two of i4, u4 and i8, {}", operands);
 }
 
 Value Builder::matmul(const Arg& a, const Arg& b) {
@@ -52,18 +74,7 @@ Value Builder::matmul(const Arg& a, const Arg& b) {
   std::array factors{s.as_factor(left, 1), s.as_factor(right, 0)};
   const auto type = [&](size_t side) { return s.pool.type(factors[side].tile); };
   if (!can_multiply(type(0), type(1))) factors = {{{left}, {right}}};
-  if (is_narrow(type(0)) != is_narrow(type(1)) &&
-      (s.scaled_tiles.contains(left) || s.scaled_tiles.contains(right)))
-    s.fail(
-        "beside a narrow operand of '@', 'scaled' needs its scales along k; or convert the other with "
-        "f32(...)");
-  if (!can_multiply(type(0), type(1))) {
-    s.fail("'@' takes numbers of one type{}, not {} and {}",
-           is_narrow(type(0)) || is_narrow(type(1))
-               ? ", two narrow floats with a sign, or two of i4, u4 and i8"
-               : "",
-           s.describe(left), s.describe(right));
-  }
+  if (!can_multiply(type(0), type(1))) s.refuse_product(left, right);
   const Shape shape = {rows[0], columns[1]};
   s.check_tile_size(shape);
 

@@ -123,7 +123,10 @@ class Builder::State {
     Expr tile, scales;
   };
   std::map<Expr, Factor> scaled_tiles;
+  /// Of what `scaled` gave, or of its transpose.
+  std::optional<Factor> parts_of_scaled(Expr tile);
   Factor as_factor(Expr tile, size_t k_axis);
+  [[noreturn]] void refuse_product(Expr left, Expr right);
 
   Value wave(ops::Wave operation, Type result);
   Expr wave_operand(const Arg& arg);
@@ -185,6 +188,7 @@ class Builder::State {
   Subscripted in_bytes(const Subscripted& elements);
   std::vector<Expr> each_index(const std::vector<Index>& indices, Shape& shape);
   Array slice_packed(const Array& array, const std::vector<Index>& indices);
+  Array reinterpret_as_packed(ViewId parent, Type type);
   Value load_packed(const Subscripted& from, const std::optional<Value>& otherwise = {});
   void store_packed(const Subscripted& to, const Value& value);
 

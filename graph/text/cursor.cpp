@@ -61,7 +61,12 @@ size_t Cursor::expect_one_of(std::span<const std::string_view> words, std::strin
 
 Type Cursor::expect_type() {
   const std::optional<Type> type = type_named(peek().text);
-  if (!type) fail_expected("a type (bool, i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64)");
+  if (!type) {
+    std::vector<std::string_view> names;
+    for (auto each = uint8_t{0}; each <= static_cast<uint8_t>(u4); ++each)
+      names.push_back(name_of(Type{each}));
+    fail_expected(fmt::format("a type ({})", fmt::join(names, ", ")));
+  }
   next();
   return *type;
 }

@@ -28,7 +28,9 @@ void print_arguments(const Kernel& kernel) {
                                 ? "needed only at launch, to derive another"
                                 : "never referenced";
     fmt::print("  {:<12} {:<6} {}\n", parameter.name,
-               fmt::format("{}{}", name_of(parameter.type), parameter.is_tensor ? "[]" : ""), use);
+               fmt::format("{}{}", name_of(parameter.packed.value_or(parameter.type)),
+                           parameter.is_tensor ? "[]" : ""),
+               use);
   }
   for (const std::string& name : never_referenced(kernel)) {
     if (std::ranges::count(parameters, name, &Signature::Entry::name) == 0)

@@ -113,7 +113,48 @@ TEST_CASE("a packed tensor's extents follow from its bytes, and must be whole on
                     HEDDLE_CONTAINS("the last extent of 'x' must be whole bytes of f6e2m3"));
   CHECK_THROWS_WITH(inputs_for(graph, "", {{"x", Array::zeros(f32, {5, 9})}}),
                     HEDDLE_CONTAINS("f6e2m3, which travels as uint8"));
+  CHECK_THROWS_WITH(
+      inputs_for(graph, "m=5 n=12", {{"x", Array::zeros(u8, {5, 12})}}),
+      HEDDLE_CONTAINS("has a byte for each element, but f6e2m3 is packed: a row of 12 takes 9"));
   CHECK(Device::reference().allocate(f6e2m3, 12).bytes() == 9);
+}
+
+TEST_CASE("bytes that make no whole group are outside a view of 6-bit elements") {
+  const Graph graph = parse(R"(kernel k(n: i32, x: u8[n], y: f32[8]) grid(1) threads(8) {
+  y[0 +: 8] = f32(reinterpret(x, f6e2m3)[0 +: 8])
+})");
+  on_every_engine(graph, inputs_for(graph, "", {{"x", Array::of(std::vector<uint8_t>(5, 0xFF))}}),
+                  [](const runtime::Arrays& got) {
+                    CHECK(got.at("y").as<float>() == std::vector<float>{-7.5, -7.5, -7.5, -7.5, 0, 0, 0, 0});
+                  });
+}
+
+TEST_CASE("a comparison lets a few narrow floats round the other way") {
+  const Format& format = format_of(GENERATE(f8e4m3, f8e5m2fnuz, f6e2m3, f4e2m1, e8m0, i4));
+  const Graph graph = kernel(format, "kernel k(x: T[32]) grid(1) threads(1) {}");
+  const auto results = [&](uint32_t usual, size_t count, uint32_t other) {
+    std::vector<uint32_t> codes(32, usual);
+    std::fill_n(codes.begin() + 5, count, other);
+    return run_reference(graph, inputs_for(graph, "", {{"x", packed(format, codes)}})).tensors;
+  };
+  const uint32_t one = format.nearest(1), greatest = format.nearest(INFINITY);
+  const runtime::Arrays want = results(one, 0, 0);
+  const runtime::Comparison near = compare(results(one, 2, one + 1), want, 1e-4);
+  CHECK(near.mismatch.empty() == is_float(format.type));
+  CHECK(near.neighbours == (is_float(format.type) ? 2 : 0));
+  CHECK(!compare(results(one, 1, one + 1), want, 0).mismatch.empty());
+  CHECK_THAT(compare(results(one, 1, one + 2), want, 1e-4).mismatch, HEDDLE_CONTAINS("x[5] is"));
+  CHECK_THAT(compare(results(one, 16, one - 1), want, 1e-4).mismatch, HEDDLE_CONTAINS("16 of 32 differ"));
+  CHECK(!compare(results(greatest, 1, greatest + 1), results(greatest, 0, 0), 1e-4).mismatch.empty());
+}
+
+TEST_CASE("only a kernel that rounds to a narrow float is allowed a larger error") {
+  const auto tolerance = [](const std::string& value) {
+    return runtime::tolerance_for(
+        parse("kernel k(x: f8e4m3[1], y: f32[1]) grid(1) threads(1) { y[0] = f32(" + value + ") }"));
+  };
+  CHECK(tolerance("x[0]") == 1e-4);
+  CHECK(tolerance("f8e4m3(exp(y[0]))") == 2e-2);
 }
 
 TEST_CASE("a narrow format that is misused gets an error that says what to do") {
@@ -141,6 +182,14 @@ TEST_CASE("a narrow format that is misused gets an error that says what to do") 
   refused("let v = x[0 +: 8, 0 +: 8] @ f16(y[0 +: 8, 0 +: 8])", "two narrow floats");
   refused("let v = x[0 +: 8, 0 +: 3] @ y[0 +: 3, 0 +: 8]", "the k of '@' must be whole bytes");
   refused("let v = x[0 +: 8, 0 +: 8] @ scaled(x[0 +: 8, 0 +: 64], s[0 +: 8, 0 +: 2])", "its scales along k");
+  refused("let v = transpose(scaled(x[0 +: 8, 0 +: 64], s[0 +: 8, 0 +: 2])) @ x[0 +: 8, 0 +: 8]",
+          "its scales along k");
+  refused("let v = scaled(x[0 +: 8, 0 +: 64], s[0 +: 8, 0 +: 2]) @ zeros(bf16, 64, 8)",
+          "'scaled' gives f32, so convert it with bf16(...)");
+  refused("view v = reinterpret(y, f6e2m3)", "a multiple of 3 bytes, not 64");
+  refused("view v = reinterpret(transpose(x), i4)", "its packed axis must be the last");
+  refused("private p: u4[4]; view v = reinterpret(p, i4)", "keeps a byte for each element");
+  refused("", "f64, e8m0, f8e4m3, ", ", z: float8_e4m3fn[4]");
   refused("let v = unpack(zeros(u8, 4), f6e2m3)", "whole elements of f6e2m3");
   refused("", "a scalar parameter cannot be f8e5m2", ", z: f8e5m2");
   refused("", "a multiple of 4, not 6", ", z: f6e3m2[6]");
