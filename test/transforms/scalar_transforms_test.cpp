@@ -221,7 +221,9 @@ TEST_CASE("neighbouring elements read the strides that their own indices use") {
 }
 
 TEST_CASE("a tile access references the extents that clip it") {
-  Graph graph = parse(
-      "kernel k(n: i32, m: i32, x: f32[n], y: f32[m]) grid(1) threads(64) { y[0] = reduce_sum(x[0 +: 64]) }");
+  const std::string type = GENERATE("i32", "u32", "i64");
+  Graph graph =
+      parse("kernel k(n: " + type +
+            ", m: i32, x: f32[n], y: f32[m]) grid(1) threads(64) { y[0] = reduce_sum(x[0 +: 64]) }");
   CHECK(names(graph, ArgumentTrace(graph).with_use(ArgumentUse::Never)) == Names{"m"});
 }

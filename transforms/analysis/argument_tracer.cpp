@@ -89,9 +89,10 @@ class Offsets {
 };
 
 void add_tile_path(Graph& graph, ViewId view, ParameterSets& sets) {
+  ExprPool& pool = graph.exprs;
   std::vector<Expr> indices;
   for (const Expr extent : extents_of(graph, view))
-    indices.push_back(graph.exprs.apply(Op::Rem, graph.exprs.group(0), extent));
+    indices.push_back(pool.apply(Op::Rem, pool.convert(pool.group(0), pool.type(extent)), extent));
   sets.add(offset_of(graph, view, indices));
   sets.add(is_inside(graph, view, indices));
 }
