@@ -509,6 +509,8 @@ inline Value reshape(const Arg& tile, const Args& shape) { return builder_of(til
 inline Value transpose(const Arg& tile) { return builder_of(tile).apply(Op::Transpose, tile); }
 inline Value matmul(const Arg& a, const Arg& b) { return builder_of(a, b).matmul(a, b); }
 inline Value scaled(const Arg& tile, const Arg& scales) { return builder_of(tile).scaled(tile, scales); }
+inline Value pack(const Arg& tile) { return builder_of(tile).pack(tile); }
+inline Value unpack(const Arg& bytes, Type type) { return builder_of(bytes).unpack(bytes, type); }
 inline Value reduce_sum(const Arg& tile, const std::optional<Arg>& axis = {}) {
   return builder_of(tile).reduce(ReduceOp::Sum, tile, axis);
 }

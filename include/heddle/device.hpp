@@ -155,7 +155,7 @@ struct SimulatorOptions {
 /// A handle: its copies are the same device.
 class Device {
  public:
-  /// HIP, else CUDA, else the gfx942 simulator.
+  /// HIP, else CUDA, else the gfx942 simulator. Throws an Error if the only GPUs are ones with no target.
   static Device open();
   /// HIP, else CUDA. These three throw an Error that says why there is no device that Heddle can use.
   static Device gpu();

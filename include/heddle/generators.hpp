@@ -57,7 +57,7 @@ class Routine {
 
 // GEMM: d = epilogue(alpha * a @ b + beta * c), for a[m, k], b[k, n], c[m, n] and d[m, n] in each batch.
 
-/// How one of the four is stored. Strides count elements, and without them it is packed.
+/// How one of the four is stored. Strides count elements, and without them it has no gaps.
 struct Matrix {
   Type type = f16;
   bool transposed = false;  // column-major
@@ -101,7 +101,7 @@ struct Gemm {
   Factor alpha = 1;
   Factor beta = 0;  // where it is 0, c is not read
   Epilogue epilogue = {};
-  uint32_t alignment = 0;  // of the four addresses, in bytes; 0 means the element's
+  uint32_t alignment = 0;  // of every tensor's address, in bytes; 0 means the element's
 
   Schedule schedule = Schedule::Tiles;
   std::optional<Size> parts = {};         // chosen, unless given
@@ -138,7 +138,7 @@ struct Attention {
   bool causal = false;               // the last query sees the last key, and each earlier one a key less
   std::optional<Factor> scale = {};  // 1 / sqrt(head_size), unless given
   std::optional<PagedCache> paged = {};
-  /// Packed, unless given.
+  /// With no gaps, unless given.
   std::optional<HeadStrides> q_strides = {}, kv_strides = {}, out_strides = {};
   uint32_t alignment = 0;  // of the addresses of q, k, v and out
 };
@@ -151,7 +151,7 @@ struct Rows {
   Size rows = kAtLaunch, length = kAtLaunch;
   Type type = f32;
   std::optional<Type> result = {};         // of y; `type`, unless given
-  std::optional<Size> ldx = {}, ldy = {};  // from one row to the next; packed, unless given
+  std::optional<Size> ldx = {}, ldy = {};  // from one row to the next; no gaps, unless given
   uint32_t alignment = 0;                  // of every tensor's address
   /// The workgroups that share a row, for a few long ones. More than 1 takes more launches and a workspace.
   uint32_t parts = 1;

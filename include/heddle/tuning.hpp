@@ -19,7 +19,7 @@ struct Tuning {
   /// On sm_90, the tensor memory accelerator copies the tiles that it can.
   bool tma = false;
   /// On gfx942, the tiles that can go straight to shared memory do. That saves registers, and costs
-  /// instructions and a second buffer.
+  /// instructions and a second buffer. On gfx950, whose direct loads are wide, they always do.
   bool direct = false;
 
   bool operator==(const Tuning&) const = default;

@@ -32,6 +32,7 @@ constexpr bool is_packed(Type type) { return type >= f6e2m3; }
 constexpr bool is_float(Type type) { return type >= f16 && type <= f4e2m1; }
 /// That takes arithmetic, so not i4 or u4.
 constexpr bool is_integer(Type type) { return type >= i8 && type <= u64; }
+/// Of the types that take arithmetic, so not i4.
 constexpr bool is_signed(Type type) { return type == i8 || type == i16 || type == i32 || type == i64; }
 
 /// The bytes of one value. A bool takes one, which holds 0 or 1.
@@ -50,6 +51,7 @@ constexpr uint32_t size_of(Type type) {
     default: return 1;
   }
 }
+/// Of a value outside a tensor, so 8 for every narrow type.
 constexpr uint32_t bits_of(Type type) { return type == boolean ? 1 : 8 * size_of(type); }
 constexpr uint64_t mask_of(Type type) { return ~uint64_t{0} >> (64 - bits_of(type)); }
 /// The greatest value of an integer type.
