@@ -7,6 +7,9 @@
 // of them, since it runs on while they are issued. Any other copy ends the trip, and lower_tiles moves its
 // loads to the beginning. The registers that wait in between are a stage too, so a loop with only such copies
 // needs a slot less. The barriers come from insert_sync.
+//
+// Direct loads are long in code. So where it can, their loop has no prologue: it starts a trip early, and that
+// trip only copies.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -108,12 +111,20 @@ class LoopPipeliner {
 
   /// Gives the nodes that go before the loop.
   Block rewrite() {
+    const std::optional<int64_t> early = early_start();
     Block prologue = out_.nested([&] {
       for (Stream& stream : streams_) declare_ring(stream);
-      write_prologue();
+      if (!early) write_prologue();
     });
-    Block body = out_.nested([&] { write_trip(); });
-    std::get<ops::For>(graph_[id_].operation).body = std::move(body);
+    ops::For piped = loop_;
+    if (early) {
+      const Expression counter = pool_[loop_.counter];
+      const int zeros = std::min<int>(counter.trailing_zeros, std::countr_zero(static_cast<uint64_t>(step_)));
+      piped.begin = pool_.integer(i32, *early);
+      piped.counter = pool_.fresh(i32, {*early, std::max(counter.range.high, *early)}, zeros);
+    }
+    piped.body = out_.nested([&] { write_trip(piped); });
+    graph_[id_].operation = std::move(piped);
     return prologue;
   }
 
@@ -271,6 +282,13 @@ class LoopPipeliner {
     if (async && is_async_) out_.emit(ops::Commit{});
   }
 
+  /// The counter of a trip before the first, where that is to stand in for the prologue.
+  std::optional<int64_t> early_start() const {
+    const std::optional<int64_t> begin = pool_.as_integer(loop_.begin);
+    if (!is_async_ || target_.has_async_copies || !begin || *begin - step_ < INT32_MIN) return std::nullopt;
+    return *begin - step_;
+  }
+
   void write_prologue() {
     const Expr runs = pool_.apply(Op::Lt, loop_.begin, loop_.end);
     const Expr zero = pool_.integer(i32, 0);
@@ -285,11 +303,11 @@ class LoopPipeliner {
 
   bool is_by_warpgroups(NodeId product) const { return tiles::suits_warpgroups(target_, shape_of(product)); }
 
-  void write_trip() {
-    const Expr slot = slot_of(pool_.with(Op::Div, distance(loop_.begin, loop_.counter), step_));
+  void write_trip(const ops::For& piped) {
+    const Expr slot = slot_of(pool_.with(Op::Div, distance(piped.begin, piped.counter), step_));
     const auto copy_ahead = [&](bool async) {
       const Expr before = pool_.with(Op::Min, pool_.with(Op::Sub, pool_.convert(slot, u32), 1), slots_ - 1);
-      copy(async, loop_.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
+      copy(async, piped.counter, pool_.integer(i32, ahead_), pool_.convert(before, i32), pool_.truth(true));
     };
     const NodeId first = streams_[0].use.product;
     const bool product_goes_first =
@@ -305,12 +323,26 @@ class LoopPipeliner {
       loads.emplace(stream.use.product, stream.load);
       moved.insert(stream.load);
     }
-    for (const NodeId id : loop_.body) {
-      for (auto [load, end] = loads.equal_range(id); load != end; ++load) out_.append(load->second);
-      if (!moved.contains(id)) out_.append(id);
-      if (product_goes_first && id == first) copy_ahead(true);
+    const auto write_body = [&] {
+      for (const NodeId id : loop_.body) {
+        for (auto [load, end] = loads.equal_range(id); load != end; ++load) out_.append(load->second);
+        if (!moved.contains(id)) out_.append(id);
+        if (product_goes_first && id == first) copy_ahead(true);
+      }
+    };
+    if (piped.counter == loop_.counter) {
+      write_body();
+    } else {
+      skip_in_early_trip(out_.nested(write_body), piped.counter);
     }
     copy_ahead(false);
+  }
+
+  void skip_in_early_trip(Block body, Expr counter) {
+    rewriter_.reset();
+    rewriter_.replace(loop_.counter, counter);
+    for_each_node(graph_, body, [&](NodeId id) { rewriter_.rewrite(id); });
+    out_.emit(ops::If{pool_.apply(Op::Le, loop_.begin, counter), std::move(body)});
   }
 
   Graph& graph_;

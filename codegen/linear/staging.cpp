@@ -88,6 +88,8 @@ void apply_to_all(Op op, Type result, Type operand, std::array<const uint64_t*, 
     if (op == Op::Convert) return apply([](uint32_t a, uint32_t) { return a; });
     if (op == Op::Shl) return apply([](uint32_t a, uint32_t b) { return a << b % 32; });
     if (op == Op::Shr && result == u32) return apply([](uint32_t a, uint32_t b) { return a >> b % 32; });
+    if (op == Op::Shr)
+      return apply([](uint32_t a, uint32_t b) -> uint32_t { return static_cast<int32_t>(a) >> b % 32; });
   }
   for (size_t i = 0; i < out.size(); ++i)
     out[i] = evaluate(op, result, operand, in[0][i], in[1][i], in[2][i]);

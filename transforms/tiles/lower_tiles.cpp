@@ -107,12 +107,18 @@ class Lowering {
     }
     for (const Expr result : results_of(node)) is_made_[result.index] = true;
     const bool was_in_product_loop = is_in_product_loop_;
-    if (const auto* loop = node.as<ops::For>())
-      is_in_product_loop_ |=
-          std::ranges::any_of(loop->body, [this](NodeId inner) { return plan_.products.contains(inner); });
+    if (const auto* loop = node.as<ops::For>()) is_in_product_loop_ |= multiplies(loop->body);
     for (Block* inner : blocks_of(node)) lower(*inner);
     is_in_product_loop_ = was_in_product_loop;
     is_apart_ = was_apart;
+  }
+
+  // Itself, or in a branch.
+  bool multiplies(const Block& block) const {
+    return std::ranges::any_of(block, [this](NodeId id) {
+      const auto* branch = graph_[id].as<ops::If>();
+      return branch != nullptr ? multiplies(branch->then) : plan_.products.contains(id);
+    });
   }
 
   // What crosses threads inside a node is staged before it, if only some threads run its blocks, or if they
