@@ -8,8 +8,8 @@
 // loads to the beginning. The registers that wait in between are a stage too, so a loop with only such copies
 // needs a slot less. The barriers come from insert_sync.
 //
-// Direct loads are long in code. So where it can, their loop has no prologue: it starts a trip early, and that
-// trip only copies.
+// Direct loads are long in code. So where it can, their loop has no prologue: it starts a trip early, and
+// that trip only copies.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -44,6 +44,21 @@ void check_assembles(const Graph& graph, std::string_view target = "sm_90") {
   CHECK(done.status == 0);
 }
 
+TEST_CASE("later GPUs take the PTX for sm_80") {
+  const std::string ptxas = cuda_tool("ptxas");
+  if (ptxas.empty()) return;
+  const ScratchFolder folder;
+  for (const char* name : {"gemm", "fp8_gemm", "softmax"}) {
+    write_file(folder / "k.ptx", ptx_of(example(name), "sm_80").bytes);
+    for (const char* gpu : {"sm_89", "sm_100", "sm_120"}) {
+      const Finished done =
+          shell(fmt::format("'{}' -arch={} '{}' -o '{}'", ptxas, gpu, folder / "k.ptx", folder / "k.cubin"));
+      INFO(name << " for " << gpu << ": " << done.output);
+      CHECK(done.status == 0);
+    }
+  }
+}
+
 TEST_CASE("ptxas takes every example, and spills nothing") {
   for (const std::string& name : example_names()) check_assembles(example(name));
   check_assembles(example("gemm"), "sm_80");

@@ -45,6 +45,31 @@ TEST_CASE("a pipelined loop keeps its meaning, and loads no byte more, however f
   }
 }
 
+TEST_CASE("a loop of direct loads that starts a trip early keeps its meaning, and loads no byte more") {
+  for (const int64_t first :
+       {int64_t{0}, int64_t{-24}, int64_t{40}, int64_t{INT32_MIN} + 16, int64_t{INT32_MIN} + 8}) {
+    const Graph graph = parse(fmt::format(R"(
+      kernel k(length: i32, a: f16[64, 272], c: f32[64, 64]) grid(1) threads(128) {{
+        var acc = zeros(f32, 64, 64)
+        for j in {0}..{0} + length step 16 {{
+          acc += a[0 +: 64, j & 248 +: 16] @ transpose(a[0 +: 64, 16 +: 16]) + f32(j & 63)
+        }}
+        c[0 +: 64, 0 +: 64] = acc }})",
+                                          first));
+    const Graph staged = pipelined(graph, "gfx950");
+    const bool could_wrap = first - 16 < INT32_MIN;
+    CHECK(count<ops::CopyTile>(staged) == (could_wrap ? 4 : 2));
+    for (const int length : {-8, 0, 1, 16, 17, 70}) {
+      INFO("from " << first << " for " << length);
+      const Inputs inputs = small_inputs(graph, fmt::format("length={}", length));
+      const Outcome got = run_reference(staged, inputs), want = run_reference(graph, inputs);
+      check_same(got, want);
+      CHECK(got.report.counters.value().global_load_bytes == want.report.counters.value().global_load_bytes);
+      check_same(run_compiled(graph, "gfx950", inputs), want);
+    }
+  }
+}
+
 TEST_CASE("no copy is made for a trip whose counter would have wrapped") {
   const Graph graph =
       parse(R"(kernel k(first: i32, end: i32, a: f16[64, 256], c: f32[64, 64]) grid(1) threads(128) {
