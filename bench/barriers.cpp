@@ -24,10 +24,16 @@ namespace {
 
 /// A run in lockstep is a sequence of steps, and each dependence between waves is an interval of it. A
 /// barrier just before each step that depends on one since the last barrier cuts them all, and nothing fewer
-/// does.
+/// does. An `independent` block needs none inside, though the stores of a scatter there may collide.
 class Floor final : public sim::Observer {
  public:
-  Floor(Graph& graph, uint32_t wave_size) : trace_(graph), wave_size_(wave_size) {}
+  Floor(Graph& graph, uint32_t wave_size)
+      : trace_(graph), wave_size_(wave_size), blocks_(graph.control.nodes.size()) {
+    for_each_node(graph, graph.control.body, [&](NodeId id) {
+      if (const auto* block = graph[id].as<ops::Independent>())
+        for_each_node(graph, block->body, [&](NodeId inner) { blocks_[inner.index] = id; });
+    });
+  }
 
   uint64_t barriers() const { return barriers_; }
 
@@ -36,7 +42,7 @@ class Floor final : public sim::Observer {
   void access(NodeId node, uint32_t thread, int64_t offset, uint32_t size) override {
     constexpr int kOffsetBits = 44;
     const Access& access = *trace_.access_of(node);
-    const Touch touch{use_of(access), 1U << (thread / wave_size_)};
+    const Touch touch{use_of(access), 1U << (thread / wave_size_), blocks_[node.index]};
     const uint64_t first = (uint64_t{access.buffer.index} << kOffsetBits) + offset;
     for (uint32_t i = 0; i < size; ++i) step_.emplace_back(first + i, touch);
   }
@@ -48,7 +54,9 @@ class Floor final : public sim::Observer {
     }
     for (const auto& [byte, touch] : step_) {
       std::vector<Touch>& touches = pending_[byte];
-      const auto same = std::ranges::find(touches, touch.use, &Touch::use);
+      const auto same = std::ranges::find_if(touches, [&, &made = touch](const Touch& other) {
+        return other.use == made.use && other.block == made.block;
+      });
       (same != touches.end() ? *same : touches.emplace_back(touch)).waves |= touch.waves;
     }
     step_.clear();
@@ -60,6 +68,7 @@ class Floor final : public sim::Observer {
   struct Touch {
     uint32_t use = kRead;  // above kWrite, one number for each kind of atomic that commutes
     uint32_t waves = 0;
+    NodeId block;  // the `independent` around it
   };
 
   uint32_t use_of(const Access& access) {
@@ -73,12 +82,14 @@ class Floor final : public sim::Observer {
   bool depends(uint64_t byte, Touch later) const {
     const auto found = pending_.find(byte);
     return found != pending_.end() && std::ranges::any_of(found->second, [&](Touch earlier) {
+             if (later.block && earlier.block == later.block) return false;
              return (earlier.waves & ~later.waves) != 0 && (earlier.use != later.use || later.use == kWrite);
            });
   }
 
   AccessTrace trace_;
   uint32_t wave_size_;
+  std::vector<NodeId> blocks_;  // by node
   uint64_t barriers_ = 0;
   std::vector<std::pair<uint64_t, Touch>> step_;
   std::unordered_map<uint64_t, std::vector<Touch>> pending_;
@@ -208,8 +219,8 @@ class Bench {
       return;
     }
     const bool tiled = has_tiles(graph);
-    const std::vector<std::string> steps{"specialize",  "simplify", "unroll",      "simplify",
-                                         "lower_tiles", "simplify", "place_shared"};
+    const std::vector<std::string> steps{"specialize",     "simplify",    "unroll",   "simplify",
+                                         "widen_products", "lower_tiles", "simplify", "place_shared"};
     CompileOptions options;
     for (const auto& [parameter, input] : kernel.inputs) {
       const auto* value = std::get_if<Scalar>(&input);
