@@ -68,11 +68,12 @@ constexpr Transform kInsertSync{"insert_sync", call<insert_sync>};
 constexpr Transform kGroupTrips{"group_trips", call<group_trips>};
 constexpr Transform kDeriveArguments{"derive_arguments", call<derive_arguments>};
 constexpr Transform kExpandMath{"expand_math", call<expand_math_for>};
+/// In the order in which they first run. The first three run when PTX is imported.
 constexpr std::array kTransforms{
-    kSpecialize,         kSimplify,        kCarryOver,  kUnroll,          kPromotePrivate, kLowerTiles,
-    kSubstituteShuffles, kPlaceShared,     kInsertSync, kDeriveArguments, kExpandMath,     kForwardVariables,
-    kRecoverLoops,       kRecoverPointers, kReuseLoads, kGroupTrips,      kUnrollSmall,    kPipelineLoops,
-    kOrderWorkgroups,    kLowerWaves,      kStopLoops,  kWidenProducts};
+    kForwardVariables, kRecoverLoops,    kRecoverPointers, kLowerWaves,  kSpecialize,         kSimplify,
+    kCarryOver,        kOrderWorkgroups, kUnroll,          kUnrollSmall, kPromotePrivate,     kReuseLoads,
+    kStopLoops,        kWidenProducts,   kPipelineLoops,   kLowerTiles,  kSubstituteShuffles, kPlaceShared,
+    kInsertSync,       kGroupTrips,      kDeriveArguments, kExpandMath};
 
 void check_fits(const Graph& graph, const Target& target) {
   if (graph.foreign && graph.wave_size < target.wave_size) return;  // carry_over makes warps of waves
