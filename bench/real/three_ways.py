@@ -3,8 +3,8 @@
 usage: three_ways.py HEDDLE FOLDER [WORD...]
 
 The ways are the original in the PTX simulator, the round trip through the graph, and each AMD target. The results
-must also be what NumPy computes. FOLDER holds what real_ptx.sh makes, and may hold what ../triton_kernels.py does. Matrix
-instructions do not go to AMD. With WORDs, only the cases whose names hold one are run.
+must also be what NumPy computes. FOLDER holds what real_ptx.sh makes, and may hold what ../triton_kernels.py does.
+Matrix instructions do not go to AMD. With WORDs, only the cases whose names hold one are run.
 """
 
 import re
@@ -16,8 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
-from judge_amdgpu import AMD_TARGETS
 from launches import Argument, Array, Launch, cases_in
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "test/peers"))
+from check_code_object import AMD_TARGETS
 
 SCALARS = {"int32": "i32", "uint32": "u32", "uint64": "u64", "uint8": "u8", "float32": "f32"}
 

@@ -124,7 +124,7 @@ std::string Interface::argument(uint32_t index) const {
 }
 
 /// The first version of the ISA that knows the chip has all that the back end chooses itself, but for a
-/// cp.async that a predicate fills with zeros, wgmma and bulk copies.
+/// cp.async that a predicate fills with zeros, wgmma, bulk copies and products of fp8.
 std::string_view Interface::version() const {
   if (target_.name != "sm_80" && target_.name != "sm_90") {
     throw Error(fmt::format("the PTX back end knows sm_80 and sm_90, not {}", target_.name));

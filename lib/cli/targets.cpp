@@ -31,11 +31,14 @@ Names converted_types(const Target& target) {
 }
 
 Names features_of(const Target& target) {
-  const std::pair<bool, std::string_view> features[] = {{target.has_warpgroup_products, "warpgroup products"},
-                                                        {target.has_matrix_loads, "matrix loads"},
-                                                        {target.direct_load_bytes != 0, "direct loads"},
-                                                        {target.has_async_copies, "asynchronous copies"},
-                                                        {target.has_bulk_copies, "bulk copies"}};
+  const auto is_scaled = [](MatrixOp op) { return describe(op).a.is_scaled(); };
+  const std::pair<bool, std::string_view> features[] = {
+      {std::ranges::any_of(target.matrix_ops, is_scaled), "scaled products"},
+      {target.has_warpgroup_products, "warpgroup products"},
+      {target.has_matrix_loads, "matrix loads"},
+      {target.direct_load_bytes != 0, "direct loads"},
+      {target.has_async_copies, "asynchronous copies"},
+      {target.has_bulk_copies, "bulk copies"}};
   Names names;
   for (const auto& [has, name] : features) {
     if (has) names.push_back(name);

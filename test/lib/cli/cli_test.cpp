@@ -37,6 +37,27 @@ TEST_CASE_METHOD(Desk, "timed launches leave the result alone") {
   CHECK(saxpy_result("saxpy.hed a=2 x=x.npy y=y.npy --time 3") == twice_x_plus_y());
 }
 
+TEST_CASE_METHOD(Desk, "targets lists each target, what it has, and whether it has run on hardware") {
+  const std::string text = succeeds("targets"), json = succeeds("targets --json");
+  for (const Target& target : Target::all()) {
+    CHECK_THAT(text, HEDDLE_CONTAINS(fmt::format("{}: {}\n", target.name, target.cards)));
+    CHECK_THAT(json, HEDDLE_CONTAINS(fmt::format(R"("name": "{}")", target.name)));
+  }
+  const std::string gfx950 = text.substr(text.find("gfx950"), text.find("gfx1100") - text.find("gfx950"));
+  CHECK_THAT(gfx950,
+             HEDDLE_CONTAINS("160 KiB") && HEDDLE_CONTAINS("f4e2m1") && HEDDLE_CONTAINS("scaled products"));
+  CHECK_THAT(json, HEDDLE_CONTAINS(R"("has_run_on_hardware": false)"));
+}
+
+TEST_CASE_METHOD(Desk, "run refuses an unknown card, unless it is told what to simulate") {
+  const std::string gpu = fmt::format("STAND_IN_CHIP=gfx1036 HEDDLE_HIP_LIBRARY='{}'", HEDDLE_STAND_IN_HIP);
+  const Reply reply = heddle("run saxpy.hed n=9 a=2", gpu);
+  CHECK(reply.status == 1);
+  CHECK_THAT(reply.err,
+             HEDDLE_CONTAINS("gfx1036, for which Heddle has no target") && HEDDLE_CONTAINS("--on sim"));
+  CHECK_THAT(succeeds("run saxpy.hed n=9 a=2 --target gfx1100", gpu), HEDDLE_CONTAINS("gfx1100 simulator"));
+}
+
 TEST_CASE_METHOD(Desk, "run takes a GPU of the target's family, and else the simulator") {
   const std::string gpu = fmt::format("HEDDLE_HIP_LIBRARY='{}'", HEDDLE_STAND_IN_HIP);
   CHECK_THAT(succeeds("run saxpy.hed n=9 a=2 --verify", gpu), HEDDLE_CONTAINS("ran on Stand-in (gfx942)"));
