@@ -1,6 +1,8 @@
 // Loads of neighbouring elements, for shuffle substitution: spelled in many ways, under guards, in loops that
 // march along an axis, and with stores and other statements between them. Each workgroup has its own plane of
 // a field, and each thread its own point, with a margin on all sides.
+#include <utility>
+
 #include "fuzz/generator/generator.hpp"
 
 namespace heddle::fuzz {
@@ -110,6 +112,7 @@ void Generator::neighbours() {
     block(fill("if ({} + t) % 4 != 1", {counter}), Reach::Thread, loads);
   };
   trips_ *= 4;
+  const auto outer = std::exchange(loop_control_, std::nullopt);  // a `continue` could skip the counter
   if (random_.percent(60)) {
     block(fill("for {} in {}..{}{}", {counter, begin, end, random_.one_of({"", "", " step 2", " unroll 2"})}),
           reach, body);
@@ -123,6 +126,7 @@ void Generator::neighbours() {
     };
     block(tests_first ? test : "do", reach, trip, tests_first ? "}" : "} " + test);
   }
+  loop_control_ = outer;
   trips_ /= 4;
 }
 
