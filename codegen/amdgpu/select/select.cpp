@@ -1,7 +1,6 @@
 // One walk over the linear program gives each register a Value. A register with one definition simply stands
 // for whatever its operation returned: a constant, a scalar where all operands were scalars, or a vector. A
-// variable has a home, and is copied into; the allocator removes most of those copies. A branch or a loop on
-// a uniform condition is a scalar branch. Any other saves EXEC, narrows it, and restores it at the end.
+// variable has a home, and is copied into; the allocator removes most of those copies.
 #include "amdgpu/select/select.hpp"
 
 #include <fmt/format.h>
@@ -11,6 +10,8 @@
 
 #include "amdgpu/select/arguments.hpp"
 #include "amdgpu/select/arithmetic.hpp"
+#include "amdgpu/select/branches.hpp"
+#include "amdgpu/select/flags.hpp"
 #include "amdgpu/select/inputs.hpp"
 #include "amdgpu/select/lanes.hpp"
 #include "amdgpu/select/matrix.hpp"
@@ -69,82 +70,28 @@ class Selector {
   }
 
  private:
-  /// An If or a Loop, by the positions of its ends.
-  struct Region {
-    uint32_t begin = 0;
-    uint32_t end = 0;
-    uint32_t otherwise = 0;  // its Else, if it has one
-    bool diverges = false;
-    bool has_barrier = false;
-    bool has_preset = false;  // its Else has been done before it
-    Lanes lanes = kAllLanes;  // of the arm that is open
-    Value saved_exec;
-  };
-  /// Where a bool variable is mentioned.
-  struct Flag {
-    uint32_t first = UINT32_MAX;
-    uint32_t last = 0;
-    uint32_t block = 0;       // of the first mention
-    uint32_t cleared_at = 0;  // if the latest write so far made the whole mask zero
-  };
-
   unsigned slots_for(Type type) const {
     return type == boolean ? e_.chip().mask_words() : size_of(type) == 8 ? 2 : 1;
   }
 
   /// Finds what must be known before the walk reaches it.
   void survey() {
-    const auto is_flag = [](const linear::Register& reg) { return reg.variable && reg.type == boolean; };
-    if (std::ranges::any_of(program_.registers, is_flag)) flags_.resize(program_.registers.size());
-    std::vector<uint32_t> blocks = {0};
-    for (position_ = 0; position_ < program_.instructions.size(); ++position_) {
-      const linear::Instruction& instruction = program_.instructions[position_];
-      const Kind kind = instruction.kind;
-      const Operands operands = program_.operands_of(instruction);
-      if (!flags_.empty()) note_flags(program_.mentions_of(instruction), blocks.back());
-      if (pristine_until_ == UINT32_MAX && may_reveal_stores(program_, instruction)) end_pristine_code();
-      if (kind == Kind::Else) regions_[open_.back()].otherwise = position_;
-      if (kind == Kind::Else || kind == Kind::EndIf || kind == Kind::EndLoop) {
-        block_ends_[blocks.back()] = position_;
-        blocks.pop_back();
-      }
-      if (kind == Kind::If || kind == Kind::Else || kind == Kind::Loop) {
-        blocks.push_back(block_ends_.size());
-        block_ends_.push_back(0);
-      }
-      if (kind == Kind::If || kind == Kind::Loop) {
-        open_.push_back(regions_.size());
-        regions_.push_back({.begin = position_});
-      }
-      if (kind == Kind::If || kind == Kind::LeaveUnless) {
-        regions_[open_.back()].diverges =
-            !operands[0].is_constant() && !program_.registers[operands[0].reg].uniform;
-      } else if (kind == Kind::EndIf || kind == Kind::EndLoop) {
-        regions_[open_.back()].end = position_;
-        open_.pop_back();
-      } else if (kind == Kind::Mma) {
+    for (const linear::Instruction& instruction : program_.instructions) {
+      if (pristine_until_ == UINT32_MAX && may_reveal_stores(program_, instruction))
+        pristine_until_ = branches_.start_of_loops_around(&instruction - program_.instructions.data());
+      if (instruction.kind == Kind::Mma) {
         house_accumulators(program_.results_of(instruction));
-      } else if (kind == Kind::Shuffle && lane_address_.is_none() &&
-                 needs_lane_address(e_.chip(), instruction.shuffle, operands[1].bits)) {
+      } else if (instruction.kind == Kind::Shuffle && lane_address_.is_none() &&
+                 needs_lane_address(e_.chip(), instruction.shuffle,
+                                    program_.operands_of(instruction)[1].bits)) {
         lane_address_ = lane_address(e_);
-      } else if (kind == Kind::Barrier && instruction.barrier.scope == Scope::Workgroup) {
-        for (const uint32_t region : open_) regions_[region].has_barrier = true;
       }
     }
-    clear_flags();
-    const auto splits_barrier = [](const Region& region) { return region.diverges && region.has_barrier; };
-    if (program_.foreign && std::ranges::any_of(regions_, splits_barrier)) {
+    for (const uint32_t flag : flags_.to_clear()) e_.copy(home_of(flag), e_.mask(false));
+    if (program_.foreign && branches_.may_split_barrier()) {
       met_every_barrier_ =
           e_.add({.size = e_.chip().mask_words(), .bank = Storage::Scalar, .variable = true});
       e_.copy(met_every_barrier_, e_.mask(true));
-    }
-  }
-
-  void end_pristine_code() {
-    pristine_until_ = position_;
-    for (const uint32_t index : open_) {
-      const uint32_t begin = regions_[index].begin;
-      if (program_.instructions[begin].kind == Kind::Loop) pristine_until_ = std::min(pristine_until_, begin);
     }
   }
 
@@ -158,45 +105,6 @@ class Selector {
         {.size = static_cast<uint8_t>(size * results.size()), .bank = Storage::Vector, .variable = true});
     for (unsigned i = 0; i < results.size(); ++i)
       values_[results[i].reg] = with_bits(tuple.slice(size * i, size), 64);
-  }
-
-  void note_flags(Operands operands, uint32_t block) {
-    for (const linear::Operand& operand : operands) {
-      if (operand.type != boolean || operand.is_constant() || !program_.registers[operand.reg].variable)
-        continue;
-      Flag& uses = flags_[operand.reg];
-      if (uses.first > position_) uses = {.first = position_, .block = block};
-      uses.last = position_;
-    }
-  }
-
-  /// Whether lanes that are inactive here may still need their bits of a bool variable. Then a write must
-  /// merge with the old mask.
-  bool merges(uint32_t flag) const {
-    const Flag& uses = flags_[flag];
-    return std::any_of(open_.begin(), open_.end(), [&](uint32_t index) {
-      const Region& region = regions_[index];
-      return region.diverges && (uses.first <= region.begin || uses.last >= region.end);
-    });
-  }
-
-  /// Whether a flag was cleared a little way back, with only the beginnings of branches since.
-  bool is_still_clear(const Flag& flag) const {
-    constexpr uint32_t kFarthest = 64;
-    if (flag.cleared_at == 0 || position_ - flag.cleared_at > kFarthest) return false;
-    const auto first = program_.instructions.begin();
-    return std::none_of(first + flag.cleared_at, first + position_,
-                        [](const linear::Instruction& between) { return between.kind > Kind::If; });
-  }
-
-  /// A merge reads the old mask, so a bool variable starts as zeros unless its first write comes before all
-  /// its other uses on every path.
-  void clear_flags() {
-    for (uint32_t flag = 0; flag < flags_.size(); ++flag) {
-      const Flag& uses = flags_[flag];
-      if (uses.first <= uses.last && uses.last > block_ends_[uses.block])
-        e_.copy(home_of(flag), e_.mask(false));
-    }
   }
 
   void note_origin(const linear::Instruction& instruction) {
@@ -246,18 +154,7 @@ class Selector {
     }
     const Value home = home_of(result.reg);
     if (result.type != boolean) return e_.copy(home, value);
-    const bool is_clear = is_still_clear(flags_[result.reg]);
-    flags_[result.reg].cleared_at = value.is(0) && !merges(result.reg) ? position_ : 0;
-    if (!merges(result.reg)) {
-      e_.copy(home, value);
-    } else if (is_clear) {
-      e_.alu_to(home, e_.masks().and_, {value, kExec});
-    } else if (value.is_constant()) {
-      e_.alu_to(home, value.is(0) ? e_.masks().andn2 : e_.masks().or_, {home, kExec});
-    } else {
-      const Value active = e_.alu(e_.masks().and_, value, kExec);
-      e_.alu_to(home, e_.masks().or_, {e_.alu(e_.masks().andn2, home, kExec), active});
-    }
+    flags_.assign(result.reg, home, value, position_);
   }
 
   void assign_each(Operands results, const Value& tuple) {
@@ -315,11 +212,11 @@ class Selector {
         return e_.emit({.kind = Step::Kind::WaveBarrier});
       case Kind::TrapUnless: return trap_unless(value_of(operands[0]));
       case Kind::If: return begin_if(value_of(operands[0]));
-      case Kind::Else: return begin_else();
-      case Kind::Loop: return begin_loop();
-      case Kind::LeaveUnless: return leave_unless(value_of(operands[0]));
-      case Kind::EndIf: return end_region(Step::Kind::EndIf);
-      case Kind::EndLoop: return end_region(Step::Kind::EndLoop);
+      case Kind::Else: position_ += branches_.begin_else(); return;
+      case Kind::Loop: return branches_.begin_loop();
+      case Kind::LeaveUnless: return branches_.leave_unless(value_of(operands[0]));
+      case Kind::EndIf: return branches_.end(Step::Kind::EndIf);
+      case Kind::EndLoop: return branches_.end(Step::Kind::EndLoop);
     }
   }
 
@@ -418,121 +315,24 @@ class Selector {
     e_.control(Step::Kind::EndIf);
   }
 
-  Region& open_region() {
-    open_.push_back(next_region_++);
-    return regions_[open_.back()];
-  }
-
-  Opcode branch_unless(const Value& uniform_condition) {
-    return e_.set_scc(uniform_condition) ? Opcode::s_cbranch_scc0 : Opcode::s_cbranch_scc1;
-  }
-
-  /// Whether the Else only gives constants to variables that the first arm does not read. All lanes may then
-  /// take those before the branch, which spares an EXEC and a wait for whatever the first arm loads.
-  bool may_preset(const Region& region) const {
-    constexpr uint32_t kLongest = 64;
-    if (region.otherwise == 0 || region.end - region.begin > kLongest) return false;
-    for (uint32_t at = region.otherwise + 1; at < region.end; ++at) {
-      const linear::Instruction& copy = program_.instructions[at];
-      if (copy.kind != Kind::Copy || !program_.operands_of(copy)[0].is_constant()) return false;
-      const linear::Operand& variable = program_.results_of(copy)[0];
-      if (variable.type == boolean || !program_.registers[variable.reg].variable ||
-          program_.registers[variable.reg].uniform || !is_replaced_in_first_arm(region, variable.reg)) {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  bool is_replaced_in_first_arm(const Region& region, uint32_t variable) const {
-    const auto is_it = [&](const linear::Operand& operand) { return operand.reg == variable; };
-    for (uint32_t at = region.begin + 1; at < region.otherwise; ++at) {
-      const linear::Instruction& instruction = program_.instructions[at];
-      if (instruction.kind >= Kind::If || std::ranges::any_of(program_.operands_of(instruction), is_it))
-        break;
-      if (std::ranges::any_of(program_.results_of(instruction), is_it)) return true;
-    }
-    return false;
-  }
-
-  /// Where all lanes are active there is nothing to save, and the `and` that makes a condition can set EXEC.
-  Value narrow_exec(const Value& condition) {
-    if (!e_.whole_wave()) return e_.alu(e_.masks().and_saveexec, condition);
-    const Step* step = e_.recent_definition(condition);
-    if (step != nullptr && (step->opcode == e_.masks().and_ || step->opcode == e_.masks().or_)) {
-      e_.alu_to(kExec, step->opcode, {step->src[0], step->src[1]});
-    } else {
-      e_.emit({.opcode = e_.masks().mov, .lanes = e_.lanes_in(condition), .dst = kExec, .src = {condition}});
-    }
-    e_.set_whole_wave(false);
-    return e_.mask(true);
-  }
-
   void begin_if(const Value& condition) {
-    Region& region = open_region();
-    if (!region.diverges) return e_.control(Step::Kind::If, branch_unless(condition));
-    region.has_preset = may_preset(region);
-    for (uint32_t at = region.otherwise + 1; region.has_preset && at < region.end; ++at) {
-      const linear::Instruction& copy = program_.instructions[at];
+    for (const linear::Instruction& copy : branches_.presets())
       assign(program_.results_of(copy)[0], value_of(program_.operands_of(copy)[0]));
-    }
-    region.lanes = e_.lanes_in(condition);
-    region.saved_exec = narrow_exec(condition);
-    e_.control(Step::Kind::If, Opcode::s_cbranch_execz);
-  }
-
-  void begin_else() {
-    Region& region = regions_[open_.back()];
-    if (region.has_preset) {
-      position_ = region.end - 1;
-      return;
-    }
-    e_.control(Step::Kind::Else, region.diverges ? Opcode::s_cbranch_execz : Opcode::s_branch,
-               std::exchange(region.lanes, kAllLanes));
-    if (!region.diverges) return;
-    e_.alu_to(kExec, e_.masks().andn2, {region.saved_exec, kExec});
-    e_.control(Step::Kind::Skip, Opcode::s_cbranch_execz);
-  }
-
-  void begin_loop() {
-    Region& region = open_region();
-    if (region.diverges) {
-      region.saved_exec = e_.whole_wave() ? e_.mask(true) : e_.alu(e_.masks().mov, kExec);
-      e_.set_whole_wave(false);
-    }
-    e_.control(Step::Kind::Loop);
-  }
-
-  void leave_unless(const Value& condition) {
-    if (!regions_[open_.back()].diverges) return e_.control(Step::Kind::Leave, branch_unless(condition));
-    e_.alu_to(kExec, e_.masks().and_, {kExec, condition});
-    e_.control(Step::Kind::Leave, Opcode::s_cbranch_execz);
-  }
-
-  void end_region(Step::Kind kind) {
-    const Region& region = regions_[open_.back()];
-    open_.pop_back();
-    e_.control(kind, Opcode::s_nop, region.lanes);
-    if (!region.diverges) return;
-    e_.alu_to(kExec, e_.masks().mov, {region.saved_exec});
-    e_.set_whole_wave(region.saved_exec.is_constant());
+    branches_.begin_if(condition);
   }
 
   const linear::Program& program_;
   VirtualProgram& out_;
   Emitter e_;
   MatrixSelector matrices_{e_};
+  Branches branches_{program_, e_};
+  Flags flags_{program_, branches_, e_};
   Inputs inputs_;
   ArgumentLoader arguments_;
   Value lane_address_;
   Value met_every_barrier_;    // a mask; none where no barrier can split a wave
   std::vector<Value> values_;  // by register
   std::array<Value, 4> several_;
-  std::vector<Flag> flags_;                          // by register
-  std::vector<uint32_t> block_ends_ = {UINT32_MAX};  // of the kernel, each branch and each loop
-  std::vector<Region> regions_;                      // in the order of their beginnings
-  std::vector<uint32_t> open_;
-  uint32_t next_region_ = 0;
   uint32_t pristine_until_ = UINT32_MAX;  // no store of the launch can come before an earlier position
   uint32_t scalar_words_ = 0;             // that have been loaded from tensors
   std::pair<Value, Value> first_lane_;    // the latest vector that was read so, in this straight stretch
