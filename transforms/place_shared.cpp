@@ -11,6 +11,7 @@
 #include "heddle/effects.hpp"
 #include "heddle/views.hpp"
 #include "passes.hpp"
+#include "rounding.hpp"
 
 namespace heddle {
 namespace {
@@ -136,7 +137,7 @@ std::vector<Tenant> lay_out(std::vector<Tenant> tenants, uint64_t private_size) 
       const bool take_turns = tenant.last < other->first || other->last < tenant.first;
       if (take_turns && std::min(tenant.size, other->size) > private_size) continue;
       if (offset + tenant.size <= other->offset) break;
-      offset = std::max(offset, (other->end() + tenant.alignment - 1) / tenant.alignment * tenant.alignment);
+      offset = std::max(offset, round_up(other->end(), tenant.alignment));
     }
     tenant.offset = offset;
     enter(tenant);

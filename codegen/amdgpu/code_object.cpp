@@ -12,6 +12,8 @@
 #include <bit>
 #include <cstring>
 
+#include "rounding.hpp"
+
 namespace heddle::amdgpu {
 namespace {
 
@@ -50,7 +52,6 @@ std::string_view bytes_of(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
 uint64_t padded_code_bytes(uint64_t words, const Chip& chip) {
   return round_up(4 * words, chip.padding.line_bytes) + uint64_t{4} * chip.padding.words;
 }
@@ -100,7 +101,7 @@ class Writer {
   uint16_t segment_count() const { return has_variables() ? 8 : 7; }
   uint16_t section_count() const { return has_variables() ? Sections : Data; }
 
-  void align(size_t alignment) { file_.resize((file_.size() + alignment - 1) / alignment * alignment); }
+  void align(size_t alignment) { file_.resize(round_up(file_.size(), alignment)); }
   void patch(size_t offset, std::string_view bytes) {
     std::memcpy(&file_[offset], bytes.data(), bytes.size());
   }

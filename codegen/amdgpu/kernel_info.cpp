@@ -7,12 +7,14 @@
 #include <iterator>
 #include <vector>
 
+#include "rounding.hpp"
+
 namespace heddle::amdgpu {
 namespace {
 
 constexpr uint32_t kKeepSubnormals = 3;
 
-uint32_t granules(uint32_t count, uint32_t granule) { return (std::max(count, 1U) + granule - 1) / granule; }
+uint32_t granules(uint32_t count, uint32_t granule) { return divide_up(std::max(count, 1U), granule); }
 
 /// Where the accumulation registers begin.
 uint32_t accumulation_offset(const KernelInfo& kernel) { return 4 * granules(kernel.vector_registers, 4); }

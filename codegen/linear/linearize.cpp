@@ -10,6 +10,7 @@
 #include "linear/passes.hpp"
 #include "linear/values.hpp"
 #include "ptx/tensor_map.hpp"
+#include "rounding.hpp"
 
 namespace heddle::linear {
 namespace {
@@ -499,15 +500,11 @@ class Linearizer {
   uint32_t loaded_words_ = 0;
 };
 
-uint32_t align_up(uint32_t offset, uint32_t alignment) {
-  return (offset + alignment - 1) / alignment * alignment;
-}
-
 void lay_out_arguments(const Graph& graph, const ArgumentTrace& trace, Program& program) {
   for (const ParameterId id : trace.with_use(ArgumentUse::Device)) {
     const Parameter& parameter = graph[id];
     const uint32_t size = size_of(parameter.type);
-    const auto offset = graph.foreign ? parameter.offset : align_up(program.argument_bytes, size);
+    const auto offset = graph.foreign ? parameter.offset : round_up(program.argument_bytes, size);
     program.arguments.push_back(
         {id, parameter.name, stored_type(parameter.type), static_cast<bool>(parameter.tensor), offset});
     program.argument_bytes = std::max(program.argument_bytes, offset + size);
@@ -519,7 +516,7 @@ void lay_out_arguments(const Graph& graph, const ArgumentTrace& trace, Program& 
 
 void lay_out_tensor_maps(Program& program) {
   for (TensorMapArgument& map : program.tensor_maps) {
-    map.offset = align_up(program.argument_bytes, ptx::TensorMap::kAlignment);
+    map.offset = round_up(program.argument_bytes, ptx::TensorMap::kAlignment);
     program.argument_bytes = map.offset + sizeof(ptx::TensorMap);
   }
 }
@@ -532,7 +529,7 @@ void place_dynamic_shared(Program& program) {
     if (is_dynamic(symbol)) alignment = std::max(alignment, symbol.alignment);
   }
   for (Symbol& symbol : program.symbols) {
-    if (is_dynamic(symbol)) symbol.offset = align_up(program.shared_bytes, alignment);
+    if (is_dynamic(symbol)) symbol.offset = round_up(program.shared_bytes, alignment);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "heddle/replay.hpp"
+#include "rounding.hpp"
 #include "sim/workgroup.hpp"
 
 namespace heddle::fuzz {
@@ -12,7 +13,7 @@ namespace {
 
 constexpr uint64_t kSlot = 256;  // tensors that lie apart begin at multiples of it
 
-uint64_t slots_for(uint64_t bytes) { return (bytes + kSlot - 1) / kSlot * kSlot + kSlot; }
+uint64_t slots_for(uint64_t bytes) { return round_up(bytes, kSlot) + kSlot; }
 
 /// Each tensor has room for the largest on either side.
 uint64_t margin_for(const runtime::Inputs& inputs) {

@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "import/opcodes.hpp"
+#include "rounding.hpp"
 
 namespace heddle::import {
 namespace {
@@ -131,7 +132,7 @@ class Splitter {
   /// Gives where the parameter ends in the argument bytes.
   uint64_t declare(uint32_t index, uint64_t after) {
     const syntax::Variable& declared = routine_.module.variables[index];
-    const uint64_t begin = (after + declared.alignment - 1) / declared.alignment * declared.alignment;
+    const uint64_t begin = round_up(after, declared.alignment);
     const std::optional<Type> element = scalar_type(declared.type);
     if (declared.bytes == 0 || begin + declared.bytes > kMostParameterBytes)
       routine_.refuse(declared.place,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "heddle/error.hpp"
+#include "rounding.hpp"
 #include "sim/traffic.hpp"
 
 namespace heddle::runtime {
@@ -44,14 +45,12 @@ const Card& card_of(const Target& target) {
   return *found;
 }
 
-uint32_t round_up(uint32_t a, uint32_t b) { return (a + b - 1) / b * b; }
-
 }  // namespace
 
 Occupancy occupancy_of(const Target& target, const Resources& used, uint32_t threads) {
   const FamilyFacts facts = facts_of(target);
   const Card& card = card_of(target);
-  const uint32_t waves = round_up(threads, target.wave_size) / target.wave_size;
+  const uint32_t waves = divide_up(threads, target.wave_size);
   const uint32_t registers =
       round_up(std::clamp(used.vector_registers, 1U, facts.most_registers), card.register_granule);
   const uint32_t shared_bytes =

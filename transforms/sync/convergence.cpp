@@ -14,6 +14,7 @@
 
 #include "heddle/rewrite.hpp"
 #include "heddle/views.hpp"
+#include "rounding.hpp"
 #include "sync/flags.hpp"
 
 namespace heddle::sync {
@@ -37,8 +38,7 @@ BufferId add_vote_buffer(Graph& graph, const Target& target, Place place) {
   const BufferId id = add_shared(graph, "vote", u32, {kVoteSlots}, place);
   if (!placed) return id;
 
-  const uint64_t alignment = graph[id].alignment;
-  const uint64_t offset = (end + alignment - 1) / alignment * alignment;
+  const uint64_t offset = round_up(end, graph[id].alignment);
   if (offset + shared_size(graph, id) > target.shared_bytes) {
     throw Error(
         graph.location(place),

@@ -10,6 +10,7 @@
 #include "expression/possible_bits.hpp"
 #include "heddle/views.hpp"
 #include "loop_copies.hpp"
+#include "rounding.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
@@ -120,7 +121,7 @@ std::optional<Points> TileCopy::points_in_memory_order(uint32_t bytes) {
       swizzled(pool_, flips, pool_.with(Op::Mul, graph_.flat_thread(), bytes), round - bytes);
   const Expr own = swizzled(pool_, from_panels, unflipped, round - bytes);
   const uint32_t own_bits = from_panels(round - 1);
-  const uint32_t end = ceil_div(shape_[1 - axis] * pitch, swizzle.block()) * swizzle.block();
+  const uint32_t end = round_up(shape_[1 - axis] * pitch, swizzle.block());
   Points points{2};
   for (uint32_t first = 0; first < end; first += round) {
     const uint32_t offset = from_panels(flips(first)), beyond = offset & ~own_bits;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "rounding.hpp"
 #include "tiles/layouts.hpp"
 #include "tiles/packing.hpp"
 
@@ -24,7 +25,7 @@ uint32_t slab_length(const Shape& shape, size_t axis, Type type, uint32_t budget
   constexpr uint32_t kSmallestSlab = 4096;
   const uint64_t slice_bytes = uint64_t{element_count(shape)} / shape[axis] * size_of(type);
   uint32_t length = shape[axis];
-  while (length > 1 && length * slice_bytes > std::max(budget, kSmallestSlab)) length = ceil_div(length, 2);
+  while (length > 1 && length * slice_bytes > std::max(budget, kSmallestSlab)) length = divide_up(length, 2);
   return length;
 }
 

@@ -1,11 +1,13 @@
 #include "tiles/layouts.hpp"
-#include "matrix_instructions.hpp"
-#include "narrow.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <numeric>
 #include <tuple>
+
+#include "matrix_instructions.hpp"
+#include "narrow.hpp"
+#include "rounding.hpp"
 
 namespace heddle::tiles {
 namespace {
@@ -31,8 +33,8 @@ std::pair<uint32_t, uint32_t> arrange(uint32_t waves, uint32_t rows, uint32_t co
   std::pair<uint32_t, uint32_t> least{UINT32_MAX, 0};
   for (uint32_t down = std::min(waves, rows); down > 0; --down) {
     const uint32_t across = std::min(waves / down, columns);
-    const uint32_t own_rows = ceil_div(rows, down);
-    const uint32_t own_columns = ceil_div(columns, across);
+    const uint32_t own_rows = divide_up(rows, down);
+    const uint32_t own_columns = divide_up(columns, across);
     const std::pair cost{own_rows * own_columns,
                          whole_rows ? across : own_rows * mma.m + own_columns * mma.n};
     if (cost < least) std::tie(least, best) = std::pair{cost, std::pair{down, across}};
@@ -83,7 +85,7 @@ void widen_runs(ProductLayout& p, const ProductShape& shape, uint64_t room) {
   if (a.layout.registers.size() > 1 || a.is_scaled()) return;
   const uint32_t bytes = a.words() * size_of(a.word());
   p.repeats =
-      run_length(ceil_div(shape.k, p.instruction->k), std::min<uint64_t>(kWidestAccess / bytes, room));
+      run_length(divide_up(shape.k, p.instruction->k), std::min<uint64_t>(kWidestAccess / bytes, room));
   for (const size_t factor : {0, 1}) {
     p.factors[factor].registers[0].size *= p.repeats;
     for (Digit& digit : p.factors[factor].threads) {
@@ -129,10 +131,10 @@ ProductLayout lay_out(const Target& target, const MatrixInstruction& mma, const 
   const uint32_t n = p.swapped ? mma.m : mma.n;
   const auto groups = shape.by_warpgroups ? arrange_warpgroups(target, shape) : std::nullopt;
   const auto [down, across] = groups ? *groups
-                                     : arrange(shape.threads / target.wave_size, ceil_div(shape.m, m),
-                                               ceil_div(shape.n, n), mma, shape.whole_rows);
-  p.rows = ceil_div(shape.m, m * down);
-  p.columns = ceil_div(shape.n, n * across);
+                                     : arrange(shape.threads / target.wave_size, divide_up(shape.m, m),
+                                               divide_up(shape.n, n), mma, shape.whole_rows);
+  p.rows = divide_up(shape.m, m * down);
+  p.columns = divide_up(shape.n, n * across);
   widen_runs(p, shape, room_for_steps(p, shape, spare_registers(target, shape.threads)));
   p.has_whole_steps = shape.k % p.step() == 0;
   // The result of 16-bit or narrow floats is most often stored in 16 bits.
@@ -178,7 +180,7 @@ Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int al
   covered[axis] = run_length(shape[axis], std::min<uint64_t>(each / reserved, longest));
   push(layout.registers, {covered[axis], axis, 1});
   const auto deal = [&](int a, uint32_t most) {
-    const uint32_t along = std::min({spare, most, std::bit_ceil(ceil_div(shape[a], covered[a]))});
+    const uint32_t along = std::min({spare, most, std::bit_ceil(divide_up(shape[a], covered[a]))});
     push(layout.threads, {along, a, covered[a]});
     spare /= along;
     covered[a] *= along;
@@ -197,7 +199,7 @@ Layout blocked(const Shape& shape, Type type, uint32_t threads, int axis, int al
   }
   for (const int a : order) {
     deal(a, spare);
-    push(layout.registers, {ceil_div(shape[a], covered[a]), a, covered[a]});
+    push(layout.registers, {divide_up(shape[a], covered[a]), a, covered[a]});
   }
   return layout;
 }
@@ -237,7 +239,7 @@ const MatrixInstruction* instruction_for(const Target& target, const ProductShap
 
 uint32_t spare_registers(const Target& target, uint32_t threads) {
   constexpr uint32_t kMostOfThread = 256, kForAddresses = 40;
-  const uint32_t waves = ceil_div(threads, target.costs.simds * target.wave_size);
+  const uint32_t waves = divide_up(threads, target.costs.simds * target.wave_size);
   return std::min(kMostOfThread, target.costs.registers / waves) - kForAddresses;
 }
 

@@ -15,8 +15,6 @@ namespace heddle::tiles {
 
 inline constexpr uint32_t kWidestAccess = 16;  // bytes
 
-constexpr uint32_t ceil_div(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
-
 /// Neighbouring threads hold neighbouring runs of `axis`, each of `widest` bytes at most. Where `also` names
 /// another axis, a thread holds a few neighbours along that one too, so that it can store the tile
 /// transposed.

@@ -11,6 +11,7 @@
 #include "expression/displaced.hpp"
 #include "heddle/views.hpp"
 #include "matrix_instructions.hpp"
+#include "rounding.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
@@ -401,7 +402,7 @@ ViewId TileMemory::stage(const Target& target, const OperandShape& operand) {
 
 // A row is a whole, odd number of the widest accesses, so that a column's elements fall in different banks.
 uint64_t TileMemory::padded_bytes(uint64_t rows, uint32_t row_length, Type type) {
-  return rows * (ceil_div(row_length * size_of(type), kWidestAccess) | 1) * kWidestAccess;
+  return rows * (divide_up(row_length * size_of(type), kWidestAccess) | 1) * kWidestAccess;
 }
 
 ViewId TileMemory::stage(const Shape& shape, Type type, int axis) {

@@ -7,6 +7,7 @@
 
 #include "heddle/effects.hpp"
 #include "heddle/views.hpp"
+#include "rounding.hpp"
 #include "tiles/layouts.hpp"
 
 namespace heddle::tiles {
@@ -61,7 +62,7 @@ uint32_t OperandShape::pitch() const {
   return std::bit_ceil(std::max(shape[axis] * size_of(type), type == e8m0 ? 1 : kWidestAccess));
 }
 
-uint32_t OperandShape::rows() const { return ceil_div(shape[1 - axis], 8) * 8; }
+uint32_t OperandShape::rows() const { return round_up(shape[1 - axis], 8); }
 
 Swizzle hardware_swizzle(uint32_t pitch, uint32_t rows) {
   Swizzle swizzle;

@@ -15,6 +15,7 @@
 
 #include "heddle/views.hpp"
 #include "narrow.hpp"
+#include "rounding.hpp"
 #include "tiles/memory.hpp"
 #include "tiles/operands.hpp"
 #include "tiles/packing.hpp"
@@ -337,7 +338,7 @@ class Planner {
     constexpr uint64_t kMostHeld = 256;
     const uint64_t most_words_kept = spare_registers(target_, graph_.thread_count()) / 6;
     const Slot& operand = slots_[index];
-    layout.registers.push_back({ceil_div(operand.shape[operand.summed], step), operand.summed, step});
+    layout.registers.push_back({divide_up(operand.shape[operand.summed], step), operand.summed, step});
     const uint64_t held = count_of(layout.registers);
     const auto comes_before_loop = [&](const Link& link) {
       const Slot& leaf = slots_[link.leaf];

@@ -11,13 +11,12 @@
 
 #include "amdgpu/registers/spill.hpp"
 #include "heddle/error.hpp"
+#include "rounding.hpp"
 
 namespace heddle::amdgpu {
 namespace {
 
 constexpr uint32_t kNone = UINT32_MAX;
-
-uint32_t divide_up(uint32_t a, uint32_t b) { return (a + b - 1) / b; }
 
 class Bank {
  public:
@@ -213,15 +212,14 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
     return all / granule / divide_up(std::max(each, 1U), granule);
   };
   const uint32_t workgroups = chip.shared_bytes / std::max(kernel.shared_bytes, 1U);
-  const uint32_t waves =
-      std::min({chip.waves_in_simd,
-                divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
-                waves_with(chip.vector_registers_in_simd,
-                           divide_up(allocation.vectors + lane_registers(allocation, chip), 4) * 4 +
-                               allocation.stack_words,
-                           chip.vector_granule),
-                waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
-                           kScalarGranule)});
+  const uint32_t waves = std::min(
+      {chip.waves_in_simd,
+       divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
+       waves_with(chip.vector_registers_in_simd,
+                  round_up(allocation.vectors + lane_registers(allocation, chip), 4) + allocation.stack_words,
+                  chip.vector_granule),
+       waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
+                  kScalarGranule)});
   const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
   const uint32_t share = chip.vector_registers_in_simd / waves / chip.vector_granule * chip.vector_granule;
   return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),

@@ -4,6 +4,7 @@
 
 #include "amdgpu/select/arguments.hpp"
 #include "amdgpu/select/select.hpp"
+#include "rounding.hpp"
 
 namespace heddle::amdgpu {
 namespace {
@@ -15,7 +16,7 @@ bool is_variable(const linear::Symbol& symbol) { return address_type(symbol.spac
 
 void describe_memory(const linear::Program& program, KernelInfo& kernel) {
   constexpr uint32_t kSpillAlignment = 16;
-  kernel.scratch_bytes = (program.private_bytes + kSpillAlignment - 1) / kSpillAlignment * kSpillAlignment;
+  kernel.scratch_bytes = round_up(program.private_bytes, kSpillAlignment);
   kernel.shared_bytes = program.shared_bytes;
   for (const linear::Symbol& symbol : program.symbols) {
     if (is_variable(symbol))
