@@ -212,8 +212,6 @@ struct OpcodeInfo {
   constexpr bool is_matrix() const { return is_mfma() || is_wmma(); }
   constexpr bool is_vmem() const { return format >= Format::Flat; }
   constexpr bool is_atomic() const { return access >= Access::Swap; }
-  constexpr bool counts_on_vmcnt() const { return is_vmem(); }
-  constexpr bool counts_on_lgkmcnt() const { return format >= Format::Smem && format <= Format::Flat; }
   constexpr unsigned bytes() const { return size_of(element) * elements; }
 };
 
