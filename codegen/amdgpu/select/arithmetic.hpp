@@ -2,12 +2,23 @@
 // 32 or 64 bits, from their first operand. Masks count as integers, with a bit for each lane.
 #pragma once
 
+#include <bit>
 #include <optional>
 
 #include "amdgpu/select/emitter.hpp"
 #include "heddle/expression.hpp"
 
 namespace heddle::amdgpu {
+
+/// Constants of f32 and f64.
+constexpr Value single(float value) { return constant32(std::bit_cast<uint32_t>(value)); }
+constexpr Value twin(double value) { return constant64(std::bit_cast<uint64_t>(value)); }
+
+/// A float, through the modifier of the instruction that takes it.
+constexpr Value negated(Value value) {
+  value.negated = !value.negated;
+  return value;
+}
 
 Value add(Emitter& e, const Value& a, const Value& b);
 Value subtract(Emitter& e, const Value& a, const Value& b);

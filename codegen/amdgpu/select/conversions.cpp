@@ -1,8 +1,6 @@
 // The conversions that Target::converts lists. The same 8-bit instructions mean the FNUZ formats on gfx942
 // and OCP's on later chips. What they make of NaN and of numbers out of range depends on the chip and its
 // mode, so those never reach a result.
-#include <bit>
-
 #include "amdgpu/select/arithmetic.hpp"
 #include "expression/narrow_floats.hpp"
 
@@ -10,8 +8,6 @@ namespace heddle::amdgpu {
 namespace {
 
 using enum isa::Opcode;
-
-Value single(double value) { return constant32(std::bit_cast<uint32_t>(static_cast<float>(value))); }
 
 bool has_wide_exponent(Type type) { return type == f8e5m2 || type == f8e5m2fnuz; }
 
@@ -26,10 +22,8 @@ Value widen(Emitter& e, const Value& code, Type from) {
 // clear.
 Value narrow(Emitter& e, const Value& x, Type to) {
   const NarrowFloat& format = narrow_float_of(to);
-  const Value limit = e.in_scalar(single(format.greatest));
-  Value least = limit;
-  least.negated = true;
-  const Value held = e.alu(v_med3_f32, x, least, limit);
+  const Value limit = e.in_scalar(single(static_cast<float>(format.greatest)));
+  const Value held = e.alu(v_med3_f32, x, negated(limit), limit);
   const Value code =
       to == f4e2m1 ? e.alu(v_cvt_scalef32_pk_fp4_f32, held, single(0), single(1))
                    : e.alu(has_wide_exponent(to) ? v_cvt_pk_bf8_f32 : v_cvt_pk_fp8_f32, held, single(0));

@@ -1,6 +1,5 @@
 // Floating-point operations, all on the vector unit. The hardware only approximates reciprocals and square
 // roots, so division and sqrt refine those with fused multiply-adds until they round correctly.
-#include <bit>
 #include <utility>
 
 #include "amdgpu/select/arithmetic.hpp"
@@ -13,14 +12,6 @@ using enum isa::Opcode;
 
 constexpr uint32_t kSignBit = 0x80000000;
 constexpr uint32_t kZeroOrPlusInfinity = 0x260;  // for v_cmp_class
-
-Value single(float value) { return constant32(std::bit_cast<uint32_t>(value)); }
-Value twin(double value) { return constant64(std::bit_cast<uint64_t>(value)); }
-
-Value negated(Value value) {
-  value.negated = !value.negated;
-  return value;
-}
 
 /// An f32 operand, with the negation or the absolute value that made it turned into a modifier.
 Value with_modifiers(const Emitter& e, const Value& value) {
