@@ -159,8 +159,8 @@ TEST_CASE("a GPU gets the newest target that it can run") {
     const Setting setting("STAND_IN_CHIP", chip);
     return std::string(driver.open(ordinal).target().name);
   };
-  for (const char* chip : {"gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"})
-    CHECK(target_of(kHip, chip) == chip);
+  for (const Target* target : amd_targets())
+    CHECK(target_of(kHip, std::string(target->name).c_str()) == target->name);
   CHECK_THROWS_WITH(target_of(kHip, "gfx803"), HEDDLE_CONTAINS("gfx803, for which Heddle has no target"));
   CHECK_THROWS_WITH(target_of(kHip, "gfx942", 2), HEDDLE_CONTAINS("none is number 2"));
   if (!has_cuda_header()) return;

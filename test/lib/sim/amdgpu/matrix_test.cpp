@@ -135,8 +135,7 @@ std::vector<Instruction> variants_of(Opcode opcode, Generation generation) {
 
 TEST_CASE("every matrix instruction multiplies, on every chip that has it") {
   if (llvm_tool("llvm-mc").empty()) return;
-  for (const char* name : {"gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"}) {
-    const Chip& chip = chip_named(name);
+  for (const Chip& chip : sim::amdgpu::chips()) {
     for (size_t i = 0; i < kOpcodeCount; ++i) {
       const auto opcode = static_cast<Opcode>(i);
       if (!info(opcode).is_matrix() || !has(chip.generation, opcode)) continue;
