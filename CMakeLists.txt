@@ -124,7 +124,7 @@ if(MIMALLOC_LIBRARY AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   set_source_files_properties(lib/cli/allocator.cpp PROPERTIES COMPILE_DEFINITIONS HEDDLE_USES_MIMALLOC)
 endif()
 # Optimising CLI11 would add a third of a minute to the build, and save nothing that can be measured.
-set_source_files_properties(lib/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0
+set_source_files_properties(lib/cli/options.cpp PROPERTIES COMPILE_OPTIONS -O0
                             COMPILE_DEFINITIONS HEDDLE_VERSION="${PROJECT_VERSION}")
 
 include(cmake/heddle-add-kernel.cmake)

@@ -79,6 +79,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Gives the command's name: empty where the help or the version was asked for, and has been printed.
+std::string parse_command_line(int argc, char** argv, Options& options);
+
 class Source;
 
 void compile_command(const Options& options, const Source& source);
