@@ -288,10 +288,13 @@ class Deriver {
     if (low != INT64_MIN && alive.implies(value - low)) return;
     if (high != INT64_MAX && alive.implies(Poly(high) - value)) return;
     const bool is_finite = value.range().low != INT64_MIN && value.range().high != INT64_MAX;
-    if (low == INT64_MIN && high == INT64_MAX && is_finite) return;
+    const bool is_unbounded = low == INT64_MIN && high == INT64_MAX;
+    if (is_unbounded && is_finite) return;
 
     if (low != INT64_MIN) low = (Poly(low) - value.constant).constant;
     if (high != INT64_MAX) high = (Poly(high) - value.constant).constant;
+    // The constant must not overflow it either.
+    if (is_unbounded) (value.constant < 0 ? low : high) -= value.constant;
     condition.value.constant = 0;
     condition.alive = alive.value();
     // Bounds that a sane launch meets may as well be asked of the launches of either.

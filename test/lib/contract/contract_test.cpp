@@ -116,6 +116,15 @@ TEST_CASE("an index that wraps is not proven") {
       Contract(example("scale")).check(100, 1.0F, at(UINT64_MAX - 1000), at(UINT64_MAX - 900)).idempotent);
 }
 
+TEST_CASE("a sum that wraps at either end of 64 bits is not proven") {
+  const Contract contract(parse(R"(kernel k(n: i64, x: i8[8]) grid(1) threads(1) {
+    x[min(max(n + i64(x[1]), 0), 3)] = 0
+  })"));
+  for (const int64_t n : {INT64_MIN + 128, INT64_MAX - 127}) CHECK(contract.check(n, at(kA)).idempotent);
+  for (const int64_t n : {INT64_MIN + 127, INT64_MAX - 126})
+    CHECK(contract.check(n, at(kA)).cause == LaunchVerdict::Cause::Overflow);
+}
+
 TEST_CASE("large launches give few ranges") {
   const Contract contract(parse(R"(kernel k(n: i64, x: f32[2 * n]) grid(cdiv(n, 256)) threads(256) {
     let i = i64(group.x) * 256 + i64(thread.x)
