@@ -239,13 +239,14 @@ class KernelWriter {
     const MatrixInstruction& mma = describe(i.matrix);
     if (!mma.is_on(target_.name)) refuse(i, fmt::format("{} has no instruction {}", target_.name, mma.name));
     const auto in = program_.operands_of(i);
-    const auto list = [this](auto operands) {
-      const std::string_view listed = text_.list(operands, Text::Constants::InPlace);
+    // ptxas refuses some constant factors.
+    const auto list = [this](auto operands, Text::Constants constants = Text::Constants::InRegisters) {
+      const std::string_view listed = text_.list(operands, constants);
       return operands.size() == 1 ? text_.joined({"{", listed, "}"}) : listed;
     };
-    text_.line({mma.mnemonic},
-               {text_.list(program_.results_of(i)), list(in.first(mma.a.words())),
-                list(in.subspan(mma.a.words(), mma.b.words())), list(in.last(i.result_count))});
+    text_.line({mma.mnemonic}, {text_.list(program_.results_of(i)), list(in.first(mma.a.words())),
+                                list(in.subspan(mma.a.words(), mma.b.words())),
+                                list(in.last(i.result_count), Text::Constants::InPlace)});
   }
 
   void write_opaque(const Instruction& i) {

@@ -44,6 +44,18 @@ void check_assembles(const Graph& graph, std::string_view target = "sm_90") {
   CHECK(done.status == 0);
 }
 
+TEST_CASE("ptxas takes a product whose factors are constants") {
+  for (const char* type : {"f16", "bf16", "i8", "f8e4m3", "f64"}) {
+    for (const char* product : {"same @ a[0 +: 32, 0 +: 32]", "a[0 +: 32, 0 +: 32] @ same"}) {
+      const Graph graph = parse(fmt::format(R"(kernel k(a: {0}[32, 32], c: f64[32, 32]) grid(1) threads(32) {{
+        let same = full({0}(-4), 32, 32)
+        c[0 +: 32, 0 +: 32] = f64({1}) }})",
+                                            type, product));
+      check_assembles(graph);
+    }
+  }
+}
+
 TEST_CASE("later GPUs take the PTX for sm_80") {
   const std::string ptxas = cuda_tool("ptxas");
   if (ptxas.empty()) return;
