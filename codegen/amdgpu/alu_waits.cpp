@@ -37,6 +37,8 @@ using Scalars = std::bitset<isa::kVcc.code + 2>;
 Scalars scalars_in(const isa::RegisterList& list) {
   Scalars scalars;
   for (const auto& [first, count] : list) {
+    // LLVM takes any ttmp for s0 here. Nothing says that the chip does, but one more wait is cheap.
+    if (first.code >= isa::ttmp(0).code && first.code <= isa::ttmp(15).code) scalars[0] = true;
     for (size_t code = first.code; code < first.code + count && code < scalars.size(); ++code)
       scalars[code] = true;
   }

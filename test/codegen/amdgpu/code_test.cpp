@@ -107,6 +107,19 @@ TEST_CASE("LLVM notices a missing wait between ALU instructions") {
   CHECK_THAT(ask_llvm(write_both(folder, "alu", kernel), target).output, HEDDLE_CONTAINS("DEPCTR"));
 }
 
+TEST_CASE("a workgroup's id on gfx1201 waits for s0, as LLVM would have it") {
+  using namespace amdgpu::isa;
+  amdgpu::Program program = {
+      .chip = &amdgpu::chip_named("gfx1201"),
+      .lines = {{{.opcode = Opcode::v_mov_b32, .dst = vgpr(0), .src = {sgpr(0)}}},
+                {{.opcode = Opcode::s_mov_b32, .dst = sgpr(0), .src = {small_integer(0)}}},
+                {{.opcode = Opcode::s_mov_b32, .dst = sgpr(4), .src = {ttmp(9)}}},
+                {{.opcode = Opcode::s_endpgm}}},
+      .starts = {0, 4}};
+  amdgpu::insert_alu_waits(program);
+  CHECK(program.lines[2].instruction.opcode == Opcode::s_wait_alu);
+}
+
 TEST_CASE("the simulator reports each wait that is taken out") {
   HEDDLE_FOR_EACH_CHIP(target);
   const auto [name, words] =
