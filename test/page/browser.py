@@ -35,6 +35,7 @@ class Browser:
         self.session = self.call("Target.attachToTarget", targetId=target, flatten=True)
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
         self.call("Emulation.setDeviceMetricsOverride", width=1366, height=768, deviceScaleFactor=1, mobile=False)
 
     def receive(self) -> dict[str, Any]:
@@ -62,8 +63,9 @@ class Browser:
 
     def open(self, page: Path) -> None:
         self.events = []
-        self.call("Page.navigate", url=page.resolve().as_uri())
-        while not self.seen("Page.loadEventFired"):
+        loader = self.call("Page.navigate", url=page.resolve().as_uri())["loaderId"]
+        # The page before may report its own loading this late.
+        while not any((e["name"], e["loaderId"]) == ("load", loader) for e in self.seen("Page.lifecycleEvent")):
             self.receive()
         self.settle()
 
@@ -78,23 +80,37 @@ class Browser:
         return reply["result"].get("value")
 
     def settle(self) -> None:
-        self.evaluate("new Promise(requestAnimationFrame)")
+        """Waits until a whole frame has been drawn, with the events of scrolling and resizing that it brings."""
+        self.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def point(self, selector: str, text: str = "", x: float = 20, y: float = 6) -> dict[str, float]:
         """Moves the mouse into the first such element that holds the text, so far from its corner."""
-        self.evaluate(
-            f"window.aim = [...document.querySelectorAll({json.dumps(selector)})]"
-            f".find((e) => e.textContent.includes({json.dumps(text)})), 0"
+        box = self.evaluate(
+            f"[...document.querySelectorAll({json.dumps(selector)})]"
+            f".find((e) => e.textContent.includes({json.dumps(text)})).getBoundingClientRect().toJSON()"
         )
-        box = self.evaluate("aim.getBoundingClientRect().toJSON()")
         at = {"x": box["x"] + min(x, box["width"] - 1), "y": box["y"] + y}
         self.call("Input.dispatchMouseEvent", type="mouseMoved", **at)
         return at
 
-    def click(self, selector: str, text: str = "", x: float = 20) -> None:
+    @contextmanager
+    def pressing(self, selector: str, text: str = "", x: float = 20) -> Iterator[None]:
         at = self.point(selector, text, x)
-        for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **at)
+        self.call("Input.dispatchMouseEvent", type="mousePressed", button="left", clickCount=1, **at)
+        yield
+        self.call("Input.dispatchMouseEvent", type="mouseReleased", button="left", clickCount=1, **at)
+        self.settle()
+
+    def click(self, selector: str, text: str = "", x: float = 20) -> None:
+        with self.pressing(selector, text, x):
+            pass
+
+    def type(self, text: str) -> None:
+        self.call("Input.insertText", text=text)
+        self.settle()
+
+    def scroll(self, selector: str, pixels: float) -> None:
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).scrollTop += {pixels}")
         self.settle()
 
     def texts(self, selector: str) -> list[str]:

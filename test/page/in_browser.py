@@ -76,11 +76,26 @@ class Pages(unittest.TestCase):
 
             for instruction, line in ((store, "13"), (barrier, "10")):
                 self.page.click("#find")
-                self.page.call("Input.insertText", text=instruction)
+                self.page.type(instruction)
                 self.page.click("#assembly .row", instruction)
                 self.assertEqual(self.page.texts("#source .marked .number"), [line])
             self.tab("lowered")
             self.assertIn("barrier", self.marked("graph"))
+
+    def test_scrolling_loses_neither_a_click_nor_selected_text(self) -> None:
+        self.open(KERNELS / "transpose.hed", "gfx942")
+        self.page.click("#find")
+        self.page.type("s_barrier")
+        with self.page.pressing("#assembly .row", "s_barrier"):
+            self.page.scroll("#assembly .list", 2)
+        self.assertEqual(self.page.texts("#source .marked .number"), ["10"])
+
+        self.page.evaluate("getSelection().selectAllChildren(document.querySelector('#assembly .barrier .text'))")
+        for pixels in (36, -90):
+            self.page.scroll("#assembly .list", pixels)
+            self.assertEqual(self.page.evaluate("getSelection().toString()"), "s_barrier")
+            tops = self.page.evaluate("[...document.querySelectorAll('#assembly .row')].map((row) => row.offsetTop)")
+            self.assertEqual(tops, list(range(tops[0], tops[-1] + 1, 18)))
 
     def test_a_barrier_has_its_reason_and_its_two_accesses(self) -> None:
         self.open(KERNELS / "transpose.hed", "sm_90")
@@ -186,8 +201,7 @@ class Pages(unittest.TestCase):
         header = "kernel k(n: i32, x: f32[n], y: f32[64]) grid(1) threads(64)"
         text = f"{header} {{\n  var v = 0.5\n{body}  y[thread.x] = v\n}}"
         self.open(self.write("large.hed", text), "gfx942")
-        self.page.evaluate("document.querySelector('#source .list').scrollTop = 1e6")
-        self.page.settle()
+        self.page.scroll("#source .list", 1e6)
         self.page.click("#source .row", "y[thread.x]")
         self.assertIn("global_store", self.marked("assembly"))
         self.assertIn("y[thread.x]", self.marked("graph"))

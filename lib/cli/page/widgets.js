@@ -93,7 +93,7 @@ class List {
   static rowHeight = 18;
 
   constructor(rows, render) {
-    Object.assign(this, { rows, render, runs: [], current: 0, onDraw: () => {} });
+    Object.assign(this, { rows, render, elements: new Map(), runs: [], current: 0, onDraw: () => {} });
     this.sheet = make("div.sheet");
     this.sheet.style.height = `${rows.length * List.rowHeight}px`;
     this.sheet.style.width = `${greatest(rows, (row) => row[1].length) + 20}ch`;
@@ -113,16 +113,28 @@ class List {
     return [Math.floor(scrollTop / List.rowHeight), Math.min(Math.ceil((scrollTop + clientHeight) / List.rowHeight), this.rows.length)];
   }
 
+  newRow(index) {
+    const row = this.rows[index];
+    const element = this.render(row);
+    element.style.top = `${index * List.rowHeight}px`;
+    element.onclick = () => getSelection().isCollapsed && selection.set(row[0], "", this);
+    return element;
+  }
+
+  // A row that stays in sight keeps its element. Replacing it would lose a click under way, and selected text.
   draw() {
     const [first, end] = this.window();
-    this.sheet.replaceChildren(...this.rows.slice(first, end).map((row, i) => {
-      const element = this.render(row);
-      element.style.top = `${(first + i) * List.rowHeight}px`;
-      element.dataset.line = row[0];
-      element.classList.toggle("marked", this.isMarked(row));
-      element.onclick = () => getSelection().isCollapsed && selection.set(row[0], "", this);
-      return element;
-    }));
+    for (const [index, element] of this.elements) {
+      if (index >= first && index < end) continue;
+      element.remove();
+      this.elements.delete(index);
+    }
+    for (let index = end - 1; index >= first; --index) {
+      if (!this.elements.has(index)) {
+        this.elements.set(index, this.sheet.insertBefore(this.newRow(index), this.elements.get(index + 1) ?? null));
+      }
+      this.elements.get(index).classList.toggle("marked", this.isMarked(this.rows[index]));
+    }
     this.onDraw();
   }
 
