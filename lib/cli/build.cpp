@@ -47,6 +47,23 @@ Json arguments_of(const Kernel& kernel) {
       .set("bytes", kernel.layout.bytes);
 }
 
+Device open(const Options& options, const Target& target, bool takes_any_gpu) {
+  if (options.on == "reference") return Device::reference(simulator_options(options));
+  try {
+    if (options.on != "sim") {
+      Device device = options.on == "gpu" ? Device::gpu() : Device::open();
+      if (device.is_gpu() && (takes_any_gpu || device.runs(target))) return device;
+      if (options.on == "gpu" && !takes_any_gpu)
+        throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), target.name));
+    }
+  } catch (const runtime::UnknownGpu& error) {
+    if (options.on == "gpu") throw;
+    // With a target asked for, this is one more GPU that does not fit it.
+    if (takes_any_gpu) throw Error(fmt::format("{}\n`--on sim` runs a simulator", error.message()));
+  }
+  return Device::simulator(target, simulator_options(options));
+}
+
 }  // namespace
 
 double median_of(std::vector<double> samples) {
@@ -78,23 +95,20 @@ const Target& target_of(const Options& options) {
   return Target::named(options.target.empty() ? "gfx942" : options.target);
 }
 
+const Target& target_for(const Options& options, const Graph& graph) {
+  const Target& usual = target_of(options);
+  if (!options.target.empty() || usual.wave_size == graph.wave_size) return usual;
+  const auto targets = Target::all();
+  const auto fitting = std::ranges::find(targets, graph.wave_size, &Target::wave_size);
+  return fitting != targets.end() ? *fitting : usual;
+}
+
 SimulatorOptions simulator_options(const Options& options) { return {.step_limit = options.step_limit}; }
 
-Device open_device(const Options& options, const Target* wanted) {
-  if (options.on == "reference") return Device::reference(simulator_options(options));
-  try {
-    if (options.on != "sim") {
-      Device device = options.on == "gpu" ? Device::gpu() : Device::open();
-      if (device.is_gpu() && (wanted == nullptr || device.runs(*wanted))) return device;
-      if (options.on == "gpu" && wanted != nullptr)
-        throw Error(fmt::format("the GPU is {}, which cannot run code for {}", device.name(), wanted->name));
-    }
-  } catch (const runtime::UnknownGpu& error) {
-    if (options.on == "gpu") throw;
-    // With a target asked for, this is one more GPU that does not fit it.
-    if (wanted == nullptr) throw Error(fmt::format("{}\n`--on sim` runs a simulator", error.message()));
-  }
-  return Device::simulator(wanted != nullptr ? *wanted : target_of(options), simulator_options(options));
+Device open_device(const Options& options, const Target& target) { return open(options, target, false); }
+
+Device open_any_device(const Options& options, const Target& target) {
+  return open(options, target, options.target.empty());
 }
 
 ShufflePolicy shuffle_policy(const Options& options) {

@@ -13,10 +13,14 @@ namespace heddle::cli {
 
 /// The one that --target names, or gfx942.
 const Target& target_of(const Options& options);
+/// The same, but the default is the first with the kernel's wave size if gfx942 has another.
+const Target& target_for(const Options& options, const Graph& graph);
 
 SimulatorOptions simulator_options(const Options& options);
-/// As --on asks. `wanted` is null where any target will do.
-Device open_device(const Options& options, const Target* wanted);
+/// As --on asks: a GPU that runs code for the target, or else its simulator.
+Device open_device(const Options& options, const Target& target);
+/// The same, but with no --target any GPU will do.
+Device open_any_device(const Options& options, const Target& target);
 
 ShufflePolicy shuffle_policy(const Options& options);
 CompileOptions compile_options(const Options& options, const runtime::Inputs& inputs);

@@ -121,9 +121,9 @@ void opt_command(const Options& options, const Source& source) {
   watcher.start();
   Graph graph = source.graph(options);
   watcher.finish("parse", graph);
-  const Remarks remarks = options.passes.empty()
-                              ? lower(graph, target_of(options), how)
-                              : run_transforms(graph, options.passes, target_of(options), how);
+  const Target& target = target_for(options, graph);
+  const Remarks remarks =
+      options.passes.empty() ? lower(graph, target, how) : run_transforms(graph, options.passes, target, how);
   watcher.report();
   const std::string text = spelled(graph, options.emit);
   if (!options.json || !to_standard_output(options)) write_output(options, text);

@@ -20,13 +20,6 @@ std::string_view name_of(LintFinding::Kind kind) {
   return kind == LintFinding::Kind::Needless ? "needless" : "divergent";
 }
 
-/// With no --target, one that has the kernel's wave size.
-const Target& target_for(const Options& options, const Graph& graph) {
-  const auto targets = Target::all();
-  const auto fitting = std::ranges::find(targets, graph.wave_size, &Target::wave_size);
-  return options.target.empty() && fitting != targets.end() ? *fitting : target_of(options);
-}
-
 Json report_of(const Source& source, const std::vector<LintFinding>& findings) {
   std::vector<Json> items;
   items.reserve(findings.size());

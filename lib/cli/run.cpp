@@ -126,7 +126,7 @@ runtime::Arrays run_graph(const Options& options, const Source& source, Report& 
       options.arguments.empty() ? fuzz::arguments_in(source.path(), source.bytes()) : options.arguments);
   runtime::complete(signature, inputs, options.seed);
 
-  const Device device = open_device(options, options.target.empty() ? nullptr : &target_of(options));
+  const Device device = open_any_device(options, target_for(options, graph));
   const LoadedKernel kernel = load(options, source, device, inputs, report);
   if (!options.verify) return execute(options, device, kernel, inputs, report);
 
@@ -155,7 +155,7 @@ runtime::Arrays run_saved(const Options& options, const Source& source, Report& 
   runtime::complete(kernel.signature, inputs, options.seed);
   report.json = report_of(kernel);
   if (options.audit) audit_contract(options, kernel, inputs, report);
-  const Device device = open_device(options, &kernel.target);
+  const Device device = open_device(options, kernel.target);
   return execute(options, device, device.load(kernel), inputs, report);
 }
 
@@ -184,7 +184,7 @@ runtime::Arrays run_foreign(const Options& options, const Source& source, Report
     if (!imports) kernel.contract = Contract(source.graph(options));
     audit_contract(options, kernel, inputs, report);
   }
-  const Device device = on_reference ? reference : open_device(options, &kernel.target);
+  const Device device = on_reference ? reference : open_device(options, kernel.target);
   if (!options.verify) return execute(options, device, device.load(kernel), inputs, report);
 
   const runtime::Arrays want = runtime::run(reference, reference.load(original), inputs).tensors;

@@ -98,7 +98,7 @@ class Searcher {
   Searcher(const Options& options, const Source& source)
       : options_(options),
         source_(source),
-        device_(open_device(options, options.target.empty() ? nullptr : &target_of(options))),
+        device_(open_any_device(options, target_of(options))),
         target_(options.target.empty() ? device_.target() : target_of(options)),
         reference_(Device::reference(simulator_options(options))) {}
 

@@ -68,6 +68,15 @@ TEST_CASE_METHOD(Desk, "run takes a GPU of the target's family, and else the sim
   fails(1, "run saxpy.hed n=9 a=2 --on gpu", "there is no GPU");
 }
 
+TEST_CASE_METHOD(Desk, "the default target has the kernel's wave size") {
+  for (const auto& [lanes, target] : {std::pair{32, "gfx1100"}, {64, "gfx942"}}) {
+    put("k.hed", fmt::format("kernel k(y: f32[1]) grid(1) threads(64) wave({}) {{ y[0] = 1 }}", lanes));
+    CHECK_THAT(succeeds("run k.hed --verify"), HEDDLE_CONTAINS(target));
+    CHECK_THAT(succeeds("opt k.hed"), HEDDLE_CONTAINS(fmt::format("wave({})", lanes)));
+  }
+  fails(1, "run k.hed --target sm_90", "64");
+}
+
 TEST_CASE_METHOD(Desk, "what compile and opt write can be run") {
   const std::string command =
       GENERATE("compile --target gfx942 --emit text", "compile --target gfx942 --emit yaml", "opt",
