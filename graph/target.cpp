@@ -21,26 +21,40 @@ std::vector<Target> with_matrix_ops(std::vector<Target> targets) {
   return targets;
 }
 
+constexpr ComputeUnit cdna_unit(uint32_t shared_granule, uint32_t banks) {
+  return {.simds = 4,
+          .most_waves = 8,
+          .registers = 512,
+          .register_granule = 8,
+          .thread_registers = 256,
+          .accumulation_registers = 256,
+          .shared_granule = shared_granule,
+          .banks = banks};
+}
+// Workgroups run in CU mode: on two SIMDs, behind one cache.
+constexpr ComputeUnit kRdnaUnit{.simds = 2,
+                                .most_waves = 16,
+                                .registers = 1536,
+                                .register_granule = 24,
+                                .thread_registers = 256,
+                                .shared_granule = 1024};
+constexpr ComputeUnit kNvidiaUnit{.simds = 4,
+                                  .most_waves = 16,
+                                  .registers = 512,
+                                  .register_granule = 8,
+                                  .thread_registers = 255,
+                                  .shared_granule = 128,
+                                  .reserved_shared_bytes = 1024};
+
 // Estimates, from the published widths and latencies of the nearest cache and of the paths between lanes.
 // CDNA 3 reads 64 bytes a cycle from the cache and 128 from LDS, and a DPP shift by one lane is free.
-constexpr Costs kCdna3Costs{.cached_load = 4,
-                            .edge_load = 4,
-                            .shuffle = 2,
-                            .near_shuffle = 0,
-                            .arithmetic = 1,
-                            .load_latency = 120,
-                            .shuffle_latency = 64,
-                            .registers = 512,
-                            .most_waves = 8,
-                            .chiplets = 8};
-constexpr Costs on_one_die(Costs costs) {
-  costs.chiplets = 1;
-  return costs;
-}
-constexpr Costs with_64_banks(Costs costs) {
-  costs.banks = 64;
-  return costs;
-}
+constexpr Costs kCdnaCosts{.cached_load = 4,
+                           .edge_load = 4,
+                           .shuffle = 2,
+                           .near_shuffle = 0,
+                           .arithmetic = 1,
+                           .load_latency = 120,
+                           .shuffle_latency = 64};
 // RDNA reads 128 bytes a cycle from either, and its DPP shifts stop at the end of a row of 16 lanes.
 constexpr Costs kRdnaCosts{.cached_load = 2,
                            .edge_load = 1,
@@ -48,10 +62,7 @@ constexpr Costs kRdnaCosts{.cached_load = 2,
                            .near_shuffle = 1,
                            .arithmetic = 1,
                            .load_latency = 80,
-                           .shuffle_latency = 40,
-                           .registers = 1536,
-                           .most_waves = 16,
-                           .simds = 2};
+                           .shuffle_latency = 40};
 // Ampere and Hopper read one line of 128 bytes a cycle, and a shifted row lies in two. They shuffle 32 lanes
 // a cycle.
 constexpr Costs kNvidiaCosts{.cached_load = 2,
@@ -60,9 +71,7 @@ constexpr Costs kNvidiaCosts{.cached_load = 2,
                              .near_shuffle = 1,
                              .arithmetic = 1,
                              .load_latency = 40,
-                             .shuffle_latency = 25,
-                             .registers = 512,
-                             .most_waves = 16};
+                             .shuffle_latency = 25};
 
 }  // namespace
 
@@ -73,14 +82,19 @@ std::span<const Target> Target::all() {
        .family = Family::Amdgpu,
        .wave_size = 64,
        .shared_bytes = 64 * 1024,
-       .costs = on_one_die(kCdna3Costs)},
+       .unit = cdna_unit(512, 32),
+       .units = 110,  // on each of its two dies
+       .costs = kCdnaCosts},
       {.name = "gfx942",
        .cards = "MI300A, MI300X, MI325X",
        .family = Family::Amdgpu,
        .wave_size = 64,
        .shared_bytes = 64 * 1024,
        .converts = {f8e4m3fnuz, f8e5m2fnuz},
-       .costs = kCdna3Costs,
+       .unit = cdna_unit(512, 32),
+       .units = 304,
+       .chiplets = 8,
+       .costs = kCdnaCosts,
        .direct_load_bytes = 4},
       {.name = "gfx950",
        .cards = "MI350X, MI355X",
@@ -88,7 +102,10 @@ std::span<const Target> Target::all() {
        .wave_size = 64,
        .shared_bytes = 160 * 1024,
        .converts = {bf16, f8e4m3, f8e5m2, f4e2m1},
-       .costs = with_64_banks(kCdna3Costs),
+       .unit = cdna_unit(1280, 64),
+       .units = 256,
+       .chiplets = 8,
+       .costs = kCdnaCosts,
        .direct_load_bytes = 16,
        .has_matrix_loads = true},
       {.name = "gfx1100",
@@ -96,6 +113,8 @@ std::span<const Target> Target::all() {
        .family = Family::Amdgpu,
        .wave_size = 32,
        .shared_bytes = 64 * 1024,
+       .unit = kRdnaUnit,
+       .units = 96,
        .costs = kRdnaCosts},
       {.name = "gfx1201",
        .cards = "RX 9070, RX 9070 XT, R9700",
@@ -104,6 +123,8 @@ std::span<const Target> Target::all() {
        .shared_bytes = 64 * 1024,
        .most_groups_along_y_and_z = 65536,
        .converts = {f8e4m3, f8e5m2},
+       .unit = kRdnaUnit,
+       .units = 64,
        .costs = kRdnaCosts},
       {.name = "sm_80",
        .cards = "A100, and later GPUs but Hopper",
@@ -112,6 +133,8 @@ std::span<const Target> Target::all() {
        .shared_bytes = 163 * 1024,
        .most_groups_along_y_and_z = 65535,
        .converts = {bf16},
+       .unit = kNvidiaUnit,
+       .units = 108,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true},
@@ -122,6 +145,8 @@ std::span<const Target> Target::all() {
        .shared_bytes = 227 * 1024,
        .most_groups_along_y_and_z = 65535,
        .converts = {bf16, f8e4m3, f8e5m2},
+       .unit = kNvidiaUnit,
+       .units = 132,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true,

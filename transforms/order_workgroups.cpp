@@ -170,11 +170,11 @@ Remarks order_workgroups(Graph& graph, const Target& target, const Tuning& tunin
   if (may_lean_on_order(graph)) return refuse("one may wait for another");
 
   const uint32_t band = is_asked ? std::bit_floor(std::min(tuning.band, Tuning::kMaxBand)) : kUsualBand;
-  Bands(graph, band, target.costs.chiplets).apply();
+  Bands(graph, band, target.chiplets).apply();
   const std::string chiplets =
-      target.costs.chiplets == 1
+      target.chiplets == 1
           ? ""
-          : fmt::format(", and each of {} chiplets takes one stretch of a band", target.costs.chiplets);
+          : fmt::format(", and each of {} chiplets takes one stretch of a band", target.chiplets);
   return remark(fmt::format("workgroups sweep the grid in bands of {} rows{}", band, chiplets));
 }
 

@@ -81,9 +81,10 @@ class LoopPipeliner {
     }
     constexpr uint32_t kForFragments = 24;
     const uint32_t threads = graph_.thread_count();
-    // Up to one wave a SIMD, the sums of CDNA can go to registers of their own.
-    const bool is_alone = target_.wave_size == 64 && threads <= target_.costs.simds * target_.wave_size;
-    return is_alone || std::ranges::count(streams_, Route::Registers, &Stream::route) == 0 ||
+    // Up to one wave a SIMD, the sums can go to the accumulation registers.
+    const bool sums_apart =
+        target_.unit.accumulation_registers > 0 && threads <= target_.unit.simds * target_.wave_size;
+    return sums_apart || std::ranges::count(streams_, Route::Registers, &Stream::route) == 0 ||
            bytes / 4 / std::bit_floor(threads) + kForFragments <= tiles::spare_registers(target_, threads);
   }
 

@@ -18,7 +18,6 @@ namespace {
 
 constexpr uint64_t kWidestAccess = 16;
 constexpr uint64_t kSmallBuffer = 2048;
-constexpr uint32_t kResidentThreads = 2048;  // on one compute unit, of either family
 constexpr uint64_t kMostPrivateBytes = 512 << 10;
 
 struct Tenant {
@@ -153,13 +152,15 @@ uint64_t total_size(const std::vector<Tenant>& tenants) {
 
 /// As far as threads and registers go. A kernel with matrix instructions needs many registers.
 uint64_t resident_threads(const Graph& graph, const Target& target) {
-  constexpr uint32_t kSimds = 4, kRegistersToMultiply = 80;
+  constexpr uint32_t kRegistersToMultiply = 80;
   bool multiplies = false;
   for_each_node(graph, graph.control.body, [&](NodeId id) {
     multiplies |= graph[id].as<ops::Mma>() || graph[id].as<ops::WarpgroupMma>();
   });
-  return multiplies ? target.costs.registers / kRegistersToMultiply * kSimds * target.wave_size
-                    : kResidentThreads;
+  const ComputeUnit& unit = target.unit;
+  const uint64_t waves =
+      multiplies ? std::min(unit.registers / kRegistersToMultiply, unit.most_waves) : unit.most_waves;
+  return waves * unit.simds * target.wave_size;
 }
 
 /// Blames the first buffer, in program order, that does not fit together with those before it.

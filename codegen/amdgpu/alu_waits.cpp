@@ -38,7 +38,7 @@ Scalars scalars_in(const isa::RegisterList& list) {
   Scalars scalars;
   for (const auto& [first, count] : list) {
     // LLVM takes any ttmp for s0 here. Nothing says that the chip does, but one more wait is cheap.
-    if (first.code >= isa::ttmp(0).code && first.code <= isa::ttmp(15).code) scalars[0] = true;
+    if (isa::is_ttmp(first)) scalars[0] = true;
     for (size_t code = first.code; code < first.code + count && code < scalars.size(); ++code)
       scalars[code] = true;
   }
@@ -111,8 +111,9 @@ class AluWaitInserter {
     if (info.is_vmem() || info.format == isa::Format::Ds) settle_transcendentals();
     if (!info.is_valu()) return;
     const auto is_read = [&](const LateVector& vector) { return reads_too_soon(instruction, vector); };
-    for (auto read = late.vectors.begin();
-         (read = std::ranges::find_if(late.vectors, is_read)) != late.vectors.end();) {
+    while (true) {
+      const auto read = std::ranges::find_if(late.vectors, is_read);
+      if (read == late.vectors.end()) break;
       const Reason reason = {Reason::Kind::Hazard, at(read->line).opcode, read->registers,
                              program_.lines[read->line].origin};
       if (is_matrix(*read)) {

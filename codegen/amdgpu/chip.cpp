@@ -18,15 +18,9 @@ constexpr Chip cdna(std::string_view name, Generation generation, uint32_t elf_f
   return {.name = name,
           .generation = generation,
           .elf_flags = elf_flags,
-          .wave_size = 64,
           .masks = {s_mov_b64, s_and_b64, s_or_b64, s_andn2_b64, s_cselect_b64, s_and_saveexec_b64},
           .hidden_scalar_registers = 6,
-          .vector_granule = 8,
-          .vector_registers_in_simd = 512,
           .scalar_registers_in_simd = 800,
-          .waves_in_simd = 8,
-          .shared_bytes = 64 * 1024,
-          .simds = 4,
           .has_wave_shifts = true,
           .sets_up_scratch = true,
           .padding = {.filler = 0xbf800000, .line_bytes = 64, .words = 256},  // s_nop
@@ -56,21 +50,13 @@ constexpr Chip cdna(std::string_view name, Generation generation, uint32_t elf_f
           .errata = {.wide_shift_misreads_count = true}};
 }
 
-/// Workgroups run in CU mode: on two SIMDs, behind one cache.
 constexpr Chip rdna(std::string_view name, Generation generation, uint32_t elf_flags) {
   return {.name = name,
           .generation = generation,
           .elf_flags = elf_flags,
-          .wave_size = 32,
           .masks = {s_mov_b32, s_and_b32, s_or_b32, s_andn2_b32, s_cselect_b32, s_and_saveexec_b32},
           .hidden_scalar_registers = 2,
-          .vector_granule = 24,
-          .vector_registers_in_simd = 1536,
           .scalar_registers_in_simd = 16 * 128,  // each wave has its own
-          .waves_in_simd = 16,
-          .shared_bytes = 64 * 1024,
-          .simds = 2,
-          .scalar_sources = 2,
           .has_long_literals = true,
           .keeps_high_halves = true,
           .sets_up_scratch = true,
@@ -103,7 +89,6 @@ constexpr Chip gfx942() {
 
 constexpr Chip gfx950() {
   Chip chip = cdna("gfx950", Generation::Gfx950, 0x54f);
-  chip.shared_bytes = 160 * 1024;
   chip.wait_states.narrow_matrix = {4, 2, -1};
   chip.wait_states.f64_matrix = {3, 1};
   chip.errata.packed_f32_loses_high_source = true;

@@ -1,5 +1,5 @@
 // What the back end needs to know of each AMD chip, as plain data. Which instructions it has, and their
-// encodings, are in the instruction table.
+// encodings, are in the instruction table. What transforms may know too is in its Target.
 #pragma once
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "amdgpu/isa/opcode.hpp"
+#include "heddle/target.hpp"
 
 namespace heddle::amdgpu {
 
@@ -113,21 +114,13 @@ struct Chip {
   std::string_view name;
   isa::Generation generation = isa::Generation::Gfx942;
   uint32_t elf_flags = 0;
-  uint32_t wave_size = 0;
   MaskOpcodes masks = {};
 
   uint32_t scalar_registers = 102;       // that a kernel may name
   uint32_t hidden_scalar_registers = 0;  // VCC, the XNACK mask and the scratch base
-  uint32_t vector_registers = 256;       // that an ordinary instruction may name
-  uint32_t vector_granule = 0;           // in which a wave gets them
-  uint32_t vector_registers_in_simd = 0;
   uint32_t scalar_registers_in_simd = 0;
-  uint32_t waves_in_simd = 0;
-  uint32_t shared_bytes = 0;            // in a compute unit
-  uint32_t simds = 0;                   // over which a workgroup's waves are spread
   uint32_t max_scratch_bytes = 131056;  // for each thread
 
-  uint32_t scalar_sources = 1;     // registers and literals, of one vector instruction
   bool has_long_literals = false;  // in VOP3
   bool keeps_high_halves = false;  // a 16-bit result leaves the rest of its register as it was
   bool has_wave_shifts = false;    // DPP can shift a whole wave by one lane; else it can xor within a row
@@ -141,7 +134,9 @@ struct Chip {
 
   bool has(isa::Opcode opcode) const { return isa::has(generation, opcode); }
   bool is_rdna() const { return isa::is_rdna(generation); }
-  uint8_t mask_words() const { return wave_size / 32; }
+  uint32_t wave_size() const { return isa::wave_size(generation); }
+  uint8_t mask_words() const { return isa::registers(isa::Type::Mask, generation); }
+  const Target& target() const { return Target::named(name); }
 };
 
 /// Throws InternalError for a name that no AMD target has.

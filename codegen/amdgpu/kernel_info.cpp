@@ -189,7 +189,7 @@ std::string write_metadata(const KernelInfo& kernel, const Chip& chip) {
   writer.flag(false);
   number(".vgpr_count", unified_registers(kernel));
   number(".vgpr_spill_count", kernel.spilled_vectors);
-  number(".wavefront_size", chip.wave_size);
+  number(".wavefront_size", chip.wave_size());
   if (chip.is_rdna()) number(".workgroup_processor_mode", 0);
   writer.end();
   writer.end();

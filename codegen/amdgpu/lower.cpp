@@ -17,7 +17,7 @@ using isa::Opcode;
 using isa::Operand;
 
 constexpr uint32_t kNoBranch = UINT32_MAX;
-constexpr uint32_t kScratchReach = 4096;
+constexpr uint32_t kScratchReach = isa::offset_limit(isa::Format::Scratch);
 constexpr Operand kEveryLane = isa::small_integer(-1);
 
 Opcode opposite(Opcode branch) {
@@ -298,8 +298,8 @@ class Lowerer {
   /// The vector registers that hold spilled scalars come after all the others.
   void access_lanes(uint32_t first, Operand registers, unsigned size, bool stores) {
     for (unsigned i = 0; i < size; ++i) {
-      const Operand holder = isa::vgpr(allocation_.vectors + (first + i) / chip_.wave_size);
-      const Operand lane = isa::small_integer(static_cast<int>((first + i) % chip_.wave_size));
+      const Operand holder = isa::vgpr(allocation_.vectors + (first + i) / chip_.wave_size());
+      const Operand lane = isa::small_integer(static_cast<int>((first + i) % chip_.wave_size()));
       if (stores) {
         emit({.opcode = Opcode::v_writelane_b32, .dst = holder, .src = {registers + i, lane}});
       } else {

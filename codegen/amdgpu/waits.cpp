@@ -176,15 +176,12 @@ class WaitInserter {
     for (const isa::RegisterRange range : isa::writes(instruction, generation_)) {
       require(wait, state, range, Reason::Kind::Overwrites, lands_last);
     }
-    if (state.direct_load && instruction.opcode == isa::Opcode::s_barrier) {
-      wait.counts[kLds] = 0;
-      wait.reasons[kLds] = {.kind = Reason::Kind::Lds};
-    }
     if (state.scalar_load && info.format == isa::Format::Global && info.access > isa::Access::Load) {
       wait.counts[scalar_counter_] = 0;
       wait.reasons[scalar_counter_] = {.kind = Reason::Kind::Overtakes};
     }
-    if (could_overtake_lds(instruction) && state.on_lds_counter) {
+    if ((state.on_lds_counter && could_overtake_lds(instruction)) ||
+        (state.direct_load && instruction.opcode == isa::Opcode::s_barrier)) {
       wait.counts[kLds] = 0;
       wait.reasons[kLds] = {.kind = Reason::Kind::Lds};
     }

@@ -27,12 +27,21 @@ struct Costs {
   uint32_t arithmetic = 0;
   uint32_t load_latency = 0;  // cycles until the result can be used
   uint32_t shuffle_latency = 0;
-  uint32_t registers = 0;   // of 32 bits, for each lane, that the waves of one SIMD share
+  bool measured = false;  // on hardware; else they are estimates
+};
+
+/// What the workgroups on one compute unit, or multiprocessor, share. It deals out registers and shared
+/// memory in whole granules.
+struct ComputeUnit {
+  uint32_t simds = 0;       // over which a workgroup's waves are spread
   uint32_t most_waves = 0;  // on one SIMD
-  uint32_t simds = 4;       // over which a workgroup's waves are spread
-  uint32_t banks = 32;      // of 4 bytes, from which shared memory serves wide reads
-  uint32_t chiplets = 1;    // that take consecutive workgroups in turn; each has its own L2 cache
-  bool measured = false;    // on hardware; else they are estimates
+  uint32_t registers = 0;   // of 32 bits, for each lane, that the waves of one SIMD share
+  uint32_t register_granule = 0;
+  uint32_t thread_registers = 0;        // the most that a thread's ordinary instructions can name
+  uint32_t accumulation_registers = 0;  // more for a thread, which only matrix instructions compute with
+  uint32_t shared_granule = 0;
+  uint32_t reserved_shared_bytes = 0;  // for each workgroup, beside what it asks for
+  uint32_t banks = 32;                 // of 4 bytes, from which shared memory serves wide reads
 };
 
 struct Target {
@@ -46,6 +55,9 @@ struct Target {
   uint32_t most_groups_along_y_and_z = UINT32_MAX;
   std::vector<MatrixOp> matrix_ops;  // for each type, the shallowest first
   std::vector<Type> converts;        // the narrow floats, bf16 too, that the hardware converts
+  ComputeUnit unit;
+  uint32_t units = 0;     // on the largest of the cards
+  uint32_t chiplets = 1;  // that take consecutive workgroups in turn; each has its own L2 cache
   Costs costs;
   /// The widest Copy to consecutive places, lane after lane, that needs no registers. Words need none either.
   uint32_t direct_load_bytes = 0;

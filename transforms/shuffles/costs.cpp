@@ -9,13 +9,12 @@ namespace heddle::shuffles {
 namespace {
 
 constexpr double kMeasuredMargin = 1.05, kEstimatedMargin = 2;
-constexpr uint32_t kSimds = 4;
 constexpr uint32_t kOtherRegisters = 16;  // for addresses and sums
 constexpr uint32_t kWordsInFlight = 32;   // beyond which the back ends use loaded values up
 constexpr uint32_t kWidestLoad = 4;       // words
 
-double resident_waves(const Costs& costs, uint32_t registers) {
-  return kSimds * std::clamp(costs.registers / registers, 1U, std::max(costs.most_waves, 1U));
+double resident_waves(const ComputeUnit& unit, uint32_t registers) {
+  return unit.simds * std::clamp(unit.registers / registers, 1U, std::max(unit.most_waves, 1U));
 }
 
 Estimate estimate(const Substitution& pair, uint32_t words, const Costs& costs, double waves,
@@ -38,7 +37,8 @@ Estimate estimate(const Substitution& pair, uint32_t words, const Costs& costs, 
 }  // namespace
 
 std::vector<Estimate> estimate(const Graph& graph, const Survey& survey, const Plan& plan,
-                               const Costs& costs) {
+                               const Target& target) {
+  const Costs& costs = target.costs;
   const auto words_of = [&](const Site& site) {
     const std::vector<Expr>& results = graph[site.node].as<ops::Load>()->results;
     return static_cast<uint32_t>(results.size()) * ((size_of(graph.exprs.type(results[0])) + 3) / 4);
@@ -63,16 +63,17 @@ std::vector<Estimate> estimate(const Graph& graph, const Survey& survey, const P
     const Site& site = survey.sites[pair.load];
     const Pressure& block = blocks[site.block];
     const uint32_t registers = kOtherRegisters + std::min(block.loaded_words, kWordsInFlight);
-    const double before = resident_waves(costs, registers);
-    const double after = resident_waves(costs, registers + std::min(block.extra_words, kWordsInFlight));
+    const double before = resident_waves(target.unit, registers);
+    const double after = resident_waves(target.unit, registers + std::min(block.extra_words, kWordsInFlight));
     const double crowding = costs.load_latency * (1 / after - 1 / before) * block.loads / block.substitutes;
     estimates.push_back(estimate(pair, words_of(site), costs, after, crowding));
   }
   return estimates;
 }
 
-bool has_gains_beyond_repeats(const Costs& costs) {
-  const double waves = resident_waves(costs, 1);
+bool has_gains_beyond_repeats(const Target& target) {
+  const Costs& costs = target.costs;
+  const double waves = resident_waves(target.unit, 1);
   return estimate({.from = From::OtherLane, .distance = 1}, kWidestLoad, costs, waves, 0).pays ||
          estimate({.from = From::LastTrip}, kWidestLoad, costs, waves, 0).pays;
 }

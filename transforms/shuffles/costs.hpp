@@ -14,9 +14,9 @@ struct Estimate {
 
 /// One for each substitution of the plan.
 std::vector<Estimate> estimate(const Graph& graph, const Survey& survey, const Plan& plan,
-                               const Costs& costs);
+                               const Target& target);
 
 /// Whether anything could pay but a repeat that needs no test.
-bool has_gains_beyond_repeats(const Costs& costs);
+bool has_gains_beyond_repeats(const Target& target);
 
 }  // namespace heddle::shuffles

@@ -55,7 +55,7 @@ class Analysis {
     shuffles::turn_branches_into_guards(graph);
     survey_ = shuffles::survey_loads(graph, addresses_);
     plan_ = shuffles::choose_sources(graph, survey_, addresses_, target.wave_size);
-    if (policy == ShufflePolicy::Auto) estimates_ = shuffles::estimate(graph, survey_, plan_, target.costs);
+    if (policy == ShufflePolicy::Auto) estimates_ = shuffles::estimate(graph, survey_, plan_, target);
   }
 
   std::vector<ShuffleDecision> decisions() const {
@@ -107,7 +107,7 @@ class Analysis {
 /// Most kernels end here.
 bool is_worth_a_look(const Graph& graph, const Target& target, ShufflePolicy policy) {
   if (policy == ShufflePolicy::Never) return false;
-  if (policy == ShufflePolicy::Always || shuffles::has_gains_beyond_repeats(target.costs))
+  if (policy == ShufflePolicy::Always || shuffles::has_gains_beyond_repeats(target))
     return loads_a_buffer_twice(graph);
   std::vector<uint64_t> seen;
   return repeats_a_load(graph, graph.control.body, seen);

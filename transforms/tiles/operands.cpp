@@ -82,7 +82,7 @@ BufferId add_operand_buffer(Graph& graph, const Target& target, const OperandSha
   buffer.staging = true;
   const bool is_for_hardware = target.family == Target::Family::Ptx && reads_transposed(target, operand.type);
   buffer.swizzle = is_for_hardware ? hardware_swizzle(operand.pitch(), operand.rows())
-                                   : general_swizzle(operand, target.costs.banks);
+                                   : general_swizzle(operand, target.unit.banks);
   buffer.alignment = is_for_hardware ? 8 * std::min(operand.pitch(), Swizzle::kLine) : Swizzle::kLine;
   return id;
 }

@@ -36,6 +36,9 @@ constexpr Operand vgpr(unsigned index) { return Operand{Operand::kFirstVgpr} + i
 constexpr Operand agpr(unsigned index) { return Operand{Operand::kFirstAgpr} + index; }
 /// A trap temporary. gfx12 passes workgroup ids in them.
 constexpr Operand ttmp(unsigned index) { return Operand{108} + index; }
+constexpr bool is_ttmp(Operand operand) {
+  return operand.code >= ttmp(0).code && operand.code <= ttmp(15).code;
+}
 /// The inline constant for an integer from -16 to 64.
 constexpr Operand small_integer(int value) {
   return {static_cast<uint16_t>(value >= 0 ? 128 + value : 192 - value)};
@@ -159,6 +162,8 @@ constexpr OffsetRange offset_range(Format format, Generation generation) {
       format != Format::Mubuf && (format != Format::Flat || generation == Generation::Gfx12);
   return {is_signed ? -end : 0, end - 1};
 }
+/// Every generation takes the offsets below it.
+constexpr int32_t offset_limit(Format format) { return offset_range(format, Generation::Gfx90a).max + 1; }
 
 /// The immediate of ds_read2 and ds_write2. Each offset counts accesses (64 of them for st64), up to 255.
 constexpr int32_t two_offsets(unsigned first, unsigned second) {

@@ -195,8 +195,6 @@ class Checker {
   }
 
   Reason check_constant_bus() const {
-    const bool shifts_pair = in_.opcode == Opcode::v_lshlrev_b64 || in_.opcode == Opcode::v_lshrrev_b64 ||
-                             in_.opcode == Opcode::v_ashrrev_i64;
     const auto width = [&](unsigned i) { return registers(row_.src[i], generation_); };
     unsigned used = row_.has(kReadsVcc | kReadsM0) ? 1 : 0;
     for (unsigned i = 0; i < 3; ++i) {
@@ -207,7 +205,7 @@ class Checker {
       for (unsigned j = 0; j < i; ++j) repeats = repeats || (in_.src[j] == source && width(j) == width(i));
       if (!repeats || (row_.src[i] == Type::Mask && source == kVcc)) ++used;
     }
-    return unless(used <= (rdna_ && !shifts_pair ? 2 : 1), "it has too many scalar sources");
+    return unless(used <= constant_bus_width(in_.opcode, generation_), "it has too many scalar sources");
   }
 
   bool can_spell_literal() const {

@@ -223,6 +223,13 @@ inline bool has(Generation generation, Opcode opcode) {
   return info(opcode).on(generation).number != Place::kMissing;
 }
 
+/// How many scalar registers and literals a vector instruction can read, with those that it implies.
+constexpr unsigned constant_bus_width(Opcode opcode, Generation generation) {
+  const bool shifts_pair =
+      opcode == Opcode::v_lshlrev_b64 || opcode == Opcode::v_lshrrev_b64 || opcode == Opcode::v_ashrrev_i64;
+  return is_rdna(generation) && !shifts_pair ? 2 : 1;
+}
+
 /// What the generation's assembler calls it.
 std::string_view mnemonic(Opcode opcode, Generation generation);
 

@@ -355,8 +355,7 @@ std::string to_text(RegisterRange range, Generation generation) {
   };
   if (first.is_vector()) return tuple(first.is_vgpr() ? "v" : "a", first.index());
   if (first.code < sgpr_count(generation)) return tuple("s", first.code);
-  if (first.code >= ttmp(0).code && first.code <= ttmp(15).code)
-    return tuple("ttmp", first.code - ttmp(0).code);
+  if (is_ttmp(first)) return tuple("ttmp", first.code - ttmp(0).code);
   switch (first.code) {
     case kFlatScratch.code: return range.count == 2 ? "flat_scratch" : "flat_scratch_lo";
     case kFlatScratch.code + 1: return "flat_scratch_hi";

@@ -193,16 +193,20 @@ class Scan {
   std::vector<bool> spillable_;
 };
 
+/// The vector registers that each gets, of so many waves on one SIMD.
+uint32_t share_of_registers(const ComputeUnit& unit, uint32_t waves) {
+  return unit.registers / waves / unit.register_granule * unit.register_granule;
+}
+
 }  // namespace
 
 RegisterBudget register_budget(const Chip& chip, uint32_t threads) {
-  const uint32_t waves_in_simd = divide_up(threads, chip.wave_size * chip.simds);
-  const uint32_t share =
-      chip.vector_registers_in_simd / waves_in_simd / chip.vector_granule * chip.vector_granule;
-  const uint32_t vectors = std::min(share, chip.vector_registers);
+  const ComputeUnit& unit = chip.target().unit;
+  const uint32_t share = share_of_registers(unit, divide_up(threads, chip.wave_size() * unit.simds));
+  const uint32_t vectors = std::min(share, unit.thread_registers);
   return {.scalars = chip.scalar_registers,
           .vectors = vectors,
-          .accumulators = chip.has(isa::Opcode::v_accvgpr_read_b32) ? share - vectors : 0};
+          .accumulators = std::min(share - vectors, unit.accumulation_registers)};
 }
 
 RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kernel,
@@ -211,17 +215,19 @@ RegisterBudget budget_at_same_occupancy(const Chip& chip, const KernelInfo& kern
   const auto waves_with = [](uint32_t all, uint32_t each, uint32_t granule) {
     return all / granule / divide_up(std::max(each, 1U), granule);
   };
-  const uint32_t workgroups = chip.shared_bytes / std::max(kernel.shared_bytes, 1U);
+  const Target& target = chip.target();
+  const ComputeUnit& unit = target.unit;
+  const uint32_t workgroups = target.shared_bytes / std::max(kernel.shared_bytes, 1U);
   const uint32_t waves = std::min(
-      {chip.waves_in_simd,
-       divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size), chip.simds),
-       waves_with(chip.vector_registers_in_simd,
+      {unit.most_waves,
+       divide_up(std::max(workgroups, 1U) * divide_up(kernel.threads, chip.wave_size()), unit.simds),
+       waves_with(unit.registers,
                   round_up(allocation.vectors + lane_registers(allocation, chip), 4) + allocation.stack_words,
-                  chip.vector_granule),
+                  unit.register_granule),
        waves_with(chip.scalar_registers_in_simd, allocation.scalars + chip.hidden_scalar_registers,
                   kScalarGranule)});
   const uint32_t scalars = chip.scalar_registers_in_simd / waves / kScalarGranule * kScalarGranule;
-  const uint32_t share = chip.vector_registers_in_simd / waves / chip.vector_granule * chip.vector_granule;
+  const uint32_t share = share_of_registers(unit, waves);
   return {.scalars = std::min(budget.scalars, scalars - chip.hidden_scalar_registers + 1),
           .vectors = std::min(budget.vectors, (share - allocation.stack_words) / 4 * 4),
           .accumulators = allocation.stack_words};

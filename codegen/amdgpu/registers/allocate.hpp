@@ -32,7 +32,7 @@ struct Allocation {
 
 /// The vector registers that hold spilled scalars. They come after the others.
 inline uint32_t lane_registers(const Allocation& allocation, const Chip& chip) {
-  return divide_up(allocation.lanes, chip.wave_size);
+  return divide_up(allocation.lanes, chip.wave_size());
 }
 
 /// Adds spill code to the program where it must. It leaves room within the budget for the vector registers

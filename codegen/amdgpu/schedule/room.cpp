@@ -26,7 +26,7 @@ Room::Room(const VirtualProgram& program, const Allocation& allocation, const Re
   // The gaps that alignment left will come again, so at the fullest place only the unused registers are free.
   const auto unused = [](uint32_t limit, uint32_t used) { return static_cast<int32_t>(limit - used); };
   surely_ = {unused(limits.scalars, allocation.scalars), unused(limits.vectors, allocation.vectors),
-             unused(program.chip->wave_size * lane_registers(allocation, *program.chip), allocation.lanes),
+             unused(program.chip->wave_size() * lane_registers(allocation, *program.chip), allocation.lanes),
              unused(limits.accumulators, allocation.stack_words)};
   Counts free = {}, least = {};
   for (Place& place : places_) {

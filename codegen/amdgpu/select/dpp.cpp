@@ -25,8 +25,7 @@ bool reverses_sources(Opcode opcode) { return isa::info(opcode).name.find("rev_"
 
 /// On RDNA, the short form of such an instruction reaches only half of the registers.
 bool names_halves(const isa::OpcodeInfo& info, const Chip& chip) {
-  return chip.keeps_high_halves && (info.dst == isa::Type::F16 || info.src[0] == isa::Type::F16 ||
-                                    info.dst == isa::Type::B16 || info.src[0] == isa::Type::B16);
+  return chip.keeps_high_halves && (isa::is_half(info.dst) || isa::is_half(info.src[0]));
 }
 
 bool has_dpp_form(const Step& step, const Chip& chip) {

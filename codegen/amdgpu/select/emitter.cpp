@@ -11,6 +11,33 @@ constexpr uint32_t kNever = UINT32_MAX;
 constexpr uint32_t kRecentSteps = 48;
 constexpr uint32_t kMoveReuseSteps = 96;
 
+/// A vector instruction reads only one or two scalar registers and literals, over the constant bus. It has
+/// one literal, which on older chips must be the first source of a short form.
+class ConstantBus {
+ public:
+  ConstantBus(Opcode opcode, const Chip& chip)
+      : room_(isa::constant_bus_width(opcode, chip.generation)), has_long_literals_(chip.has_long_literals) {
+    const isa::OpcodeInfo& info = isa::info(opcode);
+    if (info.has(isa::kReadsVcc) || info.src[2] == isa::Type::Mask) --room_;
+  }
+
+  bool is_needed_by(const Value& source, isa::Type type) const {
+    return !source.is_none() && !source.is_vector() && type != isa::Type::Mask && !is_inline(source, type) &&
+           !source.same(values_[0]) && !source.same(values_[1]);
+  }
+  bool is_full() const { return count_ == room_; }
+  bool takes_literal(const Value& source, bool leads_short_form) const {
+    return source.size == 1 && !values_[0].is_constant() && (has_long_literals_ || leads_short_form);
+  }
+  void add(const Value& source) { values_[count_++] = source; }
+
+ private:
+  std::array<Value, 2> values_;
+  unsigned count_ = 0;
+  unsigned room_;
+  bool has_long_literals_;
+};
+
 }  // namespace
 
 bool is_inline(const Value& value, isa::Type type) {
@@ -117,51 +144,32 @@ void Emitter::legalize_scalar(const isa::OpcodeInfo& info, Sources& sources) {
   }
 }
 
-unsigned Emitter::room_for_scalars(Opcode opcode) const {
-  const isa::OpcodeInfo& info = isa::info(opcode);
-  if (opcode == Opcode::v_lshlrev_b64 || opcode == Opcode::v_lshrrev_b64 || opcode == Opcode::v_ashrrev_i64)
-    return 1;
-  return chip().scalar_sources - (info.has(isa::kReadsVcc) || info.src[2] == isa::Type::Mask ? 1 : 0);
-}
-
-/// A vector instruction reads only one or two scalar registers and literals, over the constant bus. It has
-/// one literal, which on older chips must be the first source of a short form.
 void Emitter::legalize_vector(Opcode opcode, Sources& sources) {
   const isa::OpcodeInfo& info = isa::info(opcode);
   const bool modified =
       sources[0].negated || sources[0].absolute || sources[1].negated || sources[1].absolute;
   const bool is_short = !modified && (info.format == isa::Format::Vop1 ||
                                       (info.format == isa::Format::Vop2 && sources[1].is_vector()));
-  std::array<Value, 2> bus;
-  unsigned taken = 0;
+  ConstantBus bus(opcode, chip());
   for (unsigned i = 0; i < sources.size(); ++i) {
     Value& source = sources[i];
-    if (source.is_none() || source.is_vector() || info.src[i] == isa::Type::Mask ||
-        is_inline(source, info.src[i]) || source.same(bus[0]) || source.same(bus[1])) {
-      continue;
-    }
-    if (taken == room_for_scalars(opcode)) {
+    if (!bus.is_needed_by(source, info.src[i])) continue;
+    if (bus.is_full()) {
       source = in_vector(source);
       continue;
     }
-    const bool takes_literal = !bus[0].is_constant() && (chip().has_long_literals || (i == 0 && is_short));
-    if (!takes_literal || source.size != 1) source = in_scalar(source);
-    bus[taken++] = source;
+    if (!bus.takes_literal(source, i == 0 && is_short)) source = in_scalar(source);
+    bus.add(source);
   }
 }
 
 bool Emitter::fit_together(Opcode opcode, const Sources& sources) const {
-  std::array<Value, 2> bus;
-  unsigned taken = 0;
+  ConstantBus bus(opcode, chip());
   for (unsigned i = 0; i < sources.size(); ++i) {
     const Value& source = sources[i];
-    if (source.is_vector() || is_inline(source, isa::info(opcode).src[i]) || source.same(bus[0]) ||
-        source.same(bus[1])) {
-      continue;
-    }
-    const bool takes_literal = !bus[0].is_constant() && chip().has_long_literals && source.size == 1;
-    if (taken == room_for_scalars(opcode) || (source.is_constant() && !takes_literal)) return false;
-    bus[taken++] = source;
+    if (!bus.is_needed_by(source, isa::info(opcode).src[i])) continue;
+    if (bus.is_full() || (source.is_constant() && !bus.takes_literal(source, false))) return false;
+    bus.add(source);
   }
   return true;
 }

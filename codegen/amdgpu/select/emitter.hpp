@@ -77,7 +77,7 @@ class Emitter {
   /// The mask that is `truth` in every lane.
   Value mask(bool truth) const {
     const uint64_t bits = truth ? UINT64_MAX : 0;
-    return chip().wave_size == 64 ? constant64(bits) : constant32(bits);
+    return chip().wave_size() == 64 ? constant64(bits) : constant32(bits);
   }
   /// What is known of the register that an instruction has written 16 bits to.
   Value half_result(const Value& value) const {
@@ -151,7 +151,6 @@ class Emitter {
   Value half(const Value& value, unsigned index) const;
   bool is_intact(const Value& source, uint32_t step) const;
   bool sources_intact(uint32_t step) const;
-  unsigned room_for_scalars(isa::Opcode opcode) const;
   void legalize_scalar(const isa::OpcodeInfo& info, Sources& sources);
   void legalize_vector(isa::Opcode opcode, Sources& sources);
 

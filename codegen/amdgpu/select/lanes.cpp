@@ -56,20 +56,20 @@ Value within_32_lanes(Emitter& e, const Value& value, uint32_t lane_mask) {
 Value lane_address(Emitter& e) {
   const Value all = constant32(UINT32_MAX);
   Value lane = e.alu(v_mbcnt_lo_u32_b32, all, constant32(0));
-  if (e.chip().wave_size > 32) lane = e.alu(v_mbcnt_hi_u32_b32, all, lane);
+  if (e.chip().wave_size() > 32) lane = e.alu(v_mbcnt_hi_u32_b32, all, lane);
   return shift_left(e, lane, constant32(2));
 }
 
 bool needs_lane_address(const Chip& chip, Mode mode, uint32_t lane) {
   // DPP's longer shifts end at each row of 16 lanes.
-  const uint32_t distance = lane % chip.wave_size;
+  const uint32_t distance = lane % chip.wave_size();
   if (mode == Mode::Xor) return distance >= kSwizzleLanes;
   return mode != Mode::Index && (distance != 1 || !chip.has_wave_shifts);
 }
 
 Value shuffle(Emitter& e, Mode mode, const Value& value, const Value& lane, const Value& own_address) {
   if (!value.is_vector()) return value;
-  const uint32_t lanes = e.chip().wave_size;
+  const uint32_t lanes = e.chip().wave_size();
   if (mode == Mode::Index) {
     if (lane.is_vector()) return permute(e, value, shift_left(e, lane, constant32(2)));
     return e.alu(v_readlane_b32, value, lane.is_constant() ? constant32(lane.payload % lanes) : lane);

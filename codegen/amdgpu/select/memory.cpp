@@ -13,7 +13,9 @@ namespace {
 using isa::Opcode;
 using enum isa::Opcode;
 
-constexpr int32_t kGlobalOffsetLimit = 4096, kSharedOffsetLimit = 65536, kScalarOffsetLimit = 1 << 20;
+constexpr int32_t kGlobalOffsetLimit = isa::offset_limit(isa::Format::Global);
+constexpr int32_t kSharedOffsetLimit = isa::offset_limit(isa::Format::Ds);
+constexpr int32_t kScalarOffsetLimit = isa::offset_limit(isa::Format::Smem);
 
 /// The one of three that serves a space. Constant memory is read as global memory is.
 template <class T>

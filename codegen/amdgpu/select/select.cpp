@@ -31,7 +31,7 @@ uint32_t statement_of(const linear::Instruction& instruction) {
 }
 
 bool has_whole_waves(const linear::Program& program, const Chip& chip) {
-  return !(program.foreign && program.foreign->most_threads) && most_threads(program) % chip.wave_size == 0;
+  return !(program.foreign && program.foreign->most_threads) && most_threads(program) % chip.wave_size() == 0;
 }
 
 /// Whether a later load may see a store of this launch once the instruction has run. In a foreign kernel, the

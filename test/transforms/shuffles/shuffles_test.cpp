@@ -216,7 +216,7 @@ TEST_CASE("auto wants a measurement or a clear margin") {
   CHECK(report_of(graph, slow, Auto).shuffles == 0);
   slow.costs.measured = true;
   CHECK(report_of(graph, slow, Auto).shuffles == 1);
-  slow.costs.registers = 19 * 2;  // one more register costs half the waves
+  slow.unit.registers = 19 * 2;  // one more register costs half the waves
   slow.costs.load_latency = 200;
   CHECK(report_of(graph, slow, Auto).shuffles == 0);
 }
