@@ -6,13 +6,9 @@
 #include <vector>
 
 #include "heddle/target.hpp"
+#include "narrow.hpp"
 
 namespace heddle {
-
-/// How long a tile of an operand is along so much of k.
-constexpr uint32_t tile_length(Type type, uint32_t k) {
-  return is_packed(type) ? k * stored_bits_of(type) / 8 : k;
-}
 
 struct MatrixOperand {
   Type type = f16;

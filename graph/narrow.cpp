@@ -78,7 +78,7 @@ std::array<Type, 2> operand_types(const ExprPool& pool, const ops::MatMul& op) {
 
 uint32_t depth_of(const ExprPool& pool, const ops::MatMul& op) {
   const uint32_t stored = pool.shape(op.a)[1];
-  return op.a_packed ? stored * 8 / stored_bits_of(*op.a_packed) : stored;
+  return op.a_packed ? elements_along(*op.a_packed, stored) : stored;
 }
 
 bool is_narrow(const ExprPool& pool, const ops::MatMul& op) {

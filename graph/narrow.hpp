@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 
 #include "heddle/control.hpp"
 
@@ -16,6 +17,16 @@ struct PackedGroup {
 };
 constexpr PackedGroup group_of(Type type) {
   return stored_bits_of(type) == 6 ? PackedGroup{4, 3} : PackedGroup{2, 1};
+}
+
+/// How long a tile is along so many elements. One of a packed type is a tile of bytes.
+constexpr uint32_t tile_length(Type type, uint32_t elements) {
+  return is_packed(type) ? elements * stored_bits_of(type) / 8 : elements;
+}
+/// The other way round.
+template <std::unsigned_integral Count>
+constexpr Count elements_along(Type type, Count length) {
+  return is_packed(type) ? length * 8 / stored_bits_of(type) : length;
 }
 
 /// The bytes that so many elements take. They must be whole groups.

@@ -149,7 +149,7 @@ void Builder::State::store_packed(const Subscripted& to, const Value& value) {
   const Selection part = selection(in_bytes(to));
   Shape shape = heddle::shape_of(graph, part).value();
   uint32_t& extent = shape[shape.size() - (down ? 2 : 1)];
-  extent = extent * 8 / stored_bits_of(type);
+  extent = elements_along(type, extent);
   const Expr tile = assigned(shallow(value), type, shape, name_of(part.view));
   store(part, wrap(located([&] { return pack_along(pool, tile, down); })));
 }

@@ -9,6 +9,7 @@
 #include "expression/fold.hpp"
 #include "heddle/error.hpp"
 #include "heddle/expression.hpp"
+#include "narrow.hpp"
 
 namespace heddle {
 namespace {
@@ -355,7 +356,7 @@ Expr ExprPool::pack(Expr tile) {
         fmt::format("pack takes a tile of a 4- or 6-bit type whose last axis is whole bytes, not {}{}",
                     name_of(x.type), bytes.empty() ? "" : spell(bytes)));
   }
-  bytes.back() = bytes.back() * stored_bits_of(x.type) / 8;
+  bytes.back() = tile_length(x.type, bytes.back());
   return intern({.op = Op::Pack, .type = u8, .shape = intern(bytes), .operand = {tile}});
 }
 
@@ -366,7 +367,7 @@ Expr ExprPool::unpack(Expr bytes, Type to) {
     throw Error(fmt::format("unpack takes a tile of u8 whose last axis is whole elements of {}, not {}{}",
                             name_of(to), name_of(type(bytes)), elements.empty() ? "" : spell(elements)));
   }
-  elements.back() = elements.back() * 8 / stored_bits_of(to);
+  elements.back() = elements_along(to, elements.back());
   return intern({.op = Op::Unpack, .type = to, .shape = intern(elements), .operand = {bytes}});
 }
 

@@ -186,7 +186,7 @@ void check_packed(const Signature& signature, const Entry& tensor, const Array& 
   std::vector<uint64_t> shape = shape_to_cover(signature.geometry(tensor, values));
   if (shape.size() != tensor.extents.size() || shape.empty()) return;
   const uint64_t bytes = shape.back();
-  shape.back() = bytes * 8 / stored_bits_of(*tensor.packed);
+  shape.back() = elements_along(*tensor.packed, bytes);
   if (array.shape != shape || shape.back() == bytes) return;
   throw Error(
       signature.location(tensor.place),
