@@ -44,17 +44,17 @@ conda_folder() { echo "${XDG_CACHE_HOME:-$HOME/.cache}/heddle-$1"; }
 need_conda() {
   local folder action=create
   folder=$(conda_folder "$1")
-  [[ ! -f $folder/.complete ]] || return 0
+  [[ $(cat "$folder/.complete" 2>/dev/null) != "${*:2}" ]] || return 0
   command -v micromamba >/dev/null || fail "${*:2} must come from conda-forge, so please install micromamba"
   echo "dev: installing ${*:2} into $folder" >&2
   [[ ! -d $folder/conda-meta ]] || action=install
   micromamba "$action" -y -q -p "$folder" -c conda-forge "${@:2}" >&2
-  touch "$folder/.complete"
+  echo "${*:2}" >"$folder/.complete"
 }
 
-# A test whose outside tool is missing says that it is skipped. CI skips nothing, so there all must be had.
+# A test whose outside tool is missing says that it is skipped. In CI it fails, so there all must be had.
 need_test_tools() {
-  need_debian python3-numpy
+  need_debian python3-numpy patch
   # The tests say so if these are missing, and in CI then fail.
   install_debian chromium graphviz || echo "dev: going on without Chromium and Graphviz" >&2
   if [[ -n ${CI:-} ]]; then

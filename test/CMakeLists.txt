@@ -92,6 +92,7 @@ endforeach()
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/installed.sh ${PROJECT_BINARY_DIR} $<TARGET_FILE:stand_in_hip>)
 set_tests_properties(install PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS}")
 add_test(NAME subproject COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/subproject.sh)
+add_test(NAME planted COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/planted.sh)
 add_test(NAME pack COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/packed.sh $<TARGET_FILE:heddle> $<TARGET_FILE:stand_in_hip>)
 add_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/examples/races.sh $<TARGET_FILE:bench_run_time>
                             $<TARGET_FILE:stand_in_hip> $<TARGET_FILE:stand_in_cuda>)

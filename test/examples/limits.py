@@ -325,7 +325,7 @@ def cap_memory() -> None:
 
 
 def says_out_of_memory(heddle: Path) -> bool:
-    if subprocess.run([heddle, "--version"], preexec_fn=cap_memory, capture_output=True).returncode != 0:
+    if b"__asan_init" in heddle.read_bytes():
         print("SKIPPED: running out of memory, since a sanitizer's build does not start within 1 GiB")
         return True
     text = kernel("", "n: i64, x: u8[n]")

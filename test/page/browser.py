@@ -24,9 +24,10 @@ def find_chromium() -> str | None:
 
 
 class Browser:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", log: Path) -> None:
         assert process.stdin and process.stdout
         self.commands, self.replies = process.stdin, process.stdout.fileno()
+        self.log = log
         self.unread = b""
         self.count = 0
         self.session: dict[str, str] = {}
@@ -42,7 +43,7 @@ class Browser:
         while b"\0" not in self.unread:
             is_ready = select.select([self.replies], [], [], PATIENCE_SECONDS)[0]
             if not is_ready or not (chunk := os.read(self.replies, 1 << 20)):
-                raise RuntimeError("the browser has stopped answering")
+                raise RuntimeError(f"the browser has stopped answering:\n{self.log.read_text()[-2000:]}")
             self.unread += chunk
         text, self.unread = self.unread.split(b"\0", 1)
         message: dict[str, Any] = json.loads(text)
@@ -126,12 +127,14 @@ class Browser:
 
 @contextmanager
 def browser(chromium: str) -> Iterator[Browser]:
-    with TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+    # Chromium makes a socket in TMPDIR, whose path must be short, and leaves it there.
+    with TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as profile:
         flags = [*FLAGS, f"--user-data-dir={profile}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]
         # Chromium reads commands from descriptor 3, and answers on 4.
-        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", chromium, *flags]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >"$TMPDIR/log" 2>&1', "sh", chromium, *flags]
+        settings = os.environ | {"TMPDIR": profile}
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=settings) as process:
             try:
-                yield Browser(process)
+                yield Browser(process, Path(profile, "log"))
             finally:
-                process.terminate()
+                process.kill()

@@ -96,6 +96,12 @@ class Pages(unittest.TestCase):
             self.assertEqual(self.page.evaluate("getSelection().toString()"), "s_barrier")
             tops = self.page.evaluate("[...document.querySelectorAll('#assembly .row')].map((row) => row.offsetTop)")
             self.assertEqual(tops, list(range(tops[0], tops[-1] + 1, 18)))
+        self.page.click("#source .number", "8")
+        self.assertEqual(self.page.texts("#source .marked .number"), ["8"])
+
+        self.page.evaluate("Object.defineProperty(document.querySelector('#source .list'), 'scrollTop', {value: -5})")
+        self.page.click("#source .row", "kernel")
+        self.assertEqual(self.page.texts("#source .number")[0], "1")
 
     def test_a_barrier_has_its_reason_and_its_two_accesses(self) -> None:
         self.open(KERNELS / "transpose.hed", "sm_90")

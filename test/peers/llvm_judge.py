@@ -13,6 +13,7 @@ Functions are the labels not starting with '.'; all are taken to be kernels.
 import argparse
 import collections
 import functools
+import hashlib
 import itertools
 import os
 import re
@@ -108,7 +109,8 @@ def run(argv: list[str], text: str | None = None) -> str:
 @functools.cache
 def tables() -> tuple[dict[str, Desc], dict[str, list[str]]]:
     """(description by opcode name, pseudo opcodes by real opcode name)"""
-    path = f"{CACHE}/table.txt"
+    made_from = DUMPER + run([f"{BIN}/llvm-config", "--version"])
+    path = f"{CACHE}/table-{hashlib.sha256(made_from.encode()).hexdigest()[:16]}.txt"
     if not os.path.exists(path):
         os.makedirs(CACHE, exist_ok=True)
 

@@ -19,7 +19,7 @@ std::string tool(const char* variable, const char* usual_folder, std::string_vie
   const char* folder = std::getenv(variable);
   std::string path = fmt::format("{}/{}", folder ? folder : usual_folder, name);
   if (std::filesystem::exists(path)) return path;
-  if (std::getenv("CI")) FAIL(path << " is missing, and CI skips nothing");
+  if (std::getenv("CI")) FAIL(path << " is missing, and CI needs it");
   fmt::print("SKIPPED: \"{}\" needs {}\n", Catch::getResultCapture().getCurrentTestName(), path);
   return "";
 }

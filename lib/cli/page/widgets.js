@@ -109,7 +109,8 @@ class List {
 
   // The first row in sight, and the one after the last.
   window() {
-    const { scrollTop, clientHeight } = this.element;
+    const { clientHeight } = this.element;
+    const scrollTop = Math.max(this.element.scrollTop, 0); // a list that bounces goes past its top
     return [Math.floor(scrollTop / List.rowHeight), Math.min(Math.ceil((scrollTop + clientHeight) / List.rowHeight), this.rows.length)];
   }
 
@@ -117,7 +118,8 @@ class List {
     const row = this.rows[index];
     const element = this.render(row);
     element.style.top = `${index * List.rowHeight}px`;
-    element.onclick = () => getSelection().isCollapsed && selection.set(row[0], "", this);
+    const endsDrag = () => !getSelection().isCollapsed && getSelection().containsNode(element, true);
+    element.onclick = () => endsDrag() || selection.set(row[0], "", this);
     return element;
   }
 

@@ -29,7 +29,7 @@ std::string write_both(const ScratchFolder& folder, const std::string& name,
 }
 
 Finished ask_llvm(const std::string& files, const Target& target = gfx942()) {
-  return shell(fmt::format("python3 -B {} {}{}", source_path("test/peers/check_code_object.py").string(),
+  return shell(fmt::format("python3 -B '{}' {}{}", source_path("test/peers/check_code_object.py").string(),
                            target.name, files));
 }
 

@@ -387,7 +387,7 @@ TEST_CASE("reduce keeps a kernel valid, and refuses one that the test does not h
 
 TEST_CASE("a kernel that fuzz or reduce wrote runs with the arguments in its comment") {
   const Desk desk;
-  CHECK_THAT(desk.succeeds("fuzz --generate 2 --json --test '" HEDDLE_PROGRAM " run {} --verify'"),
+  CHECK_THAT(desk.succeeds("fuzz --generate 2 --json --test '\"" HEDDLE_PROGRAM "\" run {} --verify'"),
              HEDDLE_CONTAINS(R"("interesting": 2)"));
   for (const char* name : {"small.hed", "@é.hed", "small.yaml"}) {
     desk.succeeds(

@@ -64,7 +64,7 @@ class Toolkit {
 
 TEST_CASE("ptxas gets the kernels that gain rewritten, and the others as they were") {
   const Toolkit kit;
-  const Finished run = kit.run("$heddle ptxas -v gains.ptx -o 'a b.cubin' 2>errors");
+  const Finished run = kit.run("\"$heddle\" ptxas -v gains.ptx -o 'a b.cubin' 2>errors");
   CHECK(run.status == 0);
   CHECK(run.output == "[-v][gains.ptx][-o][a b.cubin]");
   CHECK(kit.get("errors") == "warning in gains.ptx\n");
@@ -79,11 +79,11 @@ TEST_CASE("ptxas gets the original wherever Heddle has nothing to do") {
   kit.put("broken.ptx", "no PTX at all");
   kit.put("pascal.ptx", ".version 7.0\n.target sm_61\n.address_size 64\n" + entry("near", 4));
   const auto [command, file] =
-      GENERATE(table<std::string, std::string>({{"$heddle ptxas -v", "gains nothing.ptx"},
-                                                {"$heddle ptxas -v", "broken.ptx"},
-                                                {"$heddle ptxas -v", "pascal.ptx"},
-                                                {"$heddle ptxas -g", "gains.ptx"},
-                                                {"HEDDLE_SHUFFLE=never $heddle ptxas -v", "gains.ptx"}}));
+      GENERATE(table<std::string, std::string>({{"\"$heddle\" ptxas -v", "gains nothing.ptx"},
+                                                {"\"$heddle\" ptxas -v", "broken.ptx"},
+                                                {"\"$heddle\" ptxas -v", "pascal.ptx"},
+                                                {"\"$heddle\" ptxas -g", "gains.ptx"},
+                                                {"HEDDLE_SHUFFLE=never \"$heddle\" ptxas -v", "gains.ptx"}}));
   CHECK(kit.run(fmt::format("{} '{}'", command, file)).status == 7);
   CHECK(kit.get("seen") == kit.get(file));
   CHECK(!kit.left_litter());
@@ -91,7 +91,7 @@ TEST_CASE("ptxas gets the original wherever Heddle has nothing to do") {
 
 TEST_CASE("a rewritten module that ptxas refuses gives way to the original") {
   const Toolkit kit("! grep -q shfl seen");
-  const Finished run = kit.run("$heddle ptxas -v gains.ptx 2>/dev/null");
+  const Finished run = kit.run("\"$heddle\" ptxas -v gains.ptx 2>/dev/null");
   CHECK(run.status == 0);
   CHECK(run.output == "[-v][gains.ptx]");
   CHECK(kit.get("seen") == kit.get("gains.ptx"));
@@ -99,7 +99,7 @@ TEST_CASE("a rewritten module that ptxas refuses gives way to the original") {
 
 TEST_CASE("a link named ptxas is the drop-in, and does not find itself") {
   const Toolkit kit;
-  CHECK(kit.run("mkdir links && ln -s $heddle links/ptxas && PATH=$PWD/links:$PATH ptxas -v gains.ptx")
+  CHECK(kit.run("mkdir links && ln -s \"$heddle\" links/ptxas && PATH=$PWD/links:$PATH ptxas -v gains.ptx")
             .status == 0);
   CHECK_THAT(kit.get("seen"), HEDDLE_CONTAINS("shfl.sync"));
   CHECK_THAT(kit.run("HEDDLE_PTXAS=links/ptxas links/ptxas -v gains.ptx").output,
@@ -118,13 +118,16 @@ TEST_CASE("a script named ptxas may call the drop-in") {
 TEST_CASE("a signal to stop reaches the real tool, and nothing is started again or left behind") {
   const auto [signal, status] =
       GENERATE(table<std::string, int>({{"INT", 130}, {"TERM", 143}, {"HUP", 129}}));
-  const std::string stop = fmt::format("echo run >>runs; kill -{} $PPID; exec sleep 20", signal);
+  const std::string stop = fmt::format(
+      "echo run >>runs; kill -{} $PPID; for i in $(seq 200); do sleep 0.1; done; echo survived >>runs",
+      signal);
   const Toolkit kit(stop);
   kit.put("nvcc", fmt::format("case $1 in --dryrun) echo '#$ ptxas a' >&2;; *) {};; esac\n", stop));
   const char* command = GENERATE("ptxas -v gains.ptx", "wrap sh nvcc", "wrap sh nvcc -c");
   INFO(signal << " in " << command);
   // A test that runs in the background inherits signals that are ignored.
-  const Finished run = kit.run(fmt::format("env --default-signal $heddle {} 2>/dev/null; echo $?", command));
+  const Finished run =
+      kit.run(fmt::format("env --default-signal \"$heddle\" {} 2>/dev/null; echo $?", command));
   CHECK_THAT(run.output, HEDDLE_CONTAINS(fmt::format("{}\n", status)));
   CHECK(kit.get("runs") == "run\n");
   CHECK(!kit.left_litter());
@@ -133,24 +136,24 @@ TEST_CASE("a signal to stop reaches the real tool, and nothing is started again 
 TEST_CASE("the dry run leaves nvcc's table of times alone") {
   const Toolkit kit;
   kit.put("nvcc", "echo \"$@\" >>runs\n");
-  CHECK(kit.run("$heddle wrap sh nvcc --time a.csv -time=b.csv").status == 0);
+  CHECK(kit.run("\"$heddle\" wrap sh nvcc --time a.csv -time=b.csv").status == 0);
   CHECK(kit.get("runs") == "--time - --time=- --dryrun\n--time a.csv -time=b.csv\n");
 }
 
 TEST_CASE("wrap says what is wrong with its own words") {
   const Toolkit kit;
-  CHECK(kit.run("$heddle wrap").status == 2);
-  CHECK(kit.run("$heddle wrap --shuffle often nvcc").status == 2);
-  CHECK_THAT(kit.run("$heddle wrap ./no-nvcc -c a.cu").output, HEDDLE_CONTAINS("cannot start ./no-nvcc"));
-  CHECK(kit.run("$heddle wrap sh -c 'exit 5'").status == 5);
+  CHECK(kit.run("\"$heddle\" wrap").status == 2);
+  CHECK(kit.run("\"$heddle\" wrap --shuffle often nvcc").status == 2);
+  CHECK_THAT(kit.run("\"$heddle\" wrap ./no-nvcc -c a.cu").output, HEDDLE_CONTAINS("cannot start ./no-nvcc"));
+  CHECK(kit.run("\"$heddle\" wrap sh -c 'exit 5'").status == 5);
 }
 
 TEST_CASE("a CMake project builds through wrap, and its binary holds the rewritten kernels") {
   const std::string nvcc = cuda_tool("nvcc");
   if (nvcc.empty()) return;
   const Toolkit kit;
-  const Finished run = kit.run(
-      fmt::format("rm ptxas && '{}' $heddle '{}'", source_path("test/examples/wrapped.sh").string(), nvcc));
+  const Finished run = kit.run(fmt::format("rm ptxas && '{}' \"$heddle\" '{}'",
+                                           source_path("test/examples/wrapped.sh").string(), nvcc));
   INFO(run.output);
   CHECK(run.status == 0);
 }

@@ -222,6 +222,7 @@ TEST_CASE("contracts hold for random index arithmetic") {
 }
 
 TEST_CASE("contracts hold for the fuzzer's kernels") {
+  int judged = 0;
   for (uint64_t index = 0; index < kernel_count(150) / 10; ++index) {
     fuzz::Generated generated = fuzz::generate(fuzz::kernel_seed(6, index));
     INFO(generated.text);
@@ -230,9 +231,12 @@ TEST_CASE("contracts hold for the fuzzer's kernels") {
       return std::holds_alternative<runtime::Overlay>(input.second);
     };
     if (std::ranges::any_of(generated.inputs, is_overlay)) continue;
-    if (const std::optional<Trace> trace = trace_of(graph, generated.inputs))
-      judge(Contract(graph), *trace, trace->addresses_apart());
+    const std::optional<Trace> trace = trace_of(graph, generated.inputs);
+    if (!trace) continue;
+    judge(Contract(graph), *trace, trace->addresses_apart());
+    ++judged;
   }
+  CHECK(judged >= 5);
 }
 
 }  // namespace heddle::test

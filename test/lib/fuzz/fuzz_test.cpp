@@ -60,7 +60,7 @@ TEST_CASE("random kernels keep their results through PTX and back") {
 TEST_CASE("LLVM and ptxas accept the code for random kernels") {
   if (test::llvm_tool("llc").empty() || test::cuda_tool("ptxas").empty()) return;
   const test::Finished checked = test::shell(
-      test::source_path("test/peers/check_random_kernels.sh").string() + " " HEDDLE_PROGRAM " 8 7");
+      "'" + test::source_path("test/peers/check_random_kernels.sh").string() + "' '" HEDDLE_PROGRAM "' 8 7");
   INFO(checked.output);
   CHECK(checked.status == 0);
 }
@@ -105,24 +105,35 @@ TEST_CASE("a mode's forms appear with it, and not without") {
   }
 }
 
-TEST_CASE("a task that crashes or hangs takes no other with it") {
+TEST_CASE("a task that crashes or throws takes no other with it") {
   std::vector<Reply> replies;
   const auto task = [](uint64_t i) {
     if (i == 1) std::raise(SIGSEGV);
-    if (i == 3) pause();
     if (i == 4) throw Error("thrown");
     return Reply{std::string(i * 100'000, 'x')};
   };
-  run_isolated(6, {2, 3}, task, [&](uint64_t, Reply reply) {
+  run_isolated(6, {2, 600}, task, [&](uint64_t, Reply reply) {
     replies.push_back(std::move(reply));
     return true;
   });
   REQUIRE(replies.size() == 6);
   CHECK(replies[1].end == Reply::End::Crashed);
   CHECK(replies[2].text.size() == 200'000);
-  CHECK(replies[3].end == Reply::End::TimedOut);
   CHECK(replies[4].text == "thrown");
   CHECK(replies[5].end == Reply::End::Returned);
+}
+
+TEST_CASE("a task that hangs is stopped, and the next one starts") {
+  std::vector<Reply::End> ends;
+  const auto hang = [](uint64_t) {
+    pause();
+    return Reply{};
+  };
+  run_isolated(3, {1, 0.1}, hang, [&](uint64_t, const Reply& reply) {
+    ends.push_back(reply.end);
+    return true;
+  });
+  CHECK(ends == std::vector(3, Reply::End::TimedOut));
 }
 
 TEST_CASE("what a task started ends when the campaign is killed") {

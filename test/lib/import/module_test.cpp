@@ -378,7 +378,7 @@ TEST_CASE("what nvcc writes comes back with the same results") {
   const std::string flags = GENERATE("-O3 -lineinfo", "-G");
   const ScratchFolder folder;
   const Finished done =
-      shell(fmt::format("{} -ptx {} -arch=sm_90 {} -o {}", nvcc, flags,
+      shell(fmt::format("{} -ptx {} -arch=sm_90 '{}' -o {}", nvcc, flags,
                         source_path("test/lib/import/features.cu").string(), folder / "k.ptx"));
   INFO(flags << done.output);
   REQUIRE(done.status == 0);

@@ -1,4 +1,6 @@
 // Devices. The HIP and CUDA ones talk to the stand-ins in test/drivers.
+#include <fmt/format.h>
+
 #include <future>
 #include <numeric>
 
@@ -219,7 +221,9 @@ TEST_CASE("the real drivers have every function that is looked up") {
   CHECK_THAT(refusal(kHip), !HEDDLE_CONTAINS("has no function"));
   // The toolkit's stub library has the driver's functions, and fails them all.
   const auto stub = std::filesystem::path(cuda_tool("nvcc")).parent_path() / "../lib64/stubs/libcuda.so";
-  const Setting library(kCuda.variable, std::filesystem::exists(stub) ? stub.c_str() : "");
+  if (!std::filesystem::exists(stub))
+    return fmt::print("SKIPPED: the CUDA driver's functions need {}\n", stub.string());
+  const Setting library(kCuda.variable, stub.c_str());
   CHECK_THAT(refusal(kCuda), !HEDDLE_CONTAINS("has no function"));
 }
 

@@ -124,7 +124,7 @@ TEST_CASE("what other compilers wrote can be saved") {
   if (nvcc.empty()) return;
   const ScratchFolder folder;
   const std::string source = source_path("test/peers/kernels.cu"), ptx = folder / "kernels.ptx";
-  REQUIRE(shell(fmt::format("{} -w -ptx -arch=sm_90 -o {} {}", nvcc, ptx, source)).status == 0);
+  REQUIRE(shell(fmt::format("{} -w -ptx -arch=sm_90 -o {} '{}'", nvcc, ptx, source)).status == 0);
   const PtxModule module(read_file(ptx), "kernels.ptx");
   REQUIRE(module.kernels().size() > 3);
   for (const PtxModule::Entry& entry : module.kernels()) {

@@ -119,7 +119,7 @@ kernel k(x: i32[1] noalias, flags: i32[128, 8]) grid(1) threads(128) {
 std::string their_code(const std::string& command) {
   const ScratchFolder folder;
   const Finished done = shell(
-      fmt::format("{} {} -o {}", command, source_path("test/peers/fences.cu").string(), folder / "out"));
+      fmt::format("{} '{}' -o {}", command, source_path("test/peers/fences.cu").string(), folder / "out"));
   INFO(done.output);
   REQUIRE(done.status == 0);
   return read_file(folder / "out");

@@ -361,7 +361,7 @@ TEST_CASE("LLVM makes the same code object of a carried kernel, and misses no wa
     files += " " + name + ".hsaco";
   }
   const Finished finished = shell(fmt::format(
-      "python3 -B {} {}{}", source_path("test/peers/check_code_object.py").string(), target.name, files));
+      "python3 -B '{}' {}{}", source_path("test/peers/check_code_object.py").string(), target.name, files));
   CHECK(finished.output == "");
   CHECK(finished.status == 0);
 }

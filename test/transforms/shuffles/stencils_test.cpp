@@ -54,7 +54,7 @@ std::optional<PtxModule> compile_cuda(std::string_view source) {
   const std::string nvcc = cuda_tool("nvcc");
   if (nvcc.empty()) return std::nullopt;
   const ScratchFolder folder;
-  const Finished done = shell(fmt::format("{} -ptx -O3 -arch=sm_80 {} -o {}", nvcc,
+  const Finished done = shell(fmt::format("{} -ptx -O3 -arch=sm_80 '{}' -o {}", nvcc,
                                           source_path(source).string(), folder / "out.ptx"));
   INFO(done.output);
   REQUIRE(done.status == 0);

@@ -41,7 +41,7 @@ inline std::string compile_hip(std::string_view source, std::string_view flags,
                                std::string_view target = "gfx942") {
   return build_output(
       fmt::format("{} -x hip --offload-arch={} --offload-device-only --no-gpu-bundle-output -nogpulib "
-                  "-nogpuinc -w -c {} {} -o out",
+                  "-nogpuinc -w -c {} '{}' -o out",
                   llvm_tool("clang"), target, flags, source_path(source).string()));
 }
 

@@ -17,7 +17,7 @@ std::string compile_cuda(std::string_view source, std::string_view target) {
   const std::string nvcc = cuda_tool("nvcc");
   if (nvcc.empty()) return "";
   const ScratchFolder folder;
-  const Finished done = shell(fmt::format("{} -ptx -O3 -lineinfo -arch={} {} -o {}", nvcc, target,
+  const Finished done = shell(fmt::format("{} -ptx -O3 -lineinfo -arch={} '{}' -o {}", nvcc, target,
                                           source_path(source).string(), folder / "out.ptx"));
   INFO(done.output);
   REQUIRE(done.status == 0);
