@@ -1,10 +1,18 @@
 #include "narrow.hpp"
 
+#include <fmt/format.h>
+
 #include <bit>
 
 #include "expression/displaced.hpp"
 
 namespace heddle {
+
+std::string not_an_integer(std::string_view what, Type type) {
+  const bool is_too_narrow = is_narrow(type) && !is_float(type);
+  return fmt::format("{} must be an integer{}, not {}{}", what, is_too_narrow ? " of 8 bits or more" : "",
+                     name_of(type), is_too_narrow ? "; convert it with i32(...)" : "");
+}
 
 // It takes the terms of a sum one by one, so that the result is the expression that a walk of the bytes
 // themselves would give.

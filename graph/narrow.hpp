@@ -3,12 +3,16 @@
 
 #include <array>
 #include <concepts>
+#include <string>
 
 #include "heddle/control.hpp"
 
 namespace heddle {
 
 constexpr bool takes_arithmetic(Type type) { return type != boolean && !is_narrow(type); }
+
+/// The error for a type that `is_integer` refuses, as it does i4 and u4.
+std::string not_an_integer(std::string_view what, Type type);
 
 /// The fewest elements of a packed type that fill whole bytes.
 struct PackedGroup {

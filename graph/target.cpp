@@ -162,7 +162,8 @@ const Target& Target::named(std::string_view name) {
     if (target.name == name) return target;
     choices += fmt::format("{}{}", choices.empty() ? "" : ", ", target.name);
   }
-  throw Error(fmt::format("unknown target '{}'; the targets are {}", name, choices));
+  throw Error(fmt::format("unknown target '{}'; the targets are {}{}", name, choices,
+                          name.starts_with("sm_") ? ". Every GPU from sm_80 up runs code for sm_80" : ""));
 }
 
 }  // namespace heddle

@@ -44,6 +44,8 @@ FloatFormat format_of(Type type) {
 /// A conversion to a narrow float gives some number for any other, but a literal must be one of the type's
 /// own.
 std::optional<Scalar> held_by(Type type, double value) {
+  // It has infinities, though no conversion gives one.
+  if (type == f8e5m2 && std::isinf(value)) return Scalar{type, value > 0 ? 0x7CU : 0xFCU};
   const Scalar held = Scalar::of_float(type, value);
   const bool is_same = !is_narrow(type) || held.as_float() == value || std::isnan(held.as_float());
   return is_same ? std::optional(held) : std::nullopt;

@@ -24,6 +24,16 @@ bool says_multiple(const ExprPool& pool, Expr condition, Expr e, uint32_t of) {
   return by > 0 && by % of == (rest.op == Op::Rem ? 0 : of - 1);
 }
 
+/// What a dividend must be a multiple of, for its quotient by a power of two to be one of `of`.
+std::optional<uint32_t> before_division(const ExprPool& pool, const Expression& quotient, uint32_t of) {
+  const int64_t by = pool.as_integer(quotient.operand[1]).value_or(-1);
+  if (by < 0 || (quotient.op == Op::Div && !std::has_single_bit(static_cast<uint64_t>(by))))
+    return std::nullopt;
+  const int64_t shift = quotient.op == Op::Div ? std::countr_zero(static_cast<uint64_t>(by)) : by;
+  if (shift >= int64_t{std::min(bits_of(quotient.type), 30U)} - std::countr_zero(of)) return std::nullopt;
+  return of << shift;
+}
+
 }  // namespace
 
 bool Builder::State::is_multiple(Expr e, uint32_t of, int depth) const {
@@ -44,6 +54,11 @@ bool Builder::State::is_multiple(Expr e, uint32_t of, int depth) const {
     case Op::Min:
     case Op::Max: return holds(x.operand[0]) && holds(x.operand[1]);
     case Op::Mul: return holds(x.operand[0]) || holds(x.operand[1]);
+    case Op::Div:
+    case Op::Shr: {
+      const std::optional<uint32_t> whole = before_division(pool, x, of);
+      return whole && is_multiple(x.operand[0], *whole, depth - 1);
+    }
     case Op::Select: return holds(x.operand[1]) && holds(x.operand[2]);
     default: return false;
   }
@@ -55,8 +70,10 @@ Expr Builder::State::whole_bytes(Expr count, Type type, std::string_view what) {
     fail("{} must be whole bytes of {}: a multiple of {}, not {}", what, heddle::name_of(type), group,
          *known);
   if (!is_multiple(count, group)) {
-    fail("{} must be whole bytes of {}: a multiple of {} that the compiler can see, such as {} * i", what,
-         heddle::name_of(type), group, group);
+    fail(
+        "{0} must be whole bytes of {1}: a multiple of {2} that the compiler can see, such as {2} * i, or n "
+        "after `assume n % {2} == 0`",
+        what, heddle::name_of(type), group);
   }
   return located([&] { return bytes_of_elements(pool, as_index(pool, count), type); });
 }
@@ -99,7 +116,7 @@ Subscripted Builder::State::in_bytes(const Subscripted& elements) {
   if (!index.length) {
     fail(
         "an element of '{}' shares its bytes with others, so this needs a slice along its packed axis; "
-        "tile(v) makes a tile of each thread's value",
+        "for a store, tile(v) makes a tile of each thread's value",
         name_of(bytes.array.view_));
   }
   const Expr start = whole_bytes(integer(index.start, "a slice's start"), type, "the start of this slice");

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "builder/state.hpp"
+#include "narrow.hpp"
 
 namespace heddle {
 
@@ -11,7 +12,7 @@ std::vector<Expr> Builder::State::index_tiles(const std::vector<Index>& indices)
   for (const Index& index : indices) {
     if (index.length || !is_tile(take(index.start))) continue;
     const Expr tile = tiles.emplace_back(typed(shallow(take(index.start))));
-    if (!is_integer(pool.type(tile))) fail("an index must be an integer, not {}", describe(tile));
+    if (!is_integer(pool.type(tile))) fail("{}", not_an_integer("an index", pool.type(tile)));
     common =
         located([&] { return pool.add(common, pool.broadcast(pool.integer(i32, 0), pool.shape(tile))); });
   }

@@ -87,7 +87,7 @@ class Builder::State {
   Expr typed(const Value& value, Type type);
   Expr typed(const Value& value) { return typed(value, type_of(value)); }
   /// Whether it is a literal, or a choice of literals, that the type can hold.
-  bool fits(const Value& value, Type type) const;
+  bool fits(const Value& value, Type type, bool if_finite = false) const;
   Type common_type(Op op, std::span<const Value> values) const;
   Value apply(Op op, std::span<const Value> operands);
   /// `condition ? yes : no`. Where neither side needs a branch, `eager` is And, Or or Select.

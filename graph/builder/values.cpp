@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "builder/state.hpp"
 #include "narrow.hpp"
@@ -86,11 +87,13 @@ Expr Builder::State::typed(const Value& value, Type type) {
   return build(untyped.op, {untyped.operands.data(), arity_of(untyped.op)}, type);
 }
 
-bool Builder::State::fits(const Value& value, Type type) const {
+bool Builder::State::fits(const Value& value, Type type, bool if_finite) const {
   if (value.expr_) return false;
   const Untyped& untyped = untyped_[value.untyped_];
-  if (untyped.op == Op::Select) return fits(untyped.operands[1], type) && fits(untyped.operands[2], type);
-  return untyped.op == Op::Constant && untyped.literal.as(type);
+  if (untyped.op == Op::Select)
+    return fits(untyped.operands[1], type, if_finite) && fits(untyped.operands[2], type, if_finite);
+  const std::optional<Scalar> held = untyped.op == Op::Constant ? untyped.literal.as(type) : std::nullopt;
+  return held && !(if_finite && std::isinf(held->as_float()));
 }
 
 Type Builder::State::common_type(Op op, std::span<const Value> values) const {
@@ -260,8 +263,7 @@ Value Builder::State::choose(Op eager, const Arg& condition, const Lazy& yes, co
 
 Expr Builder::State::integer(const Arg& arg, std::string_view what) {
   const Value value = take(arg);
-  if (!is_integer(type_of(value)))
-    fail("{} must be an integer, not {}", what, heddle::name_of(type_of(value)));
+  if (!is_integer(type_of(value))) fail("{}", not_an_integer(what, type_of(value)));
   if (is_tile(value)) fail("{} must be a scalar, not a tile", what);
   return !fits(value, i32) && fits(value, i64) ? typed(value, i64) : typed(value);
 }
@@ -378,7 +380,8 @@ Value Builder::logical_not(const Arg& a) {
 Value Builder::convert(const Arg& a, Type type) {
   State& s = at(a.at);
   const Value value = s.shallow(s.take(a));
-  const Expr e = s.fits(value, type) ? s.typed(value, type) : s.typed(value);
+  const bool saturates = is_narrow(type) && is_float(type);
+  const Expr e = s.fits(value, type, saturates) ? s.typed(value, type) : s.typed(value);
   return s.wrap(s.located([&] { return s.pool.convert(e, type); }));
 }
 

@@ -7,6 +7,7 @@
 
 #include "coordinates/index.hpp"
 #include "expression/bounds.hpp"
+#include "narrow.hpp"
 
 namespace heddle {
 namespace {
@@ -72,8 +73,7 @@ std::string_view label(const Graph& graph, ViewId view) {
 
 Expr as_index(ExprPool& pool, Expr integer) {
   const Expression& x = pool[integer];
-  if (!is_integer(x.type))
-    throw Error(fmt::format("an index or an extent must be an integer, not {}", name_of(x.type)));
+  if (!is_integer(x.type)) throw Error(not_an_integer("an index or an extent", x.type));
   if (x.type == i32) return integer;
   if (exact_range(i32).holds(exact_range(x))) return pool.convert(integer, i32);
   return pool.convert(x.type == u64 ? pool.with(Op::Min, integer, int64_t{1} << 62) : integer, i64);

@@ -130,7 +130,7 @@ bool is_plain_pair(const ExprPool& pool, Op op, Expr a, Expr b, Expr c) {
     throw Error(fmt::format("a condition must be a bool, not {}", name_of(pool.type(a))));
   if (op == Op::Shl || op == Op::Shr) {
     if (is_integer(pool.type(b))) return operand;
-    throw Error(fmt::format("a shift count must be an integer, not {}", name_of(pool.type(b))));
+    throw Error(not_an_integer("a shift count", pool.type(b)));
   }
   for (const Expr other : {b, c}) {
     if (!other || pool.type(other) == operand) continue;

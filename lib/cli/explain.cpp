@@ -53,8 +53,8 @@ void print_accesses(const Source& source, Graph graph) {
   std::set<std::string> printed;
   for (const Access& access : trace.accesses()) {
     const std::string line = fmt::format(
-        "{}: {} {}, {} bytes at {}", source.spell_line(graph[access.node].place.line), verb_for(access.kind),
-        graph[access.buffer].name, access.size, describe_offset(trace, access));
+        "{}: {} {}, {} byte{} at {}", source.spell_line(graph[access.node].place.line), verb_for(access.kind),
+        graph[access.buffer].name, access.size, access.size == 1 ? "" : "s", describe_offset(trace, access));
     if (printed.insert(line).second) fmt::print("  {}\n", line);
   }
 }

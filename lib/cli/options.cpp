@@ -2,6 +2,7 @@
 #include "cli/options.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -54,10 +55,18 @@ CLI::Validator share() {
   });
 }
 
-Words target_names() {
+CLI::Validator a_target() {
   Words names;
   for (const Target& target : Target::all()) names.emplace_back(target.name);
-  return names;
+  const auto objection = [](const std::string& name) {
+    try {
+      Target::named(name);
+      return std::string();
+    } catch (const Error& error) {
+      return error.message();
+    }
+  };
+  return {objection, fmt::format("{{{}}}", fmt::join(names, ","))};
 }
 
 void add_choice_of_kernel(CLI::App& command, Options& options) {
@@ -109,7 +118,7 @@ void add_file(CLI::App& command, Options& options) {
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& purpose, Options& options) {
   CLI::App& command = add_common(app, name, purpose, options);
   add_file(command, options);
-  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
+  command.add_option("--target", options.target, "What to compile for")->check(a_target());
   return command;
 }
 
@@ -195,7 +204,7 @@ void add_tune(CLI::App& app, Options& options) {
       ->description("The values to try for a compile-time integer")
       ->type_name("NAME=A,B...");
   add_file(command, options);
-  command.add_option("--target", options.target, "What to compile for")->check(one_of(target_names()));
+  command.add_option("--target", options.target, "What to compile for")->check(a_target());
   command.add_option("--on", options.on, "A GPU gives times, and the simulator an estimate")
       ->check(one_of({"auto", "gpu", "sim"}));
   const auto add_list = [&](const char* name, auto& list, const char* help) {
@@ -260,7 +269,7 @@ void add_lint(CLI::App& app, Options& options) {
   add_choice_of_kernel(command, options);
   command.add_option("FILE", options.file, "A .hed, .yaml or .ptx file")->required();
   add_fixed_threads(command, options);
-  command.add_option("--target", options.target, "What it is to run on")->check(one_of(target_names()));
+  command.add_option("--target", options.target, "What it is to run on")->check(a_target());
   CLI::Option* fix = command.add_flag("--fix", options.fix, "Write the kernel with the right barriers");
   command
       .add_option("-o,--output", options.output,
@@ -279,7 +288,7 @@ void add_test(CLI::App& command, Options& options) {
   command.add_option("--target", options.targets, "What to compile for; every target unless told")
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->check(one_of(target_names()));
+      ->check(a_target());
   command.add_option("--on", options.on, "Where to run; the simulators unless told")
       ->check(one_of({"sim", "gpu"}));
   command.add_flag("--round-trip", options.round_trip,

@@ -18,6 +18,7 @@ struct Array {
   std::vector<uint64_t> shape;
   std::vector<std::byte> bytes;
   std::optional<Type> packed = {};  // what a result of u8 holds
+  bool is_unpacked = false;         // its file says that each byte is one narrow number
 
   /// Throws an Error for an array that this machine could not hold.
   static Array zeros(Type element, std::vector<uint64_t> shape);

@@ -56,6 +56,11 @@ std::optional<Scalar> parse_bool(std::string_view text) {
   return std::nullopt;
 }
 
+std::string not_packed(const Entry& tensor) {
+  return fmt::format("the array of {} has a byte for each element, but {} is packed", tensor.name,
+                     name_of(*tensor.packed));
+}
+
 void check_kinds(const Signature& signature, Inputs& inputs) {
   for (auto& [name, input] : inputs) {
     const Entry& parameter = signature.parameters()[signature.index_of(name)];
@@ -69,6 +74,7 @@ void check_kinds(const Signature& signature, Inputs& inputs) {
     if (auto* scalar = std::get_if<Scalar>(&input)) *scalar = signature.value_for(parameter, *scalar);
     if (auto* array = std::get_if<Array>(&input)) {
       const Type held = parameter.packed.value_or(parameter.type), carrier = carrier_of(held);
+      if (parameter.packed && array->is_unpacked) refuse(not_packed(parameter) + ", and travels as uint8");
       if (array->element == carrier) array->element = parameter.type;
       if (array->element == parameter.type) continue;
       refuse(fmt::format("{} is a tensor of {}{}, but its array holds {}", name, name_of(held),
@@ -188,11 +194,9 @@ void check_packed(const Signature& signature, const Entry& tensor, const Array& 
   const uint64_t bytes = shape.back();
   shape.back() = elements_along(*tensor.packed, bytes);
   if (array.shape != shape || shape.back() == bytes) return;
-  throw Error(
-      signature.location(tensor.place),
-      fmt::format("the array of {} has a byte for each element, but {} is packed: a row of {} takes {} "
-                  "bytes, with the first element in the lowest bits",
-                  tensor.name, name_of(*tensor.packed), shape.back(), bytes));
+  throw Error(signature.location(tensor.place),
+              fmt::format("{}: a row of {} takes {} bytes, with the first element in the lowest bits",
+                          not_packed(tensor), shape.back(), bytes));
 }
 
 }  // namespace

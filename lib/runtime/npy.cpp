@@ -16,6 +16,7 @@ constexpr size_t kMaxRank = 64;
 struct Dtype {
   std::string_view code;
   Type type;
+  bool is_narrow = false;
 };
 // The last three are how the ml_dtypes package saves its floats.
 constexpr std::array<Dtype, 15> kDtypes{{{"b1", boolean},
@@ -30,12 +31,13 @@ constexpr std::array<Dtype, 15> kDtypes{{{"b1", boolean},
                                          {"f2", f16},
                                          {"f4", f32},
                                          {"f8", f64},
-                                         {"f1", u8},
-                                         {"V1", u8},
+                                         {"f1", u8, true},
+                                         {"V1", u8, true},
                                          {"V2", bf16}}};
 
 struct Header {
   Type element = f32;
+  bool is_narrow = false;
   bool big_endian = false;
   bool fortran_order = false;
   std::vector<uint64_t> shape;
@@ -110,6 +112,7 @@ class HeaderReader {
                       name));
     }
     header.element = found->type;
+    header.is_narrow = found->is_narrow;
     header.big_endian = name.starts_with('>');
   }
 
@@ -183,6 +186,7 @@ Array from_npy(std::string_view bytes, const std::string& file) {
                                     name_of(header.element), fmt::join(header.shape, ", "), bytes.size()));
   }
   Array array{header.element, header.shape, std::vector<std::byte>(bytes.size())};
+  array.is_unpacked = header.is_narrow;
   if (header.fortran_order) {
     copy_from_fortran_order(bytes, array);
   } else if (!bytes.empty()) {

@@ -237,7 +237,8 @@ class Signature::Checker {
   }
 
   [[gnu::cold]] std::string spell(const Entry& tensor) const {
-    return fmt::format("{}[{}]", tensor.name, fmt::join(extents_of(tensor), ", "));
+    return fmt::format("{}[{}]{}", tensor.name, fmt::join(extents_of(tensor), ", "),
+                       tensor.packed ? " (in bytes)" : "");
   }
 
   [[noreturn, gnu::cold]] void refuse_assumption(const Condition& assumption) const {

@@ -90,7 +90,9 @@ TEST_CASE("a store to a packed tensor changes its own elements alone") {
                "transpose(x)[12 +: 12, 1 +: 3] = T(transpose(f32(reshape(iota(36), 3, 12)) / 4))",
                "x[iota(3) + 1, 12 +: 12] = T(f32(reshape(iota(36), 3, 12)) / 4)",
                "for i in 1..4 { for j in 12..n + 4 step 4 { x[i, j +: 4] = T(f32(tile(thread.x + 12 * i + j "
-               "- 24)) / 4) } }");
+               "- 24)) / 4) } }",
+               "for j in 24..2 * n step 48 { x[1 +: 3, j / 2 +: 12] = T(f32(reshape(iota(36), 3, 12)) / 4) }",
+               "assume ld % 8 == 0; x[1 +: 3, (ld >> 1) +: 12] = T(f32(reshape(iota(36), 3, 12)) / 4)");
   INFO(name_of(format.type) << ": " << body);
   const std::vector<uint32_t> before = random_codes(format, size_t{kRows} * 24);
   std::vector<uint32_t> after = before;
@@ -117,6 +119,22 @@ TEST_CASE("a packed tensor's extents follow from its bytes, and must be whole on
       inputs_for(graph, "m=5 n=12", {{"x", Array::zeros(u8, {5, 12})}}),
       HEDDLE_CONTAINS("has a byte for each element, but f6e2m3 is packed: a row of 12 takes 9"));
   CHECK(Device::reference().allocate(f6e2m3, 12).bytes() == 9);
+}
+
+TEST_CASE("a fault in a packed tensor says that it counts bytes") {
+  const Graph graph =
+      parse("kernel k(n: i32, x: f4e2m1[8], y: f32[1]) grid(1) threads(1) { y[0] = f32(x[n]) }");
+  CHECK_THROWS_WITH(run_reference(graph, inputs_for(graph, "n=8")),
+                    HEDDLE_CONTAINS("reads x[4] (in bytes) out of bounds"));
+}
+
+TEST_CASE("an infinite literal is an infinity of f8e5m2, and its conversion saturates") {
+  const Graph graph = kernel(format_of(f8e5m2), R"(kernel k(n: i32, x: T[5]) grid(1) threads(1) {
+  x[0] = inf; x[1] = x[n] else -inf; x[2] = T(inf); x[3] = T(n > 0 ? -inf : 1); x[4] = n > 0 ? inf : 1
+})");
+  on_every_engine(graph, inputs_for(graph, "n=9"), [](const runtime::Arrays& got) {
+    CHECK(got.at("x").as<uint8_t>() == std::vector<uint8_t>{0x7C, 0xFC, 0x7B, 0xFB, 0x7C});
+  });
 }
 
 TEST_CASE("bytes that make no whole group are outside a view of 6-bit elements") {
@@ -171,6 +189,12 @@ TEST_CASE("a narrow format that is misused gets an error that says what to do") 
   refused("let v = wave_sum(y[0, 0])", "not f8e4m3");
   refused("x[0, thread.x] = 1", "tile(v) makes a tile");
   refused("x[0, n +: 4] = 1", "a multiple of 2 that the compiler can see");
+  refused("assume n % 4 == 0; x[0, n / 4 +: 4] = 1", "a multiple of 2 that the compiler can see");
+  refused("assume n % 12 == 0; x[0, n / 12 +: 4] = 1", "a multiple of 2 that the compiler can see");
+  refused("x[0, ((n * 4) >> 34) +: 4] = 1", "a multiple of 2 that the compiler can see");
+  refused("let v = y[0, u4(n)]", "an integer of 8 bits or more, not u4; convert it with i32(...)");
+  refused("let v = n << u4(n)", "convert it with i32(...)");
+  refused("y[0, 0] = inf", "out of range for f8e4m3");
   refused("x[0, 0 +: 3] = 1", "a multiple of 2, not 3");
   refused("atomic_add(x[0, 0], 1)", "reinterpret(x, u8) gives its bytes");
   refused("y[0, 0] = 500", "out of range for f8e4m3");

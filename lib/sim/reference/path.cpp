@@ -122,7 +122,8 @@ std::string Path::name(const Step& step, std::span<const int64_t> indices) const
   const std::string title = !view.parent         ? buffer
                             : !view.name.empty() ? view.name
                                                  : "(a view of " + buffer + ")";
-  return fmt::format("{}[{}]", title, fmt::join(indices, ", "));
+  const bool counts_bytes = graph_[view.buffer].packed && view.element == u8;
+  return fmt::format("{}[{}]{}", title, fmt::join(indices, ", "), counts_bytes ? " (in bytes)" : "");
 }
 
 std::string Path::explain(std::span<const int64_t> indices) {

@@ -301,6 +301,7 @@ TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
         "compile, run, tune, check, explain, opt, lint, fuzz, reduce, targets, ptxas or wrap");
   fails(2, "compile saxpy.hed -o out", "--target");
   fails(2, "compile saxpy.hed --target gfx1 -o out", "gfx942");
+  fails(2, "compile saxpy.hed --target sm_86 -o out", "runs code for sm_80");
   fails(2, "compile saxpy.hed --target gfx942 -o out --repeat -1", "--repeat");
   fails(2, "compile saxpy.hed --target gfx942 -o out -D M=x", "-D");
   fails(2, "opt saxpy.hed --pass simplify,fold", "insert_sync");

@@ -227,10 +227,17 @@ TEST_CASE(".npy files in other forms read as clean ones") {
   CHECK(array.as<int16_t>() == std::vector<int16_t>{1, 2, 3, 4, 5, 256});
 }
 
-TEST_CASE("the 8-bit floats of ml_dtypes read as bytes") {
+TEST_CASE("the 8-bit floats of ml_dtypes read as bytes, and never as packed ones") {
   const char* dtype = GENERATE("<f1", "<V1");
   const std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': (2,)}}", dtype);
-  CHECK((runtime::from_npy(npy(header, "AB"), "a.npy") == Array::of<uint8_t>({'A', 'B'})));
+  const Array array = runtime::from_npy(npy(header, "AB"), "a.npy");
+  const auto inputs_of = [&](const char* type) {
+    return inputs_for(parse(fmt::format("kernel k(n: i32, x: {}[n]) grid(1) threads(1) {{}}", type)), "",
+                      {{"x", array}});
+  };
+  CHECK(std::get<Array>(inputs_of("f8e4m3").at("x")).as<uint8_t>() == std::vector<uint8_t>{'A', 'B'});
+  CHECK_THROWS_WITH(inputs_of("f4e2m1"),
+                    HEDDLE_CONTAINS("has a byte for each element, but f4e2m1 is packed"));
 }
 
 TEST_CASE("a bad .npy file gets its name and a cause") {
