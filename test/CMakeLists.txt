@@ -107,6 +107,10 @@ foreach(target gfx90a gfx942 gfx950 gfx1100 gfx1201 sm_80 sm_90)
   heddle_numpy_test(${target} --on sim --target ${target})
 endforeach()
 
+# What `./dev fuzz-readers` starts from.
+add_test(NAME reader_seeds COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_numpy.sh
+                                   ${CMAKE_CURRENT_SOURCE_DIR}/readers/seeds.py $<TARGET_FILE:heddle> seeds)
+
 # The manual's code blocks and its limits, and the page of `heddle explain --html`.
 add_test(NAME manual COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/with_numpy.sh
                              ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_blocks.py ${PROJECT_BINARY_DIR})

@@ -1,6 +1,7 @@
 """Writes a seed corpus and a dictionary for each reader's fuzzer: seeds.py HEDDLE FOLDER."""
 
 import io
+import itertools
 import os
 import re
 import subprocess
@@ -13,6 +14,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 LARGEST_SEED = 16384
+AMD_TARGETS = ("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201")
 
 # A dictionary holds the short string literals of the reader's own sources.
 SOURCES = {
@@ -55,19 +57,19 @@ def output_of(*command: str | Path) -> bytes:
 def from_kernels(heddle: str) -> Iterator[tuple[str, bytes]]:
     for kernel in files("examples/kernels/*.hed", "test/readers/seeds/*.hed"):
         yield "text", kernel.read_bytes()
-        yield "yaml", output_of(heddle, "compile", kernel, "--target", "gfx942", "--emit", "yaml")
-    for kernel in files("examples/kernels/*.hed"):
-        yield "text", output_of(heddle, "opt", kernel)
-        yield "yaml", output_of(heddle, "opt", kernel, "--emit", "yaml")
+        yield "yaml", output_of(heddle, "opt", kernel, "--pass", "simplify", "--emit", "yaml")
+    for kernel, target in zip(files("examples/kernels/*.hed"), itertools.cycle(AMD_TARGETS)):
+        yield "text", output_of(heddle, "opt", kernel, "--target", target)
+        yield "yaml", output_of(heddle, "opt", kernel, "--target", target, "--emit", "yaml")
         yield "ptx", output_of(heddle, "compile", kernel, "--target", "sm_90")
-        yield "code_object", output_of(heddle, "compile", kernel, "--target", "gfx942")
+        yield from (("code_object", output_of(heddle, "compile", kernel, "--target", each)) for each in AMD_TARGETS)
         for form in "kernel", "contract":
-            yield form, output_of(heddle, "compile", kernel, "--target", "gfx942", "--emit", form)
+            yield form, output_of(heddle, "compile", kernel, "--target", target, "--emit", form)
 
 
 def from_tests() -> Iterator[tuple[str, bytes]]:
     """The tests' statements and instructions reach forms that no example has."""
-    for text in literals("test/graph/parser_test.cpp", "test/graph/printer_test.cpp"):
+    for text in literals("test/graph/parser_test.cpp", "test/graph/printer_test.cpp", "test/narrow/packed_test.cpp"):
         if "kernel " in text:
             yield "text", text.encode()
         elif "=" in text or "(" in text:
@@ -90,9 +92,10 @@ def from_other_compilers() -> Iterator[tuple[str, bytes]]:
             head, *kernels = re.split(rb"(?=\.visible \.entry)", module)
             yield from (("ptx", head + kernel) for kernel in kernels)
     if clang.exists():
-        options = "-x hip --offload-arch=gfx942 --offload-device-only --no-gpu-bundle-output -nogpulib -nogpuinc -w -O2"
+        options = "-x hip --offload-device-only --no-gpu-bundle-output -nogpulib -nogpuinc -w -O2"
         for source in files("test/peers/kernels.cu", "test/lib/sim/amdgpu/features.hip"):
-            yield "code_object", output_of(clang, *options.split(), "-c", source)
+            for target in AMD_TARGETS:
+                yield "code_object", output_of(clang, *options.split(), f"--offload-arch={target}", "-c", source)
 
 
 def from_numpy() -> Iterator[tuple[str, bytes]]:
