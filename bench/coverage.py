@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure the share of the lines of transforms/ and codegen/ that a campaign of `heddle fuzz` runs."""
+"""Measure the share of the lines of transforms/ and codegen/ that the campaigns of `heddle fuzz` run."""
 
 import argparse
 import json
@@ -11,6 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build-coverage"
 FOLDERS = ("transforms", "codegen")
 LEAST_SHARE = 0.9
+# Only the round trip reaches the transforms of imported PTX, and `--shuffle auto` makes no shuffle.
+CAMPAIGNS = ((), ("--round-trip",), ("--shuffle", "always"))
 
 
 def lines_run() -> dict[str, dict[int, bool]]:
@@ -29,7 +31,7 @@ def lines_run() -> dict[str, dict[int, bool]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--generate", default="1000", metavar="N")
+    parser.add_argument("--generate", default="400", metavar="N", help="kernels in each campaign")
     parser.add_argument("--seed", default="0")
     options = parser.parse_args()
 
@@ -40,7 +42,8 @@ def main() -> None:
         counts.unlink()
     # The counts are written at exit, so the kernels must run in the program's own process.
     campaign = ["fuzz", "--generate", options.generate, "--seed", options.seed, "--timeout", "0"]
-    subprocess.run([BUILD / "heddle", *campaign, "--output", BUILD / "findings"], check=True)
+    for kind in CAMPAIGNS:
+        subprocess.run([BUILD / "heddle", *campaign, *kind, "--output", BUILD / "findings"], check=True)
 
     lines = lines_run()
     missed = {file: sum(not ran for ran in each.values()) for file, each in lines.items()}

@@ -2,11 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 
+#include "expression/bounds.hpp"
 #include "expression/displaced.hpp"
 
 namespace heddle {
+namespace {
+
+/// Of a sum or a product.
+bool may_wrap(const ExprPool& pool, const Expression& x) {
+  const ExactRange a = exact_range(pool[x.operand[0]]), b = exact_range(pool[x.operand[1]]);
+  if (x.op == Op::Add) return !exact_range(x.type).holds({a.low + b.low, a.high + b.high});
+  const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+  return !exact_range(x.type).holds({low, high});
+}
+
+}  // namespace
 
 std::string not_an_integer(std::string_view what, Type type) {
   const bool is_too_narrow = is_narrow(type) && !is_float(type);
@@ -15,18 +28,18 @@ std::string not_an_integer(std::string_view what, Type type) {
 }
 
 // It takes the terms of a sum one by one, so that the result is the expression that a walk of the bytes
-// themselves would give.
+// themselves would give. A sum that may wrap stays whole, since its bytes would wrap elsewhere.
 Expr bytes_of_elements(ExprPool& pool, Expr count, Type type) {
   const PackedGroup group = group_of(type);
   const int power = std::countr_zero(group.elements);
   const Expression x = pool[count];
   const auto is_whole = [&](int i) { return pool[x.operand[i]].trailing_zeros >= power; };
   const auto bytes = [&](int i) { return bytes_of_elements(pool, x.operand[i], type); };
-  if (x.op == Op::Add && (is_whole(0) || is_whole(1))) {
+  if (x.op == Op::Add && (is_whole(0) || is_whole(1)) && !may_wrap(pool, x)) {
     const Expr left = bytes(0);
     return pool.add(left, bytes(1));
   }
-  if (x.op == Op::Mul && is_whole(1)) return pool.mul(x.operand[0], bytes(1));
+  if (x.op == Op::Mul && is_whole(1) && !may_wrap(pool, x)) return pool.mul(x.operand[0], bytes(1));
   return pool.with(Op::Mul, pool.with(Op::Shr, count, power), group.bytes);
 }
 

@@ -83,7 +83,7 @@ std::span<const Target> Target::all() {
        .wave_size = 64,
        .shared_bytes = 64 * 1024,
        .unit = cdna_unit(512, 32),
-       .units = 110,  // on each of its two dies
+       .unit_count = 110,  // on each of its two dies
        .costs = kCdnaCosts},
       {.name = "gfx942",
        .cards = "MI300A, MI300X, MI325X",
@@ -92,7 +92,7 @@ std::span<const Target> Target::all() {
        .shared_bytes = 64 * 1024,
        .converts = {f8e4m3fnuz, f8e5m2fnuz},
        .unit = cdna_unit(512, 32),
-       .units = 304,
+       .unit_count = 304,
        .chiplets = 8,
        .costs = kCdnaCosts,
        .direct_load_bytes = 4},
@@ -103,7 +103,7 @@ std::span<const Target> Target::all() {
        .shared_bytes = 160 * 1024,
        .converts = {bf16, f8e4m3, f8e5m2, f4e2m1},
        .unit = cdna_unit(1280, 64),
-       .units = 256,
+       .unit_count = 256,
        .chiplets = 8,
        .costs = kCdnaCosts,
        .direct_load_bytes = 16,
@@ -114,7 +114,7 @@ std::span<const Target> Target::all() {
        .wave_size = 32,
        .shared_bytes = 64 * 1024,
        .unit = kRdnaUnit,
-       .units = 96,
+       .unit_count = 96,
        .costs = kRdnaCosts},
       {.name = "gfx1201",
        .cards = "RX 9070, RX 9070 XT, R9700",
@@ -124,7 +124,7 @@ std::span<const Target> Target::all() {
        .most_groups_along_y_and_z = 65536,
        .converts = {f8e4m3, f8e5m2},
        .unit = kRdnaUnit,
-       .units = 64,
+       .unit_count = 64,
        .costs = kRdnaCosts},
       {.name = "sm_80",
        .cards = "A100, and later GPUs but Hopper",
@@ -134,7 +134,7 @@ std::span<const Target> Target::all() {
        .most_groups_along_y_and_z = 65535,
        .converts = {bf16},
        .unit = kNvidiaUnit,
-       .units = 108,
+       .unit_count = 108,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true},
@@ -146,7 +146,7 @@ std::span<const Target> Target::all() {
        .most_groups_along_y_and_z = 65535,
        .converts = {bf16, f8e4m3, f8e5m2},
        .unit = kNvidiaUnit,
-       .units = 132,
+       .unit_count = 132,
        .costs = kNvidiaCosts,
        .has_async_copies = true,
        .has_matrix_loads = true,
@@ -162,8 +162,9 @@ const Target& Target::named(std::string_view name) {
     if (target.name == name) return target;
     choices += fmt::format("{}{}", choices.empty() ? "" : ", ", target.name);
   }
-  throw Error(fmt::format("unknown target '{}'; the targets are {}{}", name, choices,
-                          name.starts_with("sm_") ? ". Every GPU from sm_80 up runs code for sm_80" : ""));
+  throw Error(fmt::format(
+      "unknown target '{}'; the targets are {}{}", name, choices,
+      name.starts_with("sm_") ? ". sm_90 is for Hopper, and sm_80 for every other GPU from Ampere on" : ""));
 }
 
 }  // namespace heddle

@@ -12,56 +12,66 @@
 namespace heddle {
 namespace {
 
-/// Whether it says `e % m == 0`, for some multiple m of `of`.
-bool says_multiple(const ExprPool& pool, Expr condition, Expr e, uint32_t of) {
+/// How many of the lowest bits of `e` it says are 0, as `e % 8 == 0` does of three.
+int zeros_claimed(const ExprPool& pool, Expr condition, Expr e) {
   const Expression& x = pool[condition];
   if (x.op == Op::And)
-    return says_multiple(pool, x.operand[0], e, of) || says_multiple(pool, x.operand[1], e, of);
-  if (x.op != Op::Eq || !pool.is(x.operand[1], 0)) return false;
+    return std::max(zeros_claimed(pool, x.operand[0], e), zeros_claimed(pool, x.operand[1], e));
+  if (x.op != Op::Eq || !pool.is(x.operand[1], 0)) return 0;
   const Expression& rest = pool[x.operand[0]];
-  if ((rest.op != Op::Rem && rest.op != Op::And) || rest.operand[0] != e) return false;
+  if ((rest.op != Op::Rem && rest.op != Op::And) || rest.operand[0] != e) return 0;
   const int64_t by = pool.as_integer(rest.operand[1]).value_or(0);
-  return by > 0 && by % of == (rest.op == Op::Rem ? 0 : of - 1);
+  if (by <= 0) return 0;
+  return rest.op == Op::Rem ? std::countr_zero(static_cast<uint64_t>(by))
+                            : std::countr_one(static_cast<uint64_t>(by));
 }
 
-/// What a dividend must be a multiple of, for its quotient by a power of two to be one of `of`.
-std::optional<uint32_t> before_division(const ExprPool& pool, const Expression& quotient, uint32_t of) {
-  const int64_t by = pool.as_integer(quotient.operand[1]).value_or(-1);
-  if (by < 0 || (quotient.op == Op::Div && !std::has_single_bit(static_cast<uint64_t>(by))))
-    return std::nullopt;
-  const int64_t shift = quotient.op == Op::Div ? std::countr_zero(static_cast<uint64_t>(by)) : by;
-  if (shift >= int64_t{std::min(bits_of(quotient.type), 30U)} - std::countr_zero(of)) return std::nullopt;
-  return of << shift;
+/// How far a shift by a constant moves the bits, or a division by a power of two.
+std::optional<int> distance_of(const ExprPool& pool, const Expression& x) {
+  const std::optional<int64_t> by = pool.as_integer(x.operand[1]);
+  if (!by) return std::nullopt;
+  const auto bits = static_cast<uint64_t>(*by);
+  if (x.op != Op::Div) return static_cast<int>(bits % bits_of(x.type));
+  return *by > 0 && std::has_single_bit(bits) ? std::optional(std::countr_zero(bits)) : std::nullopt;
 }
 
 }  // namespace
 
-bool Builder::State::is_multiple(Expr e, uint32_t of, int depth) const {
+int Builder::State::low_zeros(Expr e, int depth) const {
   const Expression& x = pool[e];
-  if (x.trailing_zeros >= std::countr_zero(of)) return true;
-  const auto says_so = [&](const Assumption& a) { return says_multiple(pool, a.condition, e, of); };
-  if (std::ranges::any_of(graph.assumptions, says_so)) return true;
-  if (depth == 0) return false;
-  const auto holds = [&](Expr part) { return is_multiple(part, of, depth - 1); };
-  switch (x.op) {
-    case Op::Value: {
-      const auto loop = std::ranges::find(counters, e, &Counter::value);
-      return loop != counters.end() && holds(loop->begin) && holds(loop->step);
+  const auto of = [&](Expr part) { return low_zeros(part, depth - 1); };
+  const auto from_parts = [&] {
+    switch (x.op) {
+      case Op::Value: {
+        const auto loop = std::ranges::find(counters, e, &Counter::value);
+        return loop != counters.end() ? std::min(of(loop->begin), of(loop->step)) : 0;
+      }
+      case Op::Convert: return is_integer(pool.type(x.operand[0])) ? of(x.operand[0]) : 0;
+      case Op::Neg: return of(x.operand[0]);
+      case Op::Add:
+      case Op::Sub:
+      case Op::Min:
+      case Op::Max: return std::min(of(x.operand[0]), of(x.operand[1]));
+      case Op::Mul: return of(x.operand[0]) + of(x.operand[1]);
+      case Op::Shl: return of(x.operand[0]) + distance_of(pool, x).value_or(0);
+      case Op::Div:
+      case Op::Shr: {
+        const std::optional<int> distance = distance_of(pool, x);
+        return distance ? of(x.operand[0]) - *distance : 0;
+      }
+      case Op::Select: return std::min(of(x.operand[1]), of(x.operand[2]));
+      default: return 0;
     }
-    case Op::Convert: return is_integer(pool.type(x.operand[0])) && holds(x.operand[0]);
-    case Op::Add:
-    case Op::Sub:
-    case Op::Min:
-    case Op::Max: return holds(x.operand[0]) && holds(x.operand[1]);
-    case Op::Mul: return holds(x.operand[0]) || holds(x.operand[1]);
-    case Op::Div:
-    case Op::Shr: {
-      const std::optional<uint32_t> whole = before_division(pool, x, of);
-      return whole && is_multiple(x.operand[0], *whole, depth - 1);
-    }
-    case Op::Select: return holds(x.operand[1]) && holds(x.operand[2]);
-    default: return false;
-  }
+  };
+  int zeros = std::max<int>(x.trailing_zeros, depth > 0 ? from_parts() : 0);
+  for (const Assumption& assumption : graph.assumptions)
+    zeros = std::max(zeros, zeros_claimed(pool, assumption.condition, e));
+  return std::min<int>(zeros, bits_of(x.type));
+}
+
+bool Builder::State::is_multiple(Expr e, uint32_t of) const {
+  constexpr int kDepth = 8;
+  return low_zeros(e, kDepth) >= std::countr_zero(of);
 }
 
 Expr Builder::State::whole_bytes(Expr count, Type type, std::string_view what) {
@@ -71,8 +81,8 @@ Expr Builder::State::whole_bytes(Expr count, Type type, std::string_view what) {
          *known);
   if (!is_multiple(count, group)) {
     fail(
-        "{0} must be whole bytes of {1}: a multiple of {2} that the compiler can see, such as {2} * i, or n "
-        "after `assume n % {2} == 0`",
+        "{0} must be whole bytes of {1}: a multiple of {2} that the compiler can see, such as {2} * i; an "
+        "earlier `assume` can tell it of a parameter",
         what, heddle::name_of(type), group);
   }
   return located([&] { return bytes_of_elements(pool, as_index(pool, count), type); });

@@ -87,7 +87,7 @@ class Builder::State {
   Expr typed(const Value& value, Type type);
   Expr typed(const Value& value) { return typed(value, type_of(value)); }
   /// Whether it is a literal, or a choice of literals, that the type can hold.
-  bool fits(const Value& value, Type type, bool if_finite = false) const;
+  bool fits(const Value& value, Type type, bool must_be_finite = false) const;
   Type common_type(Op op, std::span<const Value> values) const;
   Value apply(Op op, std::span<const Value> operands);
   /// `condition ? yes : no`. Where neither side needs a branch, `eager` is And, Or or Select.
@@ -175,8 +175,10 @@ class Builder::State {
     Expr value, begin, step;
   };
   std::vector<Counter> counters;  // of the loops that are open
-  /// Whether constants, loops and assumptions show it. `of` is a power of two.
-  bool is_multiple(Expr e, uint32_t of, int depth = 8) const;
+  /// How many of its lowest bits are 0, as far as constants, loops and assumptions show.
+  int low_zeros(Expr e, int depth) const;
+  /// `of` is a power of two.
+  bool is_multiple(Expr e, uint32_t of) const;
   /// The bytes of so many elements. `what` names them in a refusal.
   Expr whole_bytes(Expr count, Type type, std::string_view what);
   /// Counts a tensor's extents and strides in bytes, and assumes that they are whole.

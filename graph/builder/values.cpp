@@ -87,13 +87,13 @@ Expr Builder::State::typed(const Value& value, Type type) {
   return build(untyped.op, {untyped.operands.data(), arity_of(untyped.op)}, type);
 }
 
-bool Builder::State::fits(const Value& value, Type type, bool if_finite) const {
+bool Builder::State::fits(const Value& value, Type type, bool must_be_finite) const {
   if (value.expr_) return false;
   const Untyped& untyped = untyped_[value.untyped_];
   if (untyped.op == Op::Select)
-    return fits(untyped.operands[1], type, if_finite) && fits(untyped.operands[2], type, if_finite);
+    return fits(untyped.operands[1], type, must_be_finite) && fits(untyped.operands[2], type, must_be_finite);
   const std::optional<Scalar> held = untyped.op == Op::Constant ? untyped.literal.as(type) : std::nullopt;
-  return held && !(if_finite && std::isinf(held->as_float()));
+  return held && !(must_be_finite && std::isinf(held->as_float()));
 }
 
 Type Builder::State::common_type(Op op, std::span<const Value> values) const {
@@ -380,6 +380,7 @@ Value Builder::logical_not(const Arg& a) {
 Value Builder::convert(const Arg& a, Type type) {
   State& s = at(a.at);
   const Value value = s.shallow(s.take(a));
+  // A conversion to a narrow float saturates even an infinity that the type holds.
   const bool saturates = is_narrow(type) && is_float(type);
   const Expr e = s.fits(value, type, saturates) ? s.typed(value, type) : s.typed(value);
   return s.wrap(s.located([&] { return s.pool.convert(e, type); }));

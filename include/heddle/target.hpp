@@ -56,8 +56,8 @@ struct Target {
   std::vector<MatrixOp> matrix_ops;  // for each type, the shallowest first
   std::vector<Type> converts;        // the narrow floats, bf16 too, that the hardware converts
   ComputeUnit unit;
-  uint32_t units = 0;     // on the largest of the cards
-  uint32_t chiplets = 1;  // that take consecutive workgroups in turn; each has its own L2 cache
+  uint32_t unit_count = 0;  // on the largest of the cards
+  uint32_t chiplets = 1;    // that take consecutive workgroups in turn; each has its own L2 cache
   Costs costs;
   /// The widest Copy to consecutive places, lane after lane, that needs no registers. Words need none either.
   uint32_t direct_load_bytes = 0;

@@ -93,12 +93,26 @@ bool is_same(const Code& a, const Code& b) {
   return a.bytes == b.bytes && a.dynamic_shared_bytes == b.dynamic_shared_bytes;
 }
 
+/// Where -D has a list of values, the kernel's own value holds.
+Options without_lists(Options options) {
+  std::erase_if(options.defines, [](const std::string& word) { return word.find(',') != std::string::npos; });
+  return options;
+}
+
+const Target& usual_target(const Options& options, const Source& source) {
+  try {
+    return target_for(options, source.graph(without_lists(options)));
+  } catch (const Error&) {
+    return target_of(options);  // a value from a list may still make a kernel
+  }
+}
+
 class Searcher {
  public:
   Searcher(const Options& options, const Source& source)
       : options_(options),
         source_(source),
-        device_(open_any_device(options, target_of(options))),
+        device_(open_any_device(options, usual_target(options, source))),
         target_(options.target.empty() ? device_.target() : target_of(options)),
         reference_(Device::reference(simulator_options(options))) {}
 
@@ -148,9 +162,7 @@ class Searcher {
   /// Finds the inputs and the right results, and gives the kernel's name. The integers that have several
   /// values keep the kernel's own, unless the launch does not run with those.
   std::string choose_standard(const std::vector<Candidate>& candidates) {
-    std::vector<Options> choices{options_};
-    std::erase_if(choices[0].defines,
-                  [](const std::string& word) { return word.find(',') != std::string::npos; });
+    std::vector<Options> choices{without_lists(options_)};
     for (const Candidate& candidate : candidates) {
       if (candidate.options.defines != choices.back().defines) choices.push_back(candidate.options);
     }

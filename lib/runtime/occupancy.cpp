@@ -54,7 +54,7 @@ double estimate_cycles(const Target& target, const Counters& counted, const Occu
   const auto together = [&](uint64_t groups) {
     return groups == 0 ? 0 : std::max(alone, static_cast<double>(groups) * busy);
   };
-  const uint64_t on_busiest_unit = (counted.workgroups - 1) / target.units + 1;
+  const uint64_t on_busiest_unit = (counted.workgroups - 1) / target.unit_count + 1;
   const uint64_t full_rounds = on_busiest_unit / occupancy.workgroups;
   return static_cast<double>(full_rounds) * together(occupancy.workgroups) +
          together(on_busiest_unit % occupancy.workgroups);

@@ -238,7 +238,7 @@ class Signature::Checker {
 
   [[gnu::cold]] std::string spell(const Entry& tensor) const {
     return fmt::format("{}[{}]{}", tensor.name, fmt::join(extents_of(tensor), ", "),
-                       tensor.packed ? " (in bytes)" : "");
+                       tensor.packed ? " (whose packed axis counts bytes)" : "");
   }
 
   [[noreturn, gnu::cold]] void refuse_assumption(const Condition& assumption) const {

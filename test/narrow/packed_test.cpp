@@ -107,6 +107,29 @@ TEST_CASE("a store to a packed tensor changes its own elements alone") {
       [&](const runtime::Arrays& got) { CHECK(got.at("x").bytes == packed(format, after).bytes); });
 }
 
+TEST_CASE("an index of a packed tensor wraps as any other does") {
+  const Format& format = format_of(GENERATE(u4, f6e2m3));
+  // Each is 4, with n = 8, low = -2^31 and quarter = 2^30 + 1.
+  const char* start = GENERATE("quarter * 4", "low * 4 + 4", "n / 2 + low * 4", "low + low + 4",
+                               "-(n * quarter) + 12", "(n << 1) / 4");
+  INFO(name_of(format.type) << ": " << start);
+  const std::vector<uint32_t> before = random_codes(format, 16);
+  std::vector<uint32_t> after = before;
+  std::copy_n(before.begin() + 4, 4, after.begin() + 12);
+  const Graph graph =
+      kernel(format,
+             fmt::format(R"(kernel k(n: i32, low: i32, quarter: i32, x: T[16], y: T[16]) grid(1) threads(4) {{
+  assume n % 8 == 0 && low % 4 == 0
+  let i = {}
+  y[i + 8 +: 4] = x[i +: 4]
+}})",
+                         start));
+  const Array codes = packed(format, before);
+  on_every_engine(
+      graph, inputs_for(graph, "n=8 low=-2147483648 quarter=1073741825", {{"x", codes}, {"y", codes}}),
+      [&](const runtime::Arrays& got) { CHECK(got.at("y").bytes == packed(format, after).bytes); });
+}
+
 TEST_CASE("a packed tensor's extents follow from its bytes, and must be whole ones") {
   const Graph graph = parse("kernel k(m: i32, n: i32, x: f6e2m3[m, n]) grid(1) threads(1) {}");
   const Inputs inputs = inputs_for(graph, "", {{"x", Array::zeros(u8, {5, 9})}});
@@ -125,7 +148,7 @@ TEST_CASE("a fault in a packed tensor says that it counts bytes") {
   const Graph graph =
       parse("kernel k(n: i32, x: f4e2m1[8], y: f32[1]) grid(1) threads(1) { y[0] = f32(x[n]) }");
   CHECK_THROWS_WITH(run_reference(graph, inputs_for(graph, "n=8")),
-                    HEDDLE_CONTAINS("reads x[4] (in bytes) out of bounds"));
+                    HEDDLE_CONTAINS("reads x[4] (whose packed axis counts bytes)"));
 }
 
 TEST_CASE("an infinite literal is an infinity of f8e5m2, and its conversion saturates") {

@@ -238,9 +238,9 @@ const MatrixInstruction* instruction_for(const Target& target, const ProductShap
 }
 
 uint32_t spare_registers(const Target& target, uint32_t threads) {
-  constexpr uint32_t kMostOfThread = 256, kForAddresses = 40;
+  constexpr uint32_t kForAddresses = 40;
   const uint32_t waves = divide_up(threads, target.unit.simds * target.wave_size);
-  return std::min(kMostOfThread, target.unit.registers / waves) - kForAddresses;
+  return std::min(target.unit.thread_registers, target.unit.registers / waves) - kForAddresses;
 }
 
 uint32_t ProductLayout::step() const { return instruction->k * repeats; }

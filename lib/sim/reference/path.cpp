@@ -123,7 +123,8 @@ std::string Path::name(const Step& step, std::span<const int64_t> indices) const
                             : !view.name.empty() ? view.name
                                                  : "(a view of " + buffer + ")";
   const bool counts_bytes = graph_[view.buffer].packed && view.element == u8;
-  return fmt::format("{}[{}]{}", title, fmt::join(indices, ", "), counts_bytes ? " (in bytes)" : "");
+  return fmt::format("{}[{}]{}", title, fmt::join(indices, ", "),
+                     counts_bytes ? " (whose packed axis counts bytes)" : "");
 }
 
 std::string Path::explain(std::span<const int64_t> indices) {

@@ -72,6 +72,7 @@ TEST_CASE_METHOD(Desk, "the default target has the kernel's wave size") {
   for (const auto& [lanes, target] : {std::pair{32, "gfx1100"}, {64, "gfx942"}}) {
     put("k.hed", fmt::format("kernel k(y: f32[1]) grid(1) threads(64) wave({}) {{ y[0] = 1 }}", lanes));
     CHECK_THAT(succeeds("run k.hed --verify"), HEDDLE_CONTAINS(target));
+    CHECK_THAT(succeeds("tune k.hed"), HEDDLE_CONTAINS(target));
     CHECK_THAT(succeeds("opt k.hed"), HEDDLE_CONTAINS(fmt::format("wave({})", lanes)));
   }
   fails(1, "run k.hed --target sm_90", "64");
@@ -301,7 +302,7 @@ TEST_CASE_METHOD(Desk, "wrong usage has status 2") {
         "compile, run, tune, check, explain, opt, lint, fuzz, reduce, targets, ptxas or wrap");
   fails(2, "compile saxpy.hed -o out", "--target");
   fails(2, "compile saxpy.hed --target gfx1 -o out", "gfx942");
-  fails(2, "compile saxpy.hed --target sm_86 -o out", "runs code for sm_80");
+  fails(2, "compile saxpy.hed --target sm_86 -o out", "sm_80 for every other GPU");
   fails(2, "compile saxpy.hed --target gfx942 -o out --repeat -1", "--repeat");
   fails(2, "compile saxpy.hed --target gfx942 -o out -D M=x", "-D");
   fails(2, "opt saxpy.hed --pass simplify,fold", "insert_sync");
