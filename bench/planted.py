@@ -66,7 +66,8 @@ def hunt(name: str, seed: int, show: bool) -> bool:
             print(f"| {name} | not found | | | |", flush=True)
             return False
         kernels, folder = finding
-        reduced = heddle("reduce", folder / "kernel.hed", "-o", folder / "reduced.hed")
+        _, options = (folder / "finding.txt").read_text().rsplit("kernel.hed", 1)  # from the command that repeats it
+        reduced = heddle("reduce", folder / "kernel.hed", *options.split(), "-o", folder / "reduced.hed")
         step = folder.parent.name.split("-")[0]
         print(f"| {name} | {kernels} | `{step}` | {reduced['lines']} | {reduced['seconds']:.1f} |", flush=True)
         if show:

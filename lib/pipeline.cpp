@@ -113,6 +113,15 @@ class Runner {
     return remarks.size() != before;
   }
 
+  /// A step that is not needed is still announced. The fuzzer counts steps to name the one that goes wrong.
+  void when(bool is_needed, const Transform& transform) {
+    if (is_needed) {
+      (*this)(transform);
+    } else {
+      announce(transform.name, graph_, options_);
+    }
+  }
+
   void operator()(const Pass& pass) {
     if (pass.name.empty() || !pass.run) throw Error("a pass needs both a name and a function");
     const std::string before = interface_of(graph_);
@@ -192,13 +201,13 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
     *contract = contract::derive(graph);
     announce("derive_contract", graph, options);
   }
-  if (graph.sync == Sync::Manual && target.family != Target::Family::Ptx) {  // only these hold opaque nodes
-    run(kCarryOver);
-    run(kSimplify);
-  }
+  // Only a manual kernel holds opaque nodes.
+  const bool carries_over = graph.sync == Sync::Manual && target.family != Target::Family::Ptx;
+  run.when(carries_over, kCarryOver);
+  run.when(carries_over, kSimplify);
   if (!graph.foreign) {  // whose compiler has done these, and whose author has placed its barriers
     run(kOrderWorkgroups);
-    if (run(kUnroll)) run(kSimplify);
+    run.when(run(kUnroll), kSimplify);
     run(kUnrollSmall);
     run(kPromotePrivate);
     run(kReuseLoads);

@@ -202,6 +202,15 @@ TEST_CASE("blame names the first step that goes wrong") {
         "second");
 }
 
+TEST_CASE("blame names the right transform, whichever others a kernel needs") {
+  const std::string sync = GENERATE("", "sync(manual)"), unroll = GENERATE("", "unroll 2");
+  const Graph graph =
+      parse("kernel k(n: i32, x: f32[1]) grid(1) threads(1) " + sync +
+            " {\nshared s: f32[30000]\nfor i in 0..n " + unroll + " { s[i] = x[0] }\nx[0] = s[n - 1] + 1 }");
+  const Case example = case_of(graph, std::array<std::string, 1>{"n=3"});
+  CHECK(blame(example, compiling({&Target::named("gfx942")}), {}) == "place_shared");
+}
+
 TEST_CASE("the test kit passes a right transform") {
   CHECK(keeps_meaning(simplify, RandomKernels{.count = 30}));
   CHECK(keeps_meaning(unroll, test::example("blur"), {"h=3", "w=5"}));
