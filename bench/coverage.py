@@ -31,7 +31,7 @@ def lines_run() -> dict[str, dict[int, bool]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--generate", default="400", metavar="N", help="kernels in each campaign")
+    parser.add_argument("--generate", default="1000", metavar="N", help="kernels in each campaign")
     parser.add_argument("--seed", default="0")
     options = parser.parse_args()
 
