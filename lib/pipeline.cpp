@@ -113,15 +113,6 @@ class Runner {
     return remarks.size() != before;
   }
 
-  /// A step that is not needed is still announced. The fuzzer counts steps to name the one that goes wrong.
-  void when(bool is_needed, const Transform& transform) {
-    if (is_needed) {
-      (*this)(transform);
-    } else {
-      announce(transform.name, graph_, options_);
-    }
-  }
-
   void operator()(const Pass& pass) {
     if (pass.name.empty() || !pass.run) throw Error("a pass needs both a name and a function");
     const std::string before = interface_of(graph_);
@@ -201,13 +192,17 @@ Remarks lower(Graph& graph, const Target& target, const CompileOptions& options,
     *contract = contract::derive(graph);
     announce("derive_contract", graph, options);
   }
-  // Only a manual kernel holds opaque nodes.
-  const bool carries_over = graph.sync == Sync::Manual && target.family != Target::Family::Ptx;
-  run.when(carries_over, kCarryOver);
-  run.when(carries_over, kSimplify);
+  if (graph.sync == Sync::Manual && target.family != Target::Family::Ptx) {  // only these hold opaque nodes
+    run(kCarryOver);
+    run(kSimplify);
+  }
   if (!graph.foreign) {  // whose compiler has done these, and whose author has placed its barriers
     run(kOrderWorkgroups);
-    run.when(run(kUnroll), kSimplify);
+    if (run(kUnroll)) {
+      run(kSimplify);
+    } else {  // the fuzzer counts steps, so the body must not change their number
+      announce(kSimplify.name, graph, options);
+    }
     run(kUnrollSmall);
     run(kPromotePrivate);
     run(kReuseLoads);

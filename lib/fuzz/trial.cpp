@@ -159,26 +159,41 @@ Verdict compared_for_each_wave_size(const Subject& subject, const Graph& graph) 
   return {};
 }
 
+std::vector<std::string> steps_for(Sync sync, const Target& target) {
+  std::vector<std::string> names;
+  Graph empty = parse("kernel k() grid(1) threads(1) {}");
+  empty.sync = sync;
+  lower(empty, target,
+        {.after_each = [&](std::string_view name, const Graph&) { names.emplace_back(name); }});
+  return names;
+}
+
+/// Any kernel takes these steps, or some of them.
 const std::vector<std::string>& pipeline_steps() {
-  static const std::vector<std::string> steps = [] {
-    std::vector<std::string> names;
-    Graph empty = parse("kernel k() grid(1) threads(1) {}");
-    lower(empty, Target::all()[0],
-          {.after_each = [&](std::string_view name, const Graph&) { names.emplace_back(name); }});
-    return names;
-  }();
+  static const std::vector<std::string> steps = steps_for(Sync::Manual, Target::named("gfx942"));
   return steps;
 }
 
+/// The place of one of the pipeline's steps among a kernel's own, if it is there.
+std::optional<size_t> place_among(const std::vector<std::string>& own, size_t step) {
+  size_t place = 0;
+  const auto comes_next = [&](size_t i) { return place < own.size() && own[place] == pipeline_steps()[i]; };
+  for (size_t i = 0; i < step; ++i) place += comes_next(i) ? 1 : 0;
+  return comes_next(step) ? std::optional(place) : std::nullopt;
+}
+
 Verdict lower_partly(const Subject& subject, const Setup& setup, size_t last_step) {
+  const Device device = device_for(setup, subject.example);
+  const std::optional<size_t> place = place_among(steps_for(subject.graph.sync, device.target()), last_step);
+  if (!place) return {};
   struct Enough {};
   CompileOptions options = options_for(setup, subject.example);
-  options.after_each = [left = last_step](std::string_view, const Graph&) mutable {
+  options.after_each = [left = *place](std::string_view, const Graph&) mutable {
     if (left-- == 0) throw Enough{};
   };
   Graph graph = subject.graph;
   try {
-    lower(graph, device_for(setup, subject.example).target(), options);
+    lower(graph, device.target(), options);
   } catch (const Enough&) {
     return compared(subject, graph);
   }

@@ -206,9 +206,10 @@ TEST_CASE("blame names the right transform, whichever others a kernel needs") {
   const std::string sync = GENERATE("", "sync(manual)"), unroll = GENERATE("", "unroll 2");
   const Graph graph =
       parse("kernel k(n: i32, x: f32[1]) grid(1) threads(1) " + sync +
-            " {\nshared s: f32[30000]\nfor i in 0..n " + unroll + " { s[i] = x[0] }\nx[0] = s[n - 1] + 1 }");
+            " {\nshared s: f32[50000]\nfor i in 0..n " + unroll + " { s[i] = x[0] }\nx[0] = s[n - 1] + 1 }");
   const Case example = case_of(graph, std::array<std::string, 1>{"n=3"});
-  CHECK(blame(example, compiling({&Target::named("gfx942")}), {}) == "place_shared");
+  for (const char* target : {"gfx942", "sm_80"})
+    CHECK(blame(example, compiling({&Target::named(target)}), {}) == "place_shared");
 }
 
 TEST_CASE("the test kit passes a right transform") {
