@@ -58,7 +58,7 @@ std::optional<Scalar> parse_bool(std::string_view text) {
 
 std::string not_packed(const Entry& tensor) {
   return fmt::format("the array of {} has a byte for each element, but {} is packed", tensor.name,
-                     name_of(*tensor.packed));
+                     name_of(tensor.packed.value_or(tensor.type)));
 }
 
 void check_kinds(const Signature& signature, Inputs& inputs) {
