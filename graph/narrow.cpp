@@ -2,24 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 
 #include "expression/bounds.hpp"
 #include "expression/displaced.hpp"
 
 namespace heddle {
-namespace {
-
-/// Of a sum or a product.
-bool may_wrap(const ExprPool& pool, const Expression& x) {
-  const ExactRange a = exact_range(pool[x.operand[0]]), b = exact_range(pool[x.operand[1]]);
-  if (x.op == Op::Add) return !exact_range(x.type).holds({a.low + b.low, a.high + b.high});
-  const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
-  return !exact_range(x.type).holds({low, high});
-}
-
-}  // namespace
 
 std::string not_an_integer(std::string_view what, Type type) {
   const bool is_too_narrow = is_narrow(type) && !is_float(type);

@@ -118,6 +118,10 @@ uint32_t trailing_zeros_of(const ExprPool& pool, const Expression& e) {
 
 }  // namespace
 
+bool may_wrap(const ExprPool& pool, const Expression& integer) {
+  return !exact_range(integer.type).holds(range_of(pool, integer));
+}
+
 void derive_bounds(const ExprPool& pool, Expression& expression) {
   if (is_float(expression.type)) return;
   if (expression.type == boolean && expression.op != Op::Constant) {

@@ -23,6 +23,9 @@ constexpr ExactRange exact_range(const Expression& integer) {
   return {integer.range.low, integer.range.high};
 }
 
+/// Whether the ranges of its operands allow a result that its type cannot hold.
+bool may_wrap(const ExprPool& pool, const Expression& integer);
+
 /// Sets `range` and `trailing_zeros` from those of the operands.
 void derive_bounds(const ExprPool& pool, Expression& expression);
 
