@@ -58,15 +58,8 @@ CLI::Validator share() {
 CLI::Validator a_target() {
   Words names;
   for (const Target& target : Target::all()) names.emplace_back(target.name);
-  const auto objection = [](const std::string& name) {
-    try {
-      Target::named(name);
-      return std::string();
-    } catch (const Error& error) {
-      return error.message();
-    }
-  };
-  return {objection, fmt::format("{{{}}}", fmt::join(names, ","))};
+  return parsed_by([](const std::string& name) { Target::named(name); })
+      .description(fmt::format("{{{}}}", fmt::join(names, ",")));
 }
 
 void add_choice_of_kernel(CLI::App& command, Options& options) {
